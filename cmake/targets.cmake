@@ -1,0 +1,51 @@
+# The language, warnings and sanitizers of every target of ours. Only C++20 reaches a host project.
+function(nestrnn_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF COMPILE_WARNING_AS_ERROR
+                                             ${NESTRNN_WARNINGS_AS_ERRORS})
+  set(flags -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    list(APPEND flags -Wno-restrict) # g++ 12 sees an overlap in "text" + std::string
+  endif()
+  if(NESTRNN_SANITIZE)
+    list(APPEND flags -fsanitize=${NESTRNN_SANITIZE} -fno-sanitize-recover=all
+         -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE NESTRNN_SANITIZED)
+    target_link_options(${target} PUBLIC -fsanitize=${NESTRNN_SANITIZE})
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# nestrnn_add_folder(NAME SOURCES file... [USES folder...] [LIBRARIES target...])
+# Compiles a folder into the library. It sees the public headers of the folders that it uses.
+function(nestrnn_add_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LIBRARIES")
+  set(target nestrnn_${name})
+  add_library(${target} OBJECT ${arg_SOURCES})
+  nestrnn_configure(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  # Fusing a multiply and an add at the compiler's whim would make bits depend on inlining. Kernels
+  # move elements as integers of the same width, hence the aliasing rule.
+  set(flags -ffp-contract=off -fno-strict-aliasing -fno-semantic-interposition)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  foreach(folder IN LISTS name arg_USES)
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/${folder}/include")
+  endforeach()
+  target_link_libraries(${target} PRIVATE fmt::fmt ${arg_LIBRARIES})
+
+  target_sources(nestrnn PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_link_libraries(nestrnn PRIVATE fmt::fmt ${arg_LIBRARIES})
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/include")
+    target_include_directories(nestrnn
+                               PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+  endif()
+endfunction()
+
+# nestrnn_add_program(NAME SOURCES file... [LIBRARIES target...])
+function(nestrnn_add_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  nestrnn_configure(${name})
+  target_link_libraries(${name} PRIVATE nestrnn::nestrnn ${arg_LIBRARIES})
+endfunction()

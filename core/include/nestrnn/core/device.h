@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+namespace nestrnn {
+
+/// Where a tensor lives: the CPU (the default) or one CUDA GPU.
+class Device {
+ public:
+  constexpr Device() = default;
+
+  static constexpr Device cpu() { return {}; }
+  static Device cuda(int index = 0);
+
+  constexpr bool is_cpu() const { return gpu_ < 0; }
+
+  /// The GPU's number; 0 for the CPU.
+  constexpr int index() const { return is_cpu() ? 0 : gpu_; }
+
+  constexpr bool operator==(const Device&) const = default;
+
+ private:
+  int gpu_ = -1;
+};
+
+/// "cpu" or "cuda:0".
+std::string to_string(Device device);
+
+/// The instruction set that the CPU kernels use on this machine, such as "AVX2".
+std::string instruction_set();
+
+}  // namespace nestrnn

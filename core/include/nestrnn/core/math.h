@@ -1,0 +1,43 @@
+// Ops that combine elements along axes. A negative axis counts from the end.
+#pragma once
+
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn {
+
+/// [..., M, K] times [..., K, N] gives [..., M, N]; leading axes broadcast. For weights that are
+/// used again and again, `Linear` is faster, since it packs them once.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+struct ReduceOptions {
+  Axes axes{};             ///< None means all of them.
+  bool keep_dims = false;  ///< Leaves the reduced axes in place, with size 1.
+};
+
+Tensor reduce_sum(const Tensor& x, const ReduceOptions& options = {});
+Tensor reduce_mean(const Tensor& x, const ReduceOptions& options = {});
+
+/// NaN wins. An empty axis is an error.
+Tensor reduce_max(const Tensor& x, const ReduceOptions& options = {});
+Tensor reduce_min(const Tensor& x, const ReduceOptions& options = {});
+
+/// For bool.
+Tensor reduce_all(const Tensor& x, const ReduceOptions& options = {});
+Tensor reduce_any(const Tensor& x, const ReduceOptions& options = {});
+
+/// The int64 index of the largest element along `axis`: the first of equals, or the first NaN.
+Tensor argmax(const Tensor& x, int axis = -1);
+
+Tensor softmax(const Tensor& x, int axis = -1);
+Tensor log_softmax(const Tensor& x, int axis = -1);
+
+struct LayerNormOptions {
+  Tensor scale{};   ///< [N], or undefined for ones.
+  Tensor offset{};  ///< [N], or undefined for zeros.
+  double epsilon = 1e-5;
+};
+
+/// (x - mean) / sqrt(variance + epsilon) * scale + offset, along the last axis of x [..., N].
+Tensor layer_norm(const Tensor& x, const LayerNormOptions& options = {});
+
+}  // namespace nestrnn

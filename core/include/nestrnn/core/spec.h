@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+#include "nestrnn/core/dtype.h"
+#include "nestrnn/core/shape.h"
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn {
+
+/// A size that is not known yet, as the batch size is.
+inline constexpr int64_t kUnknown = -1;
+
+/// What a tensor must look like: a dtype, and a shape in which sizes may be `kUnknown`.
+class TensorSpec {
+ public:
+  /// A float32 scalar.
+  TensorSpec() = default;
+  explicit TensorSpec(const Shape& shape, DType dtype = DType::float32);
+
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+
+  /// Whether `tensor` is defined, and has this dtype, this rank and each known size.
+  bool accepts(const Tensor& tensor) const;
+
+  bool operator==(const TensorSpec&) const = default;
+
+ private:
+  Shape shape_;
+  DType dtype_ = DType::float32;
+};
+
+/// The exact dtype and shape of `tensor`.
+TensorSpec spec_of(const Tensor& tensor);
+
+/// A batch of rows of this shape: `per_row({64})` is float32[?,64].
+TensorSpec per_row(const Shape& row, DType dtype = DType::float32);
+
+/// "float32[?,64]".
+std::string to_string(const TensorSpec& spec);
+std::ostream& operator<<(std::ostream& out, const TensorSpec& spec);
+
+}  // namespace nestrnn

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "core/internal/functions.h"
+#include "core/internal/packed.h"
+#include "nestrnn/core/math.h"
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn::internal {
+
+/// A contiguous tensor seen as [outer, size, inner] around one axis.
+struct AxisSplit {
+  int64_t outer, size, inner;
+};
+
+/// The same op on several contiguous tensors, of mixed dtype and rank, so that a GPU can serve a
+/// whole nest in one launch. `out[i]` is the result for `in[i]`, and may be empty.
+struct Leaves {
+  std::span<const Tensor> in;
+  std::span<const Tensor> out;
+};
+
+/// What a device must do. Ops check their arguments and allocate the result, so a back end sees
+/// only tensors of its own device, and an `out` that is contiguous and not empty. Inputs may have
+/// any strides unless a comment says otherwise. Every method is safe from any thread.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Between layouts and dtypes. `from` broadcasts to `to`, which may have any strides.
+  virtual void copy(const Tensor& from, const Tensor& to) const = 0;
+
+  /// Sets each element to the low bytes of `bits`.
+  virtual void fill(uint64_t bits, const Tensor& out) const = 0;
+
+  virtual void unary(Unary function, const Tensor& x, const Tensor& out) const = 0;
+
+  /// The inputs broadcast to `out`.
+  virtual void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) const = 0;
+  virtual void select(const Tensor& condition, const Tensor& x, const Tensor& y,
+                      const Tensor& out) const = 0;
+
+  /// `x` is contiguous, and the axis is not empty.
+  virtual void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
+
+  /// Along the last axis. All inputs are contiguous.
+  virtual void softmax(const Tensor& x, bool logarithm, const Tensor& out) const = 0;
+  virtual void layer_norm(const Tensor& x, const LayerNormOptions& options,
+                          const Tensor& out) const = 0;
+
+  /// [B, M, K] times [B, K, N], with K above 0. Each matrix is row-major or column-major, and its
+  /// rows or columns don't overlap.
+  virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) const = 0;
+
+  /// Row b is that of `leaves.in` where `condition[b]`, else that of `other`, or zeros where that
+  /// is undefined.
+  virtual void select_rows(const Tensor& condition, Leaves leaves,
+                           std::span<const Tensor> other) const = 0;
+
+  /// Picks along `axis` by contiguous indices, whose range the back end checks.
+  virtual void gather(const Tensor& indices, int axis, Leaves leaves) const = 0;
+
+  /// [A, B, ...] to [B, A, ...].
+  virtual void swap_leading_axes(Leaves leaves) const = 0;
+
+  /// On [T, B, ...], by contiguous lengths [B], whose range the back end checks.
+  virtual void reverse_sequence(const Tensor& lengths, Leaves leaves) const = 0;
+
+  /// For float32 weights.
+  virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight,
+                                                   const Tensor& bias) const = 0;
+  virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
+};
+
+/// A back end with memory of its own.
+class Accelerator : public Backend {
+ public:
+  virtual std::shared_ptr<void> allocate(size_t bytes) const = 0;
+
+  /// The host's memory is free again, or filled, when these return.
+  virtual void upload(const void* host, void* device, size_t bytes) const = 0;
+  virtual void download(const void* device, void* host, size_t bytes) const = 0;
+};
+
+const Backend& cpu_backend();
+
+/// Defined in cuda/. Throws an Error that says why, if that GPU can't be used.
+const Accelerator& cuda_backend(int index);
+
+inline const Backend& backend_of(Device device) {
+  return device.is_cpu() ? cpu_backend() : cuda_backend(device.index());
+}
+
+inline const Backend& backend_of(const Tensor& tensor) { return backend_of(tensor.device()); }
+
+inline AxisSplit split_at(const Shape& shape, int axis) {
+  AxisSplit split{1, shape[axis], 1};
+  for (int i = 0; i < axis; ++i) split.outer *= shape[i];
+  for (int i = axis + 1; i < shape.rank(); ++i) split.inner *= shape[i];
+  return split;
+}
+
+}  // namespace nestrnn::internal

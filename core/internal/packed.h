@@ -1,0 +1,100 @@
+// float32 weights, laid out once for a back end's tuned kernels. They are immutable, so any number
+// of threads may run them at once.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/internal/functions.h"
+#include "nestrnn/core/activation.h"
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn::internal {
+
+class PackedLinear {
+ public:
+  virtual ~PackedLinear() = default;
+
+  /// y [rows, outputs] from x [rows, inputs], both contiguous. A row's bits don't depend on the
+  /// other rows, on the CPU.
+  virtual void run(const float* x, int64_t rows, float* y) const = 0;
+};
+
+enum class CellKind : uint8_t { rnn, gru_reset_after, gru_reset_before, lstm };
+
+constexpr int64_t gate_count(CellKind kind) {
+  if (kind == CellKind::rnn) return 1;
+  return kind == CellKind::lstm ? 4 : 3;
+}
+
+/// One direction of one layer, with G gates, I inputs, H units and P outputs (H, unless it is
+/// projected). Gates are in PyTorch's order: i, f, g, o for an LSTM and r, z, n for a GRU.
+struct RecurrentLayer {
+  CellKind kind = CellKind::rnn;
+  Tensor input_weight{};      // [G * H, I]
+  Tensor recurrent_weight{};  // [G * H, P]
+  Tensor bias{};              // [G * H], with all that may be added to the input's product
+  Tensor recurrent_bias{};    // [G * H], for gru_reset_after alone
+  Tensor projection{};        // [P, H], or undefined
+  Tensor peepholes{};         // [3, H] for i, f and o, or undefined
+  Activation activation = Activation::tanh();
+  Activation gate_activation = Activation::sigmoid();
+  double cell_clip = 0;  // 0 for none
+  double projection_clip = 0;
+
+  int64_t inputs() const { return input_weight.shape(1); }
+  int64_t units() const { return input_weight.shape(0) / gate_count(kind); }
+  int64_t outputs() const { return recurrent_weight.shape(1); }
+};
+
+Unary as_unary(Activation activation);
+
+/// [steps, batch, width] in memory, with each row's elements adjacent.
+template <class T>
+struct SequenceBuffer {
+  T* data = nullptr;
+  int64_t step_stride = 0;
+  int64_t row_stride = 0;
+
+  T* at(int64_t step, int64_t row) const { return data + step * step_stride + row * row_stride; }
+};
+
+/// A row of the batch, and how many steps it has.
+struct RowLength {
+  int64_t row;
+  int64_t length;
+};
+
+struct RecurrentCall {
+  int64_t steps = 0;
+  int64_t batch = 0;
+  bool reverse = false;
+  std::span<const RowLength> rows{};  // in host memory, longest first; none if all are full
+  SequenceBuffer<const float> x{};    // never read past a row's length
+  SequenceBuffer<float> y{};          // zeroed past a row's length
+  const float* initial_h = nullptr;   // [batch, P], or null for zeros
+  const float* initial_c = nullptr;   // [batch, H], likewise
+  float* final_h = nullptr;           // may be the same memory as the initial state
+  float* final_c = nullptr;
+  float* scratch = nullptr;  // aligned to 64 bytes
+
+  // On the CPU, threads share a batch: this call takes every `parts`th row, from row `part` on.
+  int64_t part = 0;
+  int64_t parts = 1;
+};
+
+class PackedRecurrent {
+ public:
+  virtual ~PackedRecurrent() = default;
+
+  /// The floats of scratch memory that a call needs.
+  virtual int64_t scratch_size(int64_t steps, int64_t batch) const = 0;
+
+  /// On the CPU it neither allocates nor throws, and a row's bits depend on that row alone.
+  virtual void run(const RecurrentCall& call) const = 0;
+};
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace nestrnn::internal

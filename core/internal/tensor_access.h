@@ -1,0 +1,46 @@
+// What the library's own code may do with a tensor, and its users may not.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn::internal {
+
+struct TensorAccess {
+  static const detail::TensorBody& body(const Tensor& tensor) { return tensor.body(); }
+  static detail::TensorBody* pointer(const Tensor& tensor) { return tensor.body_; }
+
+  /// Takes over one reference.
+  static Tensor adopt(detail::TensorBody* body) {
+    Tensor tensor;
+    tensor.body_ = body;
+    return tensor;
+  }
+};
+
+/// The first element, on whatever device, with no check of dtype or ownership.
+template <class T = std::byte>
+T* raw(const Tensor& tensor) {
+  return reinterpret_cast<T*>(TensorAccess::body(tensor).data);
+}
+
+inline int64_t byte_size(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
+
+/// Another window on the memory of `x`, which starts `offset` elements after it does.
+Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset = 0);
+
+Strides row_major_strides(const Shape& shape);
+
+/// Whether the memory is the host's.
+bool is_borrowed(const Tensor& tensor);
+
+/// Whether writing changes no value that someone else relies on: the memory is borrowed and not
+/// const, or has no other handle.
+bool is_writable(const Tensor& tensor);
+
+/// Whether the ranges of memory that the two span share a byte.
+bool overlap(const Tensor& a, const Tensor& b);
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <cstring>
+
+#include <Eigen/Core>
+
+#include "core/internal/dispatch.h"
+#include "core/internal/tensor_access.h"
+#include "core/internal/walk.h"
+#include "core/src/cpu/cpu_backend.h"
+
+namespace nestrnn::internal {
+namespace {
+
+template <class T>
+constexpr bool kIsHalf = std::is_same_v<T, Eigen::half> || std::is_same_v<T, Eigen::bfloat16>;
+
+template <class Visit>
+void visit_stored(DType dtype, const Visit& visit) {
+  if (dtype == DType::float16) return visit(Eigen::half{});
+  if (dtype == DType::bfloat16) return visit(Eigen::bfloat16{});
+  visit_element(dtype, visit);
+}
+
+template <class To, class From>
+To convert_stored(From x) {
+  if constexpr (kIsHalf<From>) {
+    return convert_stored<To>(static_cast<float>(x));
+  } else if constexpr (kIsHalf<To>) {
+    return To(convert<float>(x));
+  } else {
+    return convert<To>(x);
+  }
+}
+
+template <class To, class From, class Convert>
+void copy_as(const Walk<2>& walk, const From* from, To* to, const Convert& convert_one) {
+  const int64_t count = walk.sizes[0];
+  const int64_t from_step = walk.strides[0][0];
+  const int64_t to_step = walk.strides[1][0];
+  for_each_run(walk, [&](const auto& at) {
+    for (int64_t i = 0; i < count; ++i) {
+      to[at[1] + i * to_step] = convert_one(from[at[0] + i * from_step]);
+    }
+  });
+}
+
+}  // namespace
+
+void CpuBackend::copy(const Tensor& from, const Tensor& to) const {
+  const Walk<2> walk = make_walk<2>(to.shape(), {&from, &to});
+  if (from.dtype() != to.dtype()) {
+    return visit_stored(from.dtype(), [&]<class From>(From) {
+      visit_stored(to.dtype(), [&]<class To>(To) {
+        copy_as(walk, raw<From>(from), raw<To>(to), [](From x) { return convert_stored<To>(x); });
+      });
+    });
+  }
+  visit_bits(to.dtype(), [&]<class Bits>(Bits) {
+    const Bits* source = raw<Bits>(from);
+    Bits* target = raw<Bits>(to);
+    if (walk.strides[0][0] != 1 || walk.strides[1][0] != 1) {
+      return copy_as(walk, source, target, [](Bits x) { return x; });
+    }
+    for_each_run(walk, [&](const auto& at) {
+      std::memcpy(target + at[1], source + at[0], walk.sizes[0] * sizeof(Bits));
+    });
+  });
+}
+
+void CpuBackend::fill(uint64_t bits, const Tensor& out) const {
+  visit_bits(out.dtype(), [&]<class Bits>(Bits) {
+    std::fill_n(raw<Bits>(out), out.size(), static_cast<Bits>(bits));
+  });
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,59 @@
+#include "core/internal/row_ops.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/cpu/cpu_backend.h"
+#include "core/src/cpu/float64.h"
+#include "core/src/cpu/packed_matrix.h"
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn::internal {
+namespace {
+
+// Up to this height, a row-major b is read where it lies: packing would cost more than it saves.
+constexpr int64_t kTallestUnpacked = 48;
+
+void multiply(const GemmKernel& kernel, int64_t rows, Rows<const float> a, const Tensor& b,
+              Rows<float> out) {
+  const int64_t columns = b.shape(1);
+  const bool in_place = b.strides()[1] == 1 && rows <= kTallestUnpacked;
+  const Panels whole{raw<float>(b), b.shape(0), in_place ? columns / kernel.panel_width : 0,
+                     kernel.panel_width, b.strides()[0]};
+  kernel.multiply({rows, a, whole, {}, out});
+  const int64_t done = whole.count * kernel.panel_width;
+  if (done == columns) return;
+  const PackedMatrix rest(kernel, transpose(slice(b, 1, done, columns)), {});
+  rest.multiply_exact(rows, a, out.from(0, done));
+}
+
+class CpuLinear final : public PackedLinear {
+ public:
+  CpuLinear(const Tensor& weight, const Tensor& bias)
+      : matrix_(gemm_kernel(), weight, bias), inputs_(weight.shape(1)), outputs_(weight.shape(0)) {}
+
+  void run(const float* x, int64_t rows, float* y) const override {
+    matrix_.multiply_exact(rows, {x, inputs_}, {y, outputs_});
+  }
+
+ private:
+  PackedMatrix matrix_;
+  int64_t inputs_;
+  int64_t outputs_;
+};
+
+}  // namespace
+
+void CpuBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) const {
+  if (out.dtype() == DType::float64) return float64_matmul(a, b, out);
+  const GemmKernel kernel = gemm_kernel();
+  const Tensor left = a.strides()[2] == 1 ? a : a.contiguous();
+  for (int64_t i = 0; i < out.shape(0); ++i) {
+    multiply(kernel, out.shape(1), {raw<float>(left) + i * left.strides()[0], left.strides()[1]},
+             index_along(b, 0, i), {raw<float>(out) + i * out.strides()[0], out.shape(2)});
+  }
+}
+
+std::unique_ptr<const PackedLinear> CpuBackend::pack(const Tensor& weight,
+                                                     const Tensor& bias) const {
+  return std::make_unique<CpuLinear>(weight, bias);
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,98 @@
+#include "core/src/cpu/recurrent_step.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/internal/tensor_access.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal {
+namespace {
+
+// The chosen gates of `values` [G * units, ...], each followed by zeros up to `padded` rows.
+Tensor arrange(const Tensor& values, const std::vector<int64_t>& gates, int64_t units,
+               int64_t padded) {
+  if (!values.defined()) return values;
+  Shape padding = values.shape();
+  padding[0] = padded - units;
+  std::vector<Tensor> parts;
+  for (const int64_t gate : gates) {
+    parts.push_back(slice(values, 0, gate * units, (gate + 1) * units));
+    parts.push_back(zeros(padding));
+  }
+  return concat(parts, 0);
+}
+
+std::vector<int64_t> kernel_order(CellKind kind) {
+  if (kind == CellKind::rnn) return {0};
+  // The three sigmoid gates side by side make one pass.
+  return kind == CellKind::lstm ? std::vector<int64_t>{0, 1, 3, 2} : std::vector<int64_t>{0, 1, 2};
+}
+
+// An odd number of cache lines, so that the rows of a tile fall into different cache sets.
+int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
+
+}  // namespace
+
+RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
+    : kind_(layer.kind), projection_clip_(static_cast<float>(layer.projection_clip)) {
+  const GemmKernel kernel = gemm_kernel();
+  const int64_t units = layer.units();
+  const int64_t padded = round_up(units, kernel.lanes);
+  const auto pack = [&](const Tensor& weight, const Tensor& bias,
+                        const std::vector<int64_t>& gates) {
+    return PackedMatrix(kernel, arrange(weight, gates, units, padded),
+                        arrange(bias, gates, units, padded));
+  };
+
+  input_ = pack(layer.input_weight, layer.bias, kernel_order(kind_));
+  if (kind_ == CellKind::gru_reset_before) {
+    recurrent_ = pack(layer.recurrent_weight, {}, {0, 1});
+    second_ = pack(layer.recurrent_weight, {}, {2});
+  } else {
+    recurrent_ = pack(layer.recurrent_weight, layer.recurrent_bias, kernel_order(kind_));
+    if (layer.projection.defined()) second_ = PackedMatrix(kernel, layer.projection, {});
+  }
+  if (layer.peepholes.defined()) {
+    peepholes_ = arrange(reshape(layer.peepholes, {-1}), {0, 1, 2}, units, padded);
+  }
+  settings_ = {.units = padded,
+               .activation = as_unary(layer.activation),
+               .gate_activation = as_unary(layer.gate_activation),
+               .peepholes = peepholes_.defined() ? raw<float>(peepholes_) : nullptr,
+               .cell_clip = static_cast<float>(layer.cell_clip)};
+  sums_stride_ = spread_stride(input_.padded_outputs());
+  state_stride_ = spread_stride(std::max(padded, second_.padded_outputs()));
+}
+
+void RecurrentStep::advance(int64_t rows, Rows<float> sums, const StepMemory& memory,
+                            bool backwards) const {
+  const Rows<const float> h = memory.h.read_only();
+  if (kind_ == CellKind::gru_reset_after) {
+    recurrent_.multiply(rows, h, memory.spare, backwards);
+    return gates_.gru_reset_after(settings_, {rows, sums, memory.h, memory.spare});
+  }
+  recurrent_.accumulate(rows, h, sums, backwards);
+  if (kind_ == CellKind::rnn) return gates_.rnn(settings_, {rows, sums, memory.h, {}});
+  if (kind_ == CellKind::gru_reset_before) {
+    gates_.gru_reset(settings_, {rows, sums, memory.h, memory.spare});
+    second_.accumulate(rows, memory.spare.read_only(), sums.from(0, 2 * settings_.units),
+                       backwards);
+    return gates_.gru_update(settings_, {rows, sums, memory.h, {}});
+  }
+  const bool projected = second_.padded_outputs() > 0;
+  gates_.lstm(settings_, {rows, sums, projected ? memory.spare : memory.h, memory.c});
+  if (projected) project(rows, memory);
+}
+
+void RecurrentStep::project(int64_t rows, const StepMemory& memory) const {
+  second_.multiply(rows, memory.spare.read_only(), memory.h);
+  if (projection_clip_ == 0) return;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (float& value : std::span(memory.h[row], second_.padded_outputs())) {
+      value = std::clamp(value, -projection_clip_, projection_clip_);
+    }
+  }
+}
+
+}  // namespace nestrnn::internal

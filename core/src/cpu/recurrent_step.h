@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/internal/packed.h"
+#include "core/src/cpu/gates.h"
+#include "core/src/cpu/packed_matrix.h"
+
+namespace nestrnn::internal {
+
+/// The memory in which a block of rows advances.
+struct StepMemory {
+  Rows<float> h;
+  Rows<float> c;      // for an LSTM
+  Rows<float> spare;  // as wide as the sums
+};
+
+/// One layer's packed weights, and the arithmetic of one step.
+class RecurrentStep {
+ public:
+  explicit RecurrentStep(const RecurrentLayer& layer);
+
+  /// The product of the inputs, which needs no state, and so can be done many steps at a time.
+  const PackedMatrix& input_product() const { return input_; }
+
+  /// The floats between rows of sums, and between rows of state.
+  int64_t sums_stride() const { return sums_stride_; }
+  int64_t state_stride() const { return state_stride_; }
+
+  /// Takes `rows` rows from the input's `sums`, which it overwrites, to their next state.
+  void advance(int64_t rows, Rows<float> sums, const StepMemory& memory, bool backwards) const;
+
+ private:
+  void project(int64_t rows, const StepMemory& memory) const;
+
+  CellKind kind_;
+  GateKernels gates_ = gate_kernels();
+  GateSettings settings_{};
+  PackedMatrix input_;
+  PackedMatrix recurrent_;
+  PackedMatrix second_;  // an LSTM's projection, or the candidate of a GRU that resets first
+  Tensor peepholes_;
+  float projection_clip_;
+  int64_t sums_stride_ = 0;
+  int64_t state_stride_ = 0;
+};
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <array>
+
+#include "core/internal/dispatch.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/cpu/cpu_backend.h"
+
+namespace nestrnn::internal {
+namespace {
+
+// Floats add up in float64, so that long sums lose nothing that float32 could show.
+template <class T>
+using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+
+constexpr int64_t kSumsAtOnce = 8;
+
+template <class T>
+T sum_adjacent(const T* x, int64_t count) {
+  std::array<Sum<T>, kSumsAtOnce> sums{};
+  int64_t i = 0;
+  for (; i + kSumsAtOnce <= count; i += kSumsAtOnce) {
+    for (int64_t j = 0; j < kSumsAtOnce; ++j) sums[j] += static_cast<Sum<T>>(x[i + j]);
+  }
+  Sum<T> total = 0;
+  for (; i < count; ++i) total += static_cast<Sum<T>>(x[i]);
+  for (const Sum<T> sum : sums) total += sum;
+  return static_cast<T>(total);
+}
+
+// x is [size, inner].
+template <class T>
+void sum_columns(const T* x, int64_t size, int64_t inner, T* out) {
+  constexpr int64_t kColumns = 128;
+  for (int64_t first = 0; first < inner; first += kColumns) {
+    const int64_t count = std::min(kColumns, inner - first);
+    std::array<Sum<T>, kColumns> sums{};
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t j = 0; j < count; ++j) sums[j] += static_cast<Sum<T>>(x[i * inner + first + j]);
+    }
+    for (int64_t j = 0; j < count; ++j) out[first + j] = static_cast<T>(sums[j]);
+  }
+}
+
+template <class T>
+void reduce_block(ReduceOp op, const T* x, int64_t size, int64_t inner, const Tensor& out,
+                  int64_t at) {
+  if (op == ReduceOp::argmax) {
+    for (int64_t j = 0; j < inner; ++j) {
+      int64_t best = 0;
+      for (int64_t i = 1; i < size; ++i) {
+        if (beats(x[i * inner + j], x[best * inner + j])) best = i;
+      }
+      raw<int64_t>(out)[at + j] = best;
+    }
+    return;
+  }
+  T* result = raw<T>(out) + at;
+  if (op != ReduceOp::sum) {
+    const BinaryOp pick = op == ReduceOp::min ? BinaryOp::minimum : BinaryOp::maximum;
+    std::copy_n(x, inner, result);
+    for (int64_t i = 1; i < size; ++i) {
+      for (int64_t j = 0; j < inner; ++j) result[j] = combine(pick, result[j], x[i * inner + j]);
+    }
+  } else if (inner == 1) {
+    *result = sum_adjacent(x, size);
+  } else {
+    sum_columns(x, size, inner, result);
+  }
+}
+
+}  // namespace
+
+void CpuBackend::reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const {
+  visit_element(x.dtype(), [&]<class T>(T) {
+    for (int64_t i = 0; i < axis.outer; ++i) {
+      const T* block = raw<T>(x) + i * axis.size * axis.inner;
+      reduce_block(op, block, axis.size, axis.inner, out, i * axis.inner);
+    }
+  });
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,87 @@
+#include <cstring>
+
+#include "core/internal/check.h"
+#include "core/internal/dispatch.h"
+#include "core/internal/row_ops.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/cpu/cpu_backend.h"
+
+namespace nestrnn::internal {
+namespace {
+
+// Calls `visit(leaf, in, out, split)` for each leaf with a result; the inner size is in bytes.
+template <class Visit>
+void for_each_leaf(Leaves leaves, int axis, const Visit& visit) {
+  for (size_t i = 0; i < leaves.in.size(); ++i) {
+    const Tensor& in = leaves.in[i];
+    if (leaves.out[i].size() == 0) continue;
+    AxisSplit bytes = split_at(in.shape(), axis);
+    bytes.inner *= size_of(in.dtype());
+    visit(i, raw(in), raw(leaves.out[i]), bytes);
+  }
+}
+
+template <class Visit>
+void visit_values(const Tensor& integers, const Visit& visit) {
+  visit_integer(integers.dtype(), [&]<class T>(T) { visit(integers.data<T>()); });
+}
+
+}  // namespace
+
+void CpuBackend::select_rows(const Tensor& condition, Leaves leaves,
+                             std::span<const Tensor> other) const {
+  const bool* chosen = raw<bool>(condition);
+  for_each_leaf(leaves, 0, [&](size_t leaf, const std::byte* in, std::byte* out, AxisSplit bytes) {
+    const std::byte* otherwise = other[leaf].defined() ? raw(other[leaf]) : nullptr;
+    for (int64_t row = 0, at = 0; row < bytes.size; ++row, at += bytes.inner) {
+      if (const std::byte* from = chosen[row] ? in : otherwise) {
+        std::memcpy(out + at, from + at, bytes.inner);
+      } else {
+        std::memset(out + at, 0, bytes.inner);
+      }
+    }
+  });
+}
+
+void CpuBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
+  visit_values(indices, [&](auto picks) {
+    for (const Tensor& in : leaves.in) {
+      const int64_t size = in.shape(axis);
+      for (const int64_t pick : picks) {
+        require(0 <= pick && pick < size, "index {} is out of range for axis {} of {}", pick, axis,
+                in);
+      }
+    }
+    for_each_leaf(leaves, axis, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
+      for (int64_t block = 0; block < bytes.outer; ++block) {
+        for (const int64_t pick : picks) {
+          std::memcpy(out, in + (block * bytes.size + pick) * bytes.inner, bytes.inner);
+          out += bytes.inner;
+        }
+      }
+    });
+  });
+}
+
+void CpuBackend::swap_leading_axes(Leaves leaves) const {
+  for (size_t i = 0; i < leaves.in.size(); ++i) {
+    if (leaves.out[i].size() > 0) copy(swap_axes(leaves.in[i], 0, 1), leaves.out[i]);
+  }
+}
+
+void CpuBackend::reverse_sequence(const Tensor& lengths, Leaves leaves) const {
+  visit_values(lengths, [&](auto values) {
+    const int64_t steps = leaves.in[0].shape(0);
+    for (int64_t row = 0; row < std::ssize(values); ++row) check_length(values[row], row, steps);
+    for_each_leaf(leaves, 1, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
+      for (int64_t t = 0; t < steps; ++t) {
+        for (int64_t row = 0; row < bytes.size; ++row, out += bytes.inner) {
+          const int64_t source = t < values[row] ? values[row] - 1 - t : t;
+          std::memcpy(out, in + (source * bytes.size + row) * bytes.inner, bytes.inner);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace nestrnn::internal

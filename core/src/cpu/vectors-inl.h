@@ -1,0 +1,159 @@
+// Vector helpers and activation functions. Highway includes this once for each instruction set.
+#if defined(NESTRNN_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NESTRNN_VECTORS_INL_H
+#undef NESTRNN_VECTORS_INL_H
+#else
+#define NESTRNN_VECTORS_INL_H
+#endif
+
+#include <cstdint>
+
+#include <hwy/highway.h>
+
+#include "core/internal/functions.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nestrnn::internal::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vec = hn::Vec<Floats>;
+inline constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats()));
+
+HWY_INLINE Vec splat(float x) { return hn::Set(Floats(), x); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
+HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, Floats(), to); }
+
+/// The first `count` lanes, for the end of an array; the others hold `rest`.
+HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
+  float lanes[kLanes];
+  for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
+  return load(lanes);
+}
+
+HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
+  float lanes[kLanes];
+  store(v, lanes);
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+}
+
+/// out[i] = function(in[i]...). The tail runs through the same code, so that an element's bits
+/// don't depend on where it lies.
+template <class Function, class... In>
+HWY_INLINE void transform(const Function& function, int64_t count, float* out, const In*... in) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(function(load(in + i)...), out + i);
+  if (i < count) store_some(function(load_some(in + i, count - i)...), out + i, count - i);
+}
+
+// Bounds that let NaN through. x86 returns the second operand for NaN; the others promise nothing.
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+HWY_INLINE Vec at_most(Vec x, float high) { return hn::Min(splat(high), x); }
+HWY_INLINE Vec at_least(Vec x, float low) { return hn::Max(splat(low), x); }
+#else
+HWY_INLINE Vec at_most(Vec x, float high) {
+  return hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x);
+}
+HWY_INLINE Vec at_least(Vec x, float low) {
+  return hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x);
+}
+#endif
+
+HWY_INLINE Vec between(Vec x, float low, float high) { return at_most(at_least(x, low), high); }
+
+/// exp(x) = power * (1 + fraction).
+struct ExpParts {
+  Vec power;
+  Vec fraction;
+};
+
+/// With kShift, `power` is 2^kShift times too large. Its exponent must stay from -127 to 128.
+template <int kShift = 0>
+HWY_INLINE ExpParts exp_parts(Vec x) {
+  // Adding 1.5 * 2^23 rounds x / ln 2 to an integer n, and leaves n's biased form in the low bits.
+  const Vec rounder = splat(0x1.8p23F + 127 + kShift);
+  const Vec rounded = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vec n = hn::Sub(rounded, rounder);
+  // r = x - n ln 2, with ln 2 in two parts of which the first multiplies exactly.
+  const Vec r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  // A minimax fit of exp(r) - 1 for |r| <= ln 2 / 2.
+  const Vec r2 = hn::Mul(r, r);
+  const Vec low = hn::MulAdd(r, splat(0.166665435F), splat(0.49999997F));
+  const Vec high = hn::MulAdd(r2, splat(0.00138825097F),
+                              hn::MulAdd(r, splat(0.00836658012F), splat(0.0416672006F)));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded));
+  return {hn::BitCast(Floats(), exponent), hn::MulAdd(r2, hn::MulAdd(r2, high, low), r)};
+}
+
+// These are structs, since GCC compiles a lambda for the baseline, whatever the target around it.
+
+struct Linear {
+  HWY_INLINE Vec operator()(Vec x) const { return x; }
+};
+
+struct Exp {
+  // Results near either end of the range need a power of two that no float holds.
+  HWY_INLINE Vec operator()(Vec x) const {
+    const ExpParts small = exp_parts<64>(between(x, -110, 0));
+    const ExpParts large = exp_parts<-1>(between(x, 0, 89));
+    const Vec below =
+        hn::Mul(hn::MulAdd(small.power, small.fraction, small.power), splat(0x1p-64F));
+    const Vec above = hn::Mul(hn::MulAdd(large.power, large.fraction, large.power), splat(2));
+    return hn::IfThenElse(hn::Lt(x, splat(0)), below, above);
+  }
+};
+
+struct Sigmoid {
+  HWY_INLINE Vec operator()(Vec x) const {
+    const ExpParts e = exp_parts(between(hn::Neg(x), -80, 89));
+    return hn::Div(splat(1), hn::MulAdd(e.power, hn::Add(e.fraction, splat(1)), splat(1)));
+  }
+};
+
+struct Tanh {
+  // Through exp(2|x|) - 1, which keeps small results accurate to their last digits.
+  HWY_INLINE Vec operator()(Vec x) const {
+    const ExpParts e = exp_parts(at_most(hn::Abs(hn::Add(x, x)), 20));
+    const Vec minus_one = hn::MulAdd(e.power, e.fraction, hn::Sub(e.power, splat(1)));
+    return hn::CopySignToAbs(hn::Div(minus_one, hn::Add(minus_one, splat(2))), x);
+  }
+};
+
+struct Relu {
+  HWY_INLINE Vec operator()(Vec x) const { return at_least(x, 0); }
+};
+
+struct Softsign {
+  HWY_INLINE Vec operator()(Vec x) const { return hn::Div(x, hn::Add(hn::Abs(x), splat(1))); }
+};
+
+struct HardSigmoid {
+  HWY_INLINE Vec operator()(Vec x) const {
+    return between(hn::MulAdd(x, splat(slope), splat(0.5F)), 0, 1);
+  }
+  float slope;
+};
+
+/// Calls `pass(function)` with the vector form of an activation, and says whether it is one.
+template <class Pass>
+HWY_INLINE bool with_activation(Unary activation, const Pass& pass) {
+  switch (activation.op) {
+    case UnaryOp::sigmoid: pass(Sigmoid{}); return true;
+    case UnaryOp::tanh: pass(Tanh{}); return true;
+    case UnaryOp::relu: pass(Relu{}); return true;
+    case UnaryOp::softsign: pass(Softsign{}); return true;
+    case UnaryOp::hard_sigmoid:
+      pass(HardSigmoid{static_cast<float>(activation.slope)});
+      return true;
+    case UnaryOp::linear: pass(Linear{}); return true;
+    default: return false;
+  }
+}
+
+}  // namespace nestrnn::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,51 @@
+#include "core/internal/backend.h"
+#include "core/src/ops/rules.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+Shape leading_axes(const Tensor& x) { return x.shape().without_axis(-1).without_axis(-1); }
+
+Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
+  leading.push_back(rows);
+  leading.push_back(columns);
+  return leading;
+}
+
+// [count, rows, columns] in a layout that the back end takes: a view, where that can be.
+Tensor as_matrices(const Tensor& x, const Shape& leading) {
+  const int64_t rows = x.shape(-2);
+  const int64_t columns = x.shape(-1);
+  const Tensor all = broadcast_to(x, with_matrix(leading, rows, columns));
+  Tensor matrices = reshape(all, {leading.elements(), rows, columns});
+  const Strides& strides = matrices.strides();
+  const bool row_major = strides[2] == 1 && strides[1] >= columns;
+  const bool column_major = strides[1] == 1 && strides[2] >= rows;
+  return row_major || column_major ? matrices : matrices.clone();
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  check_input("matmul", a, Takes::floats);
+  check_same_kind("matmul", a, b);
+  require(a.rank() >= 2 && b.rank() >= 2 && a.shape(-1) == b.shape(-2),
+          "matmul: expected [..., M, K] and [..., K, N], got {} and {}", a, b);
+  const Shape leading = broadcast_shapes("matmul", leading_axes(a), leading_axes(b));
+  const Shape shape = with_matrix(leading, a.shape(-2), b.shape(-1));
+  if (a.size() == 0 || b.size() == 0) return zeros(shape, a.dtype(), a.device());
+  // One tall product beats many short ones that share their weights.
+  if (a.rank() > 2 && b.rank() == 2)
+    return reshape(matmul(reshape(a, {-1, a.shape(-1)}), b), shape);
+
+  const Tensor out =
+      Tensor::empty({leading.elements(), shape[-2], shape[-1]}, a.dtype(), a.device());
+  backend_of(out).matmul(as_matrices(a, leading), as_matrices(b, leading), out);
+  return reshape(out, shape);
+}
+
+}  // namespace nestrnn

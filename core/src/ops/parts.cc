@@ -1,0 +1,130 @@
+// Ops that take a tensor apart along an axis, and put one together.
+#include "core/internal/backend.h"
+#include "core/internal/row_ops.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/ops/rules.h"
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+Tensor part_of(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step = 1) {
+  Shape shape = x.shape();
+  Strides strides = x.strides();
+  shape[axis] = count;
+  if (count > 1) strides[axis] *= step;
+  return view(x, shape, strides, begin * x.strides()[axis]);
+}
+
+}  // namespace
+
+Tensor internal::index_along(const Tensor& x, int axis, int64_t index) {
+  return view(x, x.shape().without_axis(axis), x.strides().without_axis(axis),
+              index * x.strides()[axis]);
+}
+
+Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end, int64_t step) {
+  axis = check_axis("slice", x, axis);
+  const int64_t size = x.shape(axis);
+  const int64_t first = begin < 0 ? begin + size : begin;
+  const int64_t stop = end < 0 ? end + size : end;
+  require(0 <= first && first <= stop && stop <= size,
+          "slice: {} to {} is no range on axis {} of {}", begin, end, axis, x);
+  require(step > 0, "slice: expected a positive step, got {}", step);
+  return part_of(x, axis, first, first == stop ? 0 : (stop - first - 1) / step + 1, step);
+}
+
+std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
+  axis = check_axis("split", x, axis);
+  std::vector<Tensor> parts;
+  parts.reserve(sizes.size());
+  int64_t begin = 0;
+  for (const int64_t size : sizes) {
+    require(0 <= size && size <= x.shape(axis) - begin,
+            "split: a part of size {} at {} does not fit on axis {} of {}", size, begin, axis, x);
+    parts.push_back(part_of(x, axis, begin, size));
+    begin += size;
+  }
+  require(begin == x.shape(axis),
+          "split: expected sizes that add up to {} for axis {} of {}, got {}", x.shape(axis), axis,
+          x, begin);
+  return parts;
+}
+
+void detail::split_evenly(const Tensor& x, int axis, std::span<Tensor> parts) {
+  axis = check_axis("split", x, axis);
+  const int64_t count = std::ssize(parts);
+  const int64_t size = x.shape(axis) / count;
+  require(size * count == x.shape(axis), "split: axis {} of {} has no {} equal parts", axis, x,
+          count);
+  for (int64_t i = 0; i < count; ++i) parts[i] = part_of(x, axis, i * size, size);
+}
+
+std::vector<Tensor> unstack(const Tensor& x, int axis) {
+  axis = check_axis("unstack", x, axis);
+  std::vector<Tensor> parts;
+  parts.reserve(x.shape(axis));
+  for (int64_t i = 0; i < x.shape(axis); ++i) parts.push_back(index_along(x, axis, i));
+  return parts;
+}
+
+Tensor concat(std::span<const Tensor> parts, int axis) {
+  require(!parts.empty(), "concat: expected at least one tensor, got none");
+  axis = check_axis("concat", parts[0], axis);
+  Shape shape = parts[0].shape();
+  int64_t total = 0;
+  for (const Tensor& part : parts) {
+    check_same_kind("concat", parts[0], part);
+    if (part.rank() == shape.rank()) shape[axis] = part.shape(axis);
+    require(part.shape() == shape,
+            "concat: expected shapes that differ on axis {} alone, got {} and {}", axis, parts[0],
+            part);
+    require(!__builtin_add_overflow(total, shape[axis], &total), "concat: too many elements");
+  }
+  shape[axis] = total;
+  Tensor out = Tensor::empty(shape, parts[0].dtype(), parts[0].device());
+  int64_t begin = 0;
+  for (const Tensor& part : parts) {
+    if (part.size() > 0) backend_of(out).copy(part, part_of(out, axis, begin, part.shape(axis)));
+    begin += part.shape(axis);
+  }
+  return out;
+}
+
+Tensor stack(std::span<const Tensor> parts, int axis) {
+  require(!parts.empty(), "stack: expected at least one tensor, got none");
+  const Tensor& first = parts[0];
+  axis = check_axis("stack", first, axis, 1);
+  for (const Tensor& part : parts) {
+    check_same_kind("stack", first, part);
+    require(part.shape() == first.shape(), "stack: expected one shape, got {} and {}", first, part);
+  }
+  const int64_t count = std::ssize(parts);
+  Tensor out = Tensor::empty(first.shape().with_axis(axis, count), first.dtype(), first.device());
+  if (out.size() == 0) return out;
+  for (int64_t i = 0; i < count; ++i) backend_of(out).copy(parts[i], index_along(out, axis, i));
+  return out;
+}
+
+Tensor tile(const Tensor& x, const Shape& multiples) {
+  check_input("tile", x);
+  require(multiples.rank() == x.rank(), "tile: expected a multiple for each axis of {}, got {}", x,
+          multiples);
+  Tensor result = x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    require(multiples[axis] >= 0, "tile: expected multiples of 0 or more, got {}", multiples);
+    if (multiples[axis] == 1) continue;
+    Shape shape = result.shape();
+    const auto [outer, size, inner] = split_at(shape, axis);
+    const Tensor repeated = broadcast_to(reshape(result, {outer, 1, size, inner}),
+                                         {outer, multiples[axis], size, inner});
+    shape[axis] *= multiples[axis];
+    result = reshape(repeated.contiguous(), shape);
+  }
+  return result;
+}
+
+}  // namespace nestrnn

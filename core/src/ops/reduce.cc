@@ -1,0 +1,94 @@
+#include <bitset>
+#include <optional>
+
+#include "core/internal/backend.h"
+#include "core/src/ops/rules.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+using AxisSet = std::bitset<kMaxRank>;
+
+AxisSet chosen_axes(std::string_view name, const Tensor& x, const Axes& axes) {
+  if (axes.rank() == 0) return {(1U << x.rank()) - 1};
+  AxisSet chosen;
+  for (const int64_t given : axes) {
+    const int axis = check_axis(name, x, given);
+    require(!chosen[axis], "{}: axes {} name axis {} twice", name, axes, axis);
+    chosen.set(axis);
+  }
+  return chosen;
+}
+
+// Reduces the adjacent axes from `first` to `last`, and leaves them with size 1.
+Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
+  Shape shape = x.shape();
+  AxisSplit split{split_at(shape, first).outer, 1, split_at(shape, last).inner};
+  for (int axis = first; axis <= last; ++axis) split.size *= std::exchange(shape[axis], 1);
+  Tensor out = Tensor::empty(shape, op == ReduceOp::argmax ? DType::int64 : x.dtype(), x.device());
+  if (out.size() > 0) backend_of(out).reduce(op, x.contiguous(), split, out);
+  return out;
+}
+
+// `identity` is the result for no elements, where there is one.
+Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
+              const ReduceOptions& options, std::optional<int> identity = {}) {
+  check_input(name, x, takes);
+  const AxisSet chosen = chosen_axes(name, x, options.axes);
+  Shape shape;
+  bool has_empty_axis = false;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    has_empty_axis = has_empty_axis || (chosen[axis] && x.shape(axis) == 0);
+    if (!chosen[axis] || options.keep_dims) shape.push_back(chosen[axis] ? 1 : x.shape(axis));
+  }
+  if (has_empty_axis) {
+    if (!identity) fail(ErrorCode::invalid_argument, "{}: an axis of {} is empty", name, x);
+    return full(shape, *identity, x.dtype(), x.device());
+  }
+  Tensor result = x;
+  for (int last = x.rank() - 1; last >= 0; --last) {
+    if (!chosen[last]) continue;
+    int first = last;
+    while (first > 0 && chosen[first - 1]) --first;
+    result = reduce_run(op, result, first, last);
+    last = first;
+  }
+  return reshape(result, shape);
+}
+
+}  // namespace
+
+Tensor reduce_sum(const Tensor& x, const ReduceOptions& options) {
+  return reduce("reduce_sum", ReduceOp::sum, Takes::numbers, x, options, 0);
+}
+
+Tensor reduce_mean(const Tensor& x, const ReduceOptions& options) {
+  const Tensor sum = reduce("reduce_mean", ReduceOp::sum, Takes::floats, x, options, 0);
+  return sum.size() == 0 ? sum : sum / (x.size() / sum.size());
+}
+
+Tensor reduce_max(const Tensor& x, const ReduceOptions& options) {
+  return reduce("reduce_max", ReduceOp::max, Takes::numbers, x, options);
+}
+
+Tensor reduce_min(const Tensor& x, const ReduceOptions& options) {
+  return reduce("reduce_min", ReduceOp::min, Takes::numbers, x, options);
+}
+
+Tensor reduce_all(const Tensor& x, const ReduceOptions& options) {
+  return reduce("reduce_all", ReduceOp::min, Takes::booleans, x, options, 1);
+}
+
+Tensor reduce_any(const Tensor& x, const ReduceOptions& options) {
+  return reduce("reduce_any", ReduceOp::max, Takes::booleans, x, options, 0);
+}
+
+Tensor argmax(const Tensor& x, int axis) {
+  return reduce("argmax", ReduceOp::argmax, Takes::numbers_or_booleans, x, {.axes = {axis}});
+}
+
+}  // namespace nestrnn

@@ -1,0 +1,109 @@
+// Ops that give the same elements another shape or order.
+#include <bitset>
+#include <optional>
+
+#include "core/internal/row_ops.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/ops/rules.h"
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+Shape infer_size(const Tensor& x, const Shape& wanted) {
+  Shape shape = wanted;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != -1) continue;
+    shape[axis] = 1;
+    const int64_t others = with_context("reshape", [&] { return shape.elements(); });
+    require(others > 0, "reshape: can't infer a size in the empty shape {}", wanted);
+    shape[axis] = x.size() / others;
+  }
+  require(with_context("reshape", [&] { return shape.elements(); }) == x.size(),
+          "reshape: can't give {} the shape {}", x, wanted);
+  return shape;
+}
+
+// Strides that read x in the new shape, if there are any. From the last axis on, new axes are cut
+// from a run of evenly spaced elements, which grows by one old axis whenever it is too short.
+std::optional<Strides> strides_for(const Tensor& x, const Shape& shape) {
+  if (x.is_contiguous()) return row_major_strides(shape);
+  Strides strides = shape;
+  int old_axis = x.rank();
+  int64_t run = 1;
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    while (run % shape[axis] != 0) {
+      if (x.shape(--old_axis) == 1) continue;
+      if (run == 1) stride = x.strides()[old_axis];
+      if (x.strides()[old_axis] != run * stride) return std::nullopt;
+      run *= x.shape(old_axis);
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    run /= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  check_input("reshape", x);
+  if (shape == x.shape()) return x;
+  const Shape inferred = infer_size(x, shape);
+  if (const auto strides = strides_for(x, inferred)) return view(x, inferred, *strides);
+  return view(x.clone(), inferred, row_major_strides(inferred));
+}
+
+Tensor expand_dims(const Tensor& x, int axis) {
+  axis = check_axis("expand_dims", x, axis, 1);
+  return reshape(x, x.shape().with_axis(axis, 1));
+}
+
+Tensor squeeze(const Tensor& x, int axis) {
+  axis = check_axis("squeeze", x, axis);
+  require(x.shape(axis) == 1, "squeeze: expected size 1 on axis {}, got {}", axis, x);
+  return reshape(x, x.shape().without_axis(axis));
+}
+
+Tensor transpose(const Tensor& x, const Axes& order) {
+  check_input("transpose", x);
+  require(order.rank() == 0 || order.rank() == x.rank(),
+          "transpose: expected an order of {} axes for {}, got {}", x.rank(), x, order);
+  Shape shape;
+  Strides strides;
+  std::bitset<kMaxRank> seen;
+  for (int i = 0; i < x.rank(); ++i) {
+    const int axis = order.rank() == 0 ? x.rank() - 1 - i : check_axis("transpose", x, order[i]);
+    require(!seen[axis], "transpose: the order {} names axis {} twice", order, axis);
+    seen.set(axis);
+    shape.push_back(x.shape(axis));
+    strides.push_back(x.strides()[axis]);
+  }
+  return view(x, shape, strides);
+}
+
+Tensor internal::swap_axes(const Tensor& x, int a, int b) {
+  Axes order;
+  for (int axis = 0; axis < x.rank(); ++axis) order.push_back(axis);
+  std::swap(order[a], order[b]);
+  return transpose(x, order);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  check_input("broadcast_to", x);
+  if (shape == x.shape()) return x;
+  require(broadcast_shapes("broadcast_to", x.shape(), shape) == shape,
+          "broadcast_to: {} does not broadcast to {}", x, shape);
+  Strides strides = shape;
+  for (int axis = -shape.rank(); axis < 0; ++axis) {
+    strides[axis] = -axis <= x.rank() && x.shape(axis) != 1 ? x.strides()[axis] : 0;
+  }
+  return view(x, shape, strides);
+}
+
+}  // namespace nestrnn

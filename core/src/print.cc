@@ -1,0 +1,48 @@
+#include <ostream>
+
+#include "core/internal/check.h"
+#include "core/internal/dispatch.h"
+#include "core/internal/row_ops.h"
+#include "nestrnn/core/elementwise.h"
+
+namespace nestrnn {
+namespace {
+
+// In a tensor of more than kShownWhole elements, only the ends of each axis are shown.
+constexpr int64_t kShownWhole = 64;
+constexpr int64_t kShownAtEachEnd = 3;
+
+void append_values(const Tensor& x, bool shorten, std::string& text) {
+  if (x.rank() == 0) {
+    const Tensor value = size_of(x.dtype()) == 2 ? cast(x, DType::float32) : x;
+    return internal::visit_element(value.dtype(),
+                                   [&]<class T>(T) { text += fmt::format("{}", value.item<T>()); });
+  }
+  const int64_t count = x.shape(0);
+  text += '[';
+  for (int64_t i = 0; i < count; ++i) {
+    if (i > 0) text += ", ";
+    if (shorten && i == kShownAtEachEnd && count > 2 * kShownAtEachEnd) {
+      text += "..., ";
+      i = count - kShownAtEachEnd;
+    }
+    append_values(internal::index_along(x, 0, i), shorten, text);
+  }
+  text += ']';
+}
+
+}  // namespace
+
+std::string to_string(const Tensor& tensor) {
+  std::string text = internal::describe(tensor);
+  if (!tensor.defined() || tensor.size() == 0) return text;
+  text += ' ';
+  append_values(tensor.to(Device::cpu()), tensor.size() > kShownWhole, text);
+  return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  return out << to_string(tensor);
+}
+
+}  // namespace nestrnn

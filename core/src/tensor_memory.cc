@@ -1,0 +1,138 @@
+// How tensors get, share and give up their memory.
+#include <new>
+
+#include "core/internal/backend.h"
+#include "core/internal/check.h"
+#include "core/internal/tensor_access.h"
+#include "core/src/pool.h"
+
+namespace nestrnn {
+
+using detail::Ownership;
+using detail::TensorBody;
+using internal::require;
+using internal::TensorAccess;
+
+namespace {
+
+// A CPU tensor's elements follow its body in one block.
+constexpr size_t kBodyBytes = internal::round_up(sizeof(TensorBody), internal::kBlockAlignment);
+
+TensorBody* new_body(const Shape& shape, int64_t size, DType dtype, size_t data_bytes) {
+  auto* block = static_cast<std::byte*>(internal::allocate_block(kBodyBytes + data_bytes));
+  return new (block) TensorBody{.data = block + kBodyBytes,
+                                .size = size,
+                                .device = {},
+                                .dtype = dtype,
+                                .ownership = Ownership::library,
+                                .contiguous = true,
+                                .block_bytes = kBodyBytes + data_bytes,
+                                .base = nullptr,
+                                .owner = nullptr,
+                                .shape = shape,
+                                .strides = internal::row_major_strides(shape)};
+}
+
+bool is_row_major(const Shape& shape, const Strides& strides) {
+  int64_t expected = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    const int64_t size = shape.begin()[axis];
+    if (size != 1 && strides.begin()[axis] != expected) return false;
+    expected *= size;
+  }
+  return true;
+}
+
+const std::byte* end_of(const Tensor& tensor) {
+  if (tensor.is_contiguous()) return internal::raw(tensor) + internal::byte_size(tensor);
+  int64_t last = 0;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    last += (tensor.shape(axis) - 1) * tensor.strides()[axis];
+  }
+  return internal::raw(tensor) + (last + 1) * size_of(tensor.dtype());
+}
+
+}  // namespace
+
+void detail::destroy(TensorBody* body) noexcept {
+  const Tensor base = TensorAccess::adopt(body->base);
+  const size_t bytes = body->block_bytes;
+  body->~TensorBody();
+  internal::free_block(body, bytes);
+}
+
+Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
+  const int64_t size = shape.elements();
+  const auto bytes = static_cast<size_t>(size * size_of(dtype));
+  Tensor tensor = TensorAccess::adopt(new_body(shape, size, dtype, device.is_cpu() ? bytes : 0));
+  if (!device.is_cpu()) {
+    tensor.body_->device = device;
+    tensor.body_->owner = internal::cuda_backend(device.index()).allocate(bytes);
+    tensor.body_->data = static_cast<std::byte*>(tensor.body_->owner.get());
+  }
+  return tensor;
+}
+
+Tensor Tensor::borrowed(const void* data, DType dtype, const Shape& shape, bool read_only,
+                        std::shared_ptr<void> owner) {
+  const int64_t size = shape.elements();
+  require(data != nullptr || size == 0, "Tensor::borrow: a null pointer for shape {}", shape);
+  require(reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0,
+          "Tensor::borrow: the address is not aligned for {}", dtype);
+  TensorBody* body = new_body(shape, size, dtype, 0);
+  if (data != nullptr) body->data = static_cast<std::byte*>(const_cast<void*>(data));
+  body->ownership = read_only ? Ownership::host_read_only : Ownership::host;
+  body->owner = std::move(owner);
+  return TensorAccess::adopt(body);
+}
+
+namespace internal {
+
+Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset) {
+  const TensorBody& source = TensorAccess::body(x);
+  TensorBody* base = source.base != nullptr ? source.base : TensorAccess::pointer(x);
+  const int64_t size = shape.elements();
+  auto* body = new (allocate_block(kBodyBytes))
+      TensorBody{.data = source.data + (size == 0 ? 0 : offset * size_of(source.dtype)),
+                 .size = size,
+                 .device = source.device,
+                 .dtype = source.dtype,
+                 .ownership = source.ownership,
+                 .contiguous = size == 0 || is_row_major(shape, strides),
+                 .block_bytes = kBodyBytes,
+                 .base = base,
+                 .owner = nullptr,
+                 .shape = shape,
+                 .strides = strides};
+  base->references.fetch_add(1, std::memory_order_relaxed);
+  return TensorAccess::adopt(body);
+}
+
+Strides row_major_strides(const Shape& shape) {
+  Strides strides = shape;
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis)
+    stride *= std::exchange(strides[axis], stride);
+  return strides;
+}
+
+bool is_borrowed(const Tensor& tensor) {
+  return TensorAccess::body(tensor).ownership != Ownership::library;
+}
+
+bool is_writable(const Tensor& tensor) {
+  const TensorBody& body = TensorAccess::body(tensor);
+  if (body.ownership != Ownership::library) return body.ownership == Ownership::host;
+  const auto is_alone = [](const TensorBody& b) {
+    return b.references.load(std::memory_order_acquire) == 1;
+  };
+  return is_alone(body) && (body.base == nullptr || is_alone(*body.base));
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  if (a.size() == 0 || b.size() == 0 || a.device() != b.device()) return false;
+  return raw(a) < end_of(b) && raw(b) < end_of(a);
+}
+
+}  // namespace internal
+}  // namespace nestrnn

@@ -1,0 +1,1 @@
+nestrnn_add_folder(cuda SOURCES src/absent.cc USES core)
