@@ -1,0 +1,23 @@
+// Operations on all the tensors of a nest, whose leaves may differ in dtype and rank.
+#pragma once
+
+#include "nestrnn/core/spec.h"
+#include "nestrnn/core/tensor.h"
+#include "nestrnn/nest/nest.h"
+
+namespace nestrnn {
+
+/// The exact dtype and shape of each leaf.
+Nest<TensorSpec> specs_of(const Nest<Tensor>& nest);
+
+/// In each leaf [B, ...], row b comes from `x` if the bool `condition[b]` holds, and else from `y`.
+/// Unlike `where`, it broadcasts nothing.
+Nest<Tensor> batched_where(const Tensor& condition, const Nest<Tensor>& x, const Nest<Tensor>& y);
+
+/// In each leaf [B, ...], row i of the result is row `indices[i]`, as when beams are reordered.
+Nest<Tensor> gather_states(const Nest<Tensor>& states, const Tensor& indices);
+
+/// Exchanges axes 0 and 1 of each leaf, into contiguous memory. A leaf with fewer axes stays.
+Nest<Tensor> transpose_batch_time(const Nest<Tensor>& nest);
+
+}  // namespace nestrnn

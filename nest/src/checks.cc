@@ -1,0 +1,75 @@
+#include "nest/internal/checks.h"
+
+namespace nestrnn::internal {
+
+std::string leaf_name(std::string_view root, const Structure& structure, size_t leaf) {
+  return std::string(root) + to_string(structure.path_of(leaf));
+}
+
+void fail_leaf(std::string_view root, const Nest<Tensor>& nest, size_t leaf,
+               std::string_view expected) {
+  fail(ErrorCode::invalid_argument, "{}: expected {}, got {}",
+       leaf_name(root, nest.structure(), leaf), expected, nest.leaves()[leaf]);
+}
+
+void check_batch_axis(std::string_view root, const Nest<TensorSpec>& specs, bool allows_scalars) {
+  for (size_t i = 0; i < specs.leaves().size(); ++i) {
+    const TensorSpec& spec = specs.leaves()[i];
+    if (is_batched(spec) ? spec.shape()[0] == kUnknown : allows_scalars) continue;
+    fail(ErrorCode::invalid_argument,
+         "{}: expected an unknown batch size on axis 0, as per_row gives, got {}",
+         leaf_name(root, specs.structure(), i), spec);
+  }
+}
+
+TensorSpec with_batch(const TensorSpec& spec, int64_t batch) {
+  Shape shape = spec.shape();
+  if (is_batched(spec)) shape[0] = batch;
+  return TensorSpec(shape, spec.dtype());
+}
+
+void check_fits(std::string_view root, const Nest<TensorSpec>& specs, int64_t batch,
+                const Nest<Tensor>& nest) {
+  check_structure(root, specs.structure(), nest.structure());
+  for (size_t i = 0; const TensorSpec& spec : specs.leaves()) {
+    if (!fits(spec, batch, nest.leaves()[i])) {
+      fail_leaf(root, nest, i, to_string(with_batch(spec, batch)));
+    }
+    ++i;
+  }
+}
+
+void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest<Tensor>& actual) {
+  check_structure(root, expected.structure(), actual.structure());
+  for (size_t i = 0; i < expected.leaves().size(); ++i) {
+    const Tensor& a = expected.leaves()[i];
+    const Tensor& b = actual.leaves()[i];
+    const bool alike =
+        a.defined() && b.defined()
+            ? a.dtype() == b.dtype() && a.shape() == b.shape() && a.device() == b.device()
+            : a.defined() == b.defined();
+    if (!alike) fail_leaf(root, actual, i, describe(a));
+  }
+}
+
+void check_device(std::string_view root, const Nest<Tensor>& nest, Device device) {
+  for (size_t i = 0; i < nest.leaves().size(); ++i) {
+    const Tensor& leaf = nest.leaves()[i];
+    if (leaf.defined() && leaf.device() != device) {
+      fail_leaf(root, nest, i, fmt::format("a tensor on {}", device));
+    }
+  }
+}
+
+void check_rows(std::string_view root, const Nest<Tensor>& nest, int64_t rows, Device device) {
+  for (size_t i = 0; i < nest.leaves().size(); ++i) {
+    const Tensor& leaf = nest.leaves()[i];
+    if (!leaf.defined() || leaf.rank() == 0) fail_leaf(root, nest, i, "a tensor with rows");
+    if (rows != kUnknown && leaf.shape(0) != rows) {
+      fail_leaf(root, nest, i, fmt::format("{} rows", rows));
+    }
+  }
+  check_device(root, nest, device);
+}
+
+}  // namespace nestrnn::internal
