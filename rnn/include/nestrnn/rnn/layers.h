@@ -1,0 +1,53 @@
+// Layers with no state. Call one inside a cell of your own, or use it as a cell in a stack. Both
+// are immutable, cheap to copy and safe to share.
+#pragma once
+
+#include <memory>
+
+#include "nestrnn/rnn/cell.h"
+
+namespace nestrnn {
+
+namespace internal {
+class PackedLinear;
+}
+
+/// x W' + b, with float32 weights packed once for the tuned kernel.
+class Linear {
+ public:
+  /// `weight` is [outputs, inputs], as in PyTorch; `bias` is [outputs], or undefined.
+  explicit Linear(Tensor weight, Tensor bias = {});
+
+  /// [..., inputs] to [..., outputs].
+  Tensor operator()(const Tensor& x) const;
+
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+
+  operator Cell() const;
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  std::shared_ptr<const internal::PackedLinear> packed_;
+};
+
+/// Looks up a row for each id.
+class Embedding {
+ public:
+  /// `table` is [vocabulary, width].
+  explicit Embedding(const Tensor& table);
+
+  /// int32 or int64 ids [...] to [..., width].
+  Tensor operator()(const Tensor& ids) const;
+
+  const Tensor& table() const { return table_; }
+
+  /// A cell whose input is ids [B].
+  operator Cell() const;
+
+ private:
+  Tensor table_;
+};
+
+}  // namespace nestrnn

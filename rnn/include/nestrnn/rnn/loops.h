@@ -1,0 +1,89 @@
+// Loops that run a cell over a batch of B sequences of up to T steps.
+//
+// All of them treat a finished row alike: its output is zeros and its state stays as it was,
+// whatever its padding holds. A scalar leaf has no rows to freeze, so it always takes the new
+// value.
+#pragma once
+
+#include <vector>
+
+#include "nestrnn/rnn/cell.h"
+
+namespace nestrnn {
+
+struct RnnOptions {
+  /// int32 or int64 [B], each from 0 to T, in any order. Undefined if every row has T steps.
+  Tensor lengths{};
+
+  /// None, for the whole state or for any leaf, means zeros.
+  Nest<Tensor> initial_state{};
+
+  /// Whether inputs and outputs are [T, B, ...], or else [B, T, ...].
+  bool time_major = true;
+
+  /// Runs each row from its own last step to its first. Outputs stay aligned with their inputs.
+  bool reverse = false;
+};
+
+struct RnnResult {
+  Nest<Tensor> outputs;
+  Nest<Tensor> state;
+};
+
+/// Runs `cell` over a nest of sequences. T and B may be 0.
+RnnResult dynamic_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options = {});
+
+struct StaticRnnOptions {
+  Tensor lengths{};
+  Nest<Tensor> initial_state{};
+};
+
+struct StaticRnnResult {
+  std::vector<Nest<Tensor>> outputs;
+  Nest<Tensor> state;
+};
+
+/// The same, over a nest of [B, ...] for each step, of which there is at least one.
+StaticRnnResult static_rnn(const Cell& cell, const std::vector<Nest<Tensor>>& inputs,
+                           const StaticRnnOptions& options = {});
+
+struct BidirectionalOptions {
+  Tensor lengths{};
+  Nest<Tensor> initial_state_fw{};
+  Nest<Tensor> initial_state_bw{};
+  bool time_major = true;
+};
+
+struct BidirectionalResult {
+  Nest<Tensor> outputs_fw;
+  Nest<Tensor> outputs_bw;
+  Nest<Tensor> state_fw;
+  Nest<Tensor> state_bw;
+};
+
+BidirectionalResult bidirectional_dynamic_rnn(const Cell& forward, const Cell& backward,
+                                              const Nest<Tensor>& inputs,
+                                              const BidirectionalOptions& options = {});
+
+struct StaticBidirectionalOptions {
+  Tensor lengths{};
+  Nest<Tensor> initial_state_fw{};
+  Nest<Tensor> initial_state_bw{};
+};
+
+struct StaticBidirectionalResult {
+  std::vector<Nest<Tensor>>
+      outputs;  ///< Each leaf is the forward and backward one, joined on axis 1.
+  Nest<Tensor> state_fw;
+  Nest<Tensor> state_bw;
+};
+
+StaticBidirectionalResult static_bidirectional_rnn(const Cell& forward, const Cell& backward,
+                                                   const std::vector<Nest<Tensor>>& inputs,
+                                                   const StaticBidirectionalOptions& options = {});
+
+/// Reverses the first `lengths[b]` steps of each row b, or all steps if there are no lengths.
+std::vector<Nest<Tensor>> reverse_seq(const std::vector<Nest<Tensor>>& steps,
+                                      const Tensor& lengths = {});
+
+}  // namespace nestrnn

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "nestrnn/rnn/cell.h"
+
+namespace nestrnn {
+
+/// What the loop function of `raw_rnn` returns.
+struct LoopStep {
+  /// bool [B]. The step that finishes a row still counts, and a finished row stays so.
+  Tensor finished;
+
+  /// The cell's next input.
+  Nest<Tensor> input;
+
+  /// The cell's next state. At time 0, None means zeros; later, the state that the cell gave.
+  Nest<Tensor> state{};
+
+  /// What to record for this step, as [B, ...]. At time 0 it is a template that shows one row of
+  /// it, without the batch axis. None means the cell's output.
+  Nest<Tensor> emit{};
+
+  /// Anything to carry to the next call; it is never masked. None keeps the previous value.
+  Nest<Tensor> loop_state{};
+};
+
+/// Called at time 0 with three Nones, and then after each step with the cell's results.
+using LoopFunction =
+    std::function<LoopStep(int64_t time, const Nest<Tensor>& output, const Nest<Tensor>& state,
+                           const Nest<Tensor>& loop_state)>;
+
+struct RawRnnOptions {
+  /// If a row is still unfinished after so many steps, the loop throws limit_exceeded.
+  int64_t maximum_iterations = 1'000'000;
+};
+
+struct RawRnnResult {
+  Nest<Tensor> emit;  ///< [steps run, B, ...].
+  Nest<Tensor> state;
+  Nest<Tensor> loop_state;
+};
+
+/// Steps `cell` until every row has finished, with each input chosen by `loop_fn`, as a decoder
+/// needs. Rows that had finished before a step emit zeros for it and keep their state.
+RawRnnResult raw_rnn(const Cell& cell, const LoopFunction& loop_fn,
+                     const RawRnnOptions& options = {});
+
+}  // namespace nestrnn

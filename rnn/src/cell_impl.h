@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "nestrnn/rnn/cell.h"
+#include "rnn/internal/run.h"
+#include "rnn/src/fused_plan.h"
+
+namespace nestrnn::internal {
+
+/// How to go through a sequence: what every layer of a stack shares.
+struct Pass {
+  const Lengths& lengths;
+  bool reverse;
+  Workspace& workspace;
+};
+
+/// What stands behind a Cell. Its methods get arguments that fit the spec.
+class CellImpl {
+ public:
+  explicit CellImpl(CellSpec spec) : spec_(std::move(spec)) {}
+  virtual ~CellImpl() = default;
+
+  static const CellImpl& of(const Cell& cell);
+
+  const CellSpec& spec() const { return spec_; }
+
+  /// Set if the cell can run wholly on the fused kernels, which `run_cell` then prefers to `run`.
+  const std::optional<FusedPlan>& plan() const { return plan_; }
+
+  virtual Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const = 0;
+
+  /// A whole time-major sequence. By default, step by step.
+  virtual RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                        const Pass& pass) const;
+
+ protected:
+  void set_plan(FusedPlan plan) { plan_ = std::move(plan); }
+
+ private:
+  CellSpec spec_;
+  std::optional<FusedPlan> plan_;
+};
+
+/// Runs a cell that is part of another over a time-major sequence, the fastest way that it has.
+RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                   const Pass& pass);
+
+/// One step of a built-in cell that has a plan. Its output is the last leaf of its state.
+Step step_fused(const CellImpl& cell, const Tensor& input, const Nest<Tensor>& state);
+
+template <class T>
+Nest<T> bidirectional_state(const Nest<T>& forward, const Nest<T>& backward) {
+  return namedtuple<T>("Bidirectional", {{"fw", forward}, {"bw", backward}});
+}
+
+/// The first leaf of an input, which tells the batch size and the device.
+const Tensor& leading_leaf(const Nest<Tensor>& input);
+
+/// Throws unless the two could describe the same values.
+void check_compatible(std::string_view root, const Nest<TensorSpec>& expected,
+                      const Nest<TensorSpec>& actual);
+
+}  // namespace nestrnn::internal

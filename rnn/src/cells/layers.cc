@@ -1,0 +1,93 @@
+#include "nestrnn/rnn/layers.h"
+
+#include "core/internal/backend.h"
+#include "core/internal/tensor_access.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/ops.h"
+#include "rnn/src/cell_impl.h"
+#include "rnn/src/cells/weights.h"
+#include "rnn/src/steps.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+// A function of each row alone, which can therefore take all steps at once.
+class StatelessCell final : public CellImpl {
+ public:
+  StatelessCell(CellSpec spec, std::function<Tensor(const Tensor&)> function)
+      : CellImpl(std::move(spec)), function_(std::move(function)) {}
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    return {function_(input.leaf()), state};
+  }
+
+  RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                const Pass& pass) const override {
+    const Tensor x = zero_padding(inputs, pass.lengths);
+    const Shape steps_and_rows{x.shape(0), x.shape(1)};
+    const Tensor y = function_(merge_leading_axes(x));
+    return {zero_padding(reshape(y, steps_and_rows.with_axis(2, y.shape(1))), pass.lengths), state};
+  }
+
+ private:
+  std::function<Tensor(const Tensor&)> function_;
+};
+
+}  // namespace
+
+Linear::Linear(Tensor weight, Tensor bias) : weight_(std::move(weight)), bias_(std::move(bias)) {
+  check_float_matrix("Linear: weight", weight_);
+  if (bias_.defined()) check_weight("Linear: bias", bias_, {weight_.shape(0)}, weight_);
+  if (weight_.dtype() == DType::float32 && weight_.size() > 0) {
+    packed_ = backend_of(weight_).pack(weight_, bias_);
+  }
+}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  const int64_t inputs = weight_.shape(1);
+  require(x.defined() && x.dtype() == weight_.dtype() && x.rank() > 0 && x.shape(-1) == inputs,
+          "Linear: expected {}[...,{}], got {}", weight_.dtype(), inputs, x);
+  require(x.device() == weight_.device(), "Linear: expected a tensor on {}, got {}",
+          weight_.device(), x);
+  Shape shape = x.shape();
+  shape[-1] = weight_.shape(0);
+  if (packed_ == nullptr) {
+    const Tensor y =
+        reshape(matmul(x.rank() == 1 ? expand_dims(x, 0) : x, transpose(weight_)), shape);
+    return bias_.defined() ? y + bias_ : y;
+  }
+  Tensor y = Tensor::empty(shape, DType::float32, x.device());
+  if (y.size() > 0) packed_->run(raw<float>(x.contiguous()), x.size() / inputs, raw<float>(y));
+  return y;
+}
+
+Linear::operator Cell() const {
+  const CellSpec spec{.input = per_row({weight_.shape(1)}, weight_.dtype()),
+                      .output = per_row({weight_.shape(0)}, weight_.dtype())};
+  return Cell(std::make_shared<StatelessCell>(spec, *this));
+}
+
+Embedding::Embedding(const Tensor& table) {
+  require(table.defined() && table.rank() == 2,
+          "Embedding: expected a table [vocabulary, width], got {}", table);
+  table_ = table.contiguous();
+}
+
+Tensor Embedding::operator()(const Tensor& ids) const {
+  return with_context("Embedding", [&] { return gather(table_, ids); });
+}
+
+Embedding::operator Cell() const {
+  const auto look_up = [self = *this](const Tensor& ids) {
+    require(ids.rank() == 1, "Embedding: expected one id for each row and step, got rows of {}",
+            ids.shape().without_axis(0));
+    return self(ids);
+  };
+  const CellSpec spec{.output = per_row({table_.shape(1)}, table_.dtype())};
+  return Cell(std::make_shared<StatelessCell>(spec, look_up));
+}
+
+}  // namespace nestrnn

@@ -1,0 +1,133 @@
+// The basic RNN, the GRU and the LSTM: their checks, and the choice between kernels and ops.
+#include "core/internal/backend.h"
+#include "core/internal/check.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/rnn/cells.h"
+#include "rnn/src/cell_impl.h"
+#include "rnn/src/cells/equations.h"
+#include "rnn/src/cells/weights.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+CellSpec spec_for(const RecurrentLayer& layer) {
+  const DType dtype = layer.input_weight.dtype();
+  const TensorSpec h = per_row({layer.outputs()}, dtype);
+  const TensorSpec c = per_row({layer.units()}, dtype);
+  return {per_row({layer.inputs()}, dtype), h,
+          layer.kind == CellKind::lstm ? lstm_state<TensorSpec>(c, h) : Nest<TensorSpec>(h)};
+}
+
+class RecurrentCell final : public CellImpl {
+ public:
+  explicit RecurrentCell(RecurrentLayer layer)
+      : CellImpl(spec_for(layer)), layer_(std::move(layer)) {
+    const Tensor& weight = layer_.input_weight;
+    if (weight.dtype() != DType::float32) return;
+    const FusedDirection direction{.kernel = backend_of(weight).pack(layer_),
+                                   .outputs = layer_.outputs(),
+                                   .weights = weight.size() + layer_.recurrent_weight.size(),
+                                   .has_c = layer_.kind == CellKind::lstm};
+    set_plan({{{direction}}, weight.device()});
+  }
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    if (!plan()) return step_by_ops(layer_, input.leaf(), state);
+    return step_fused(*this, input.leaf(), state);
+  }
+
+ private:
+  RecurrentLayer layer_;
+};
+
+Tensor sum_of_defined(const Tensor& a, const Tensor& b) {
+  if (a.defined() && b.defined()) return a + b;
+  return a.defined() ? a : b;
+}
+
+// Checks the weights that all three kinds have. `projection` may be undefined.
+RecurrentLayer checked_layer(CellKind kind, const RecurrentWeights& weights,
+                             const Tensor& projection = {}) {
+  const Tensor& input = weights.input;
+  const int64_t gates = gate_count(kind);
+  check_float_matrix("input weights", input);
+  require(input.shape(0) % gates == 0 && input.size() > 0,
+          "input weights: expected [{} * units, inputs], with neither 0, got {}", gates, input);
+  const int64_t rows = input.shape(0);
+  const int64_t units = rows / gates;
+  if (projection.defined()) {
+    check_weight("projection", projection, {kUnknown, units}, input);
+    require(projection.size() > 0, "projection: expected at least one output, got {}", projection);
+  }
+  check_weight("recurrent weights", weights.recurrent,
+               {rows, projection.defined() ? projection.shape(0) : units}, input);
+  if (weights.bias.defined()) check_weight("bias", weights.bias, {rows}, input);
+  if (weights.recurrent_bias.defined()) {
+    check_weight("recurrent bias", weights.recurrent_bias, {rows}, input);
+  }
+
+  RecurrentLayer layer{.kind = kind, .input_weight = input, .recurrent_weight = weights.recurrent};
+  const Tensor none = zeros({rows}, input.dtype(), input.device());
+  if (kind == CellKind::gru_reset_after) {
+    layer.bias = weights.bias.defined() ? weights.bias : none;
+    layer.recurrent_bias = weights.recurrent_bias.defined() ? weights.recurrent_bias : none;
+  } else {
+    layer.bias = sum_of_defined(weights.bias, weights.recurrent_bias);
+    if (!layer.bias.defined()) layer.bias = none;
+  }
+  layer.projection = projection;
+  return layer;
+}
+
+Cell make_cell(RecurrentLayer layer) {
+  return Cell(std::make_shared<RecurrentCell>(std::move(layer)));
+}
+
+}  // namespace
+
+Cell rnn_cell(const RecurrentWeights& weights, const RnnCellOptions& options) {
+  return with_context("rnn_cell", [&] {
+    RecurrentLayer layer = checked_layer(CellKind::rnn, weights);
+    layer.activation = options.activation;
+    return make_cell(layer);
+  });
+}
+
+Cell gru_cell(const RecurrentWeights& weights, const GruOptions& options) {
+  return with_context("gru_cell", [&] {
+    RecurrentLayer layer = checked_layer(
+        options.reset_after ? CellKind::gru_reset_after : CellKind::gru_reset_before, weights);
+    layer.activation = options.activation;
+    layer.gate_activation = options.gate_activation;
+    return make_cell(layer);
+  });
+}
+
+Cell lstm_cell(const RecurrentWeights& weights, const LstmOptions& options) {
+  return with_context("lstm_cell", [&] {
+    RecurrentLayer layer = checked_layer(CellKind::lstm, weights, options.projection);
+    if (options.peepholes.defined()) {
+      check_weight("peepholes", options.peepholes, {3, layer.units()}, weights.input);
+    }
+    require(options.cell_clip >= 0 && options.projection_clip >= 0,
+            "expected clips of 0 or more, got {} and {}", options.cell_clip,
+            options.projection_clip);
+    require(options.projection_clip == 0 || options.projection.defined(),
+            "projection_clip is set, but there is no projection");
+    if (options.forget_bias != 0) {
+      const auto [i, f, g, o] = split<4>(layer.bias, 0);
+      layer.bias = concat({i, f + options.forget_bias, g, o}, 0);
+    }
+    layer.peepholes = options.peepholes;
+    layer.activation = options.activation;
+    layer.gate_activation = options.gate_activation;
+    layer.cell_clip = options.cell_clip;
+    layer.projection_clip = options.projection_clip;
+    return make_cell(layer);
+  });
+}
+
+}  // namespace nestrnn

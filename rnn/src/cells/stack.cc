@@ -1,0 +1,73 @@
+#include "nest/internal/checks.h"
+#include "nestrnn/rnn/cells.h"
+#include "rnn/src/cell_impl.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+CellSpec spec_for(const std::vector<Cell>& cells) {
+  require(!cells.empty(), "stack_cells: expected at least one cell, got none");
+  std::vector<Nest<TensorSpec>> states;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const CellSpec& spec = cells[i].spec();
+    if (i > 0 && spec.input) {
+      check_compatible(fmt::format("stack_cells: the input of cell {}", i), *spec.input,
+                       cells[i - 1].spec().output);
+    }
+    states.push_back(spec.state);
+  }
+  return {cells.front().spec().input, cells.back().spec().output, tuple_of(states)};
+}
+
+class StackCell final : public CellImpl {
+ public:
+  explicit StackCell(const std::vector<Cell>& cells) : CellImpl(spec_for(cells)), cells_(cells) {
+    FusedPlan joined;
+    for (const Cell& cell : cells) {
+      const auto& plan = of(cell).plan();
+      if (!plan || (!joined.layers.empty() && plan->device != joined.device)) return;
+      joined.device = plan->device;
+      joined.layers.insert(joined.layers.end(), plan->layers.begin(), plan->layers.end());
+    }
+    set_plan(std::move(joined));
+  }
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    return chain<Step>(input, state, [](const Cell& cell, const auto& x, const auto& own) {
+      return cell(x, own);
+    });
+  }
+
+  // Layer by layer, so that each takes its own fastest path.
+  RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                const Pass& pass) const override {
+    return chain<RnnResult>(inputs, state, [&](const Cell& cell, const auto& x, const auto& own) {
+      return run_cell(cell, x, own, pass);
+    });
+  }
+
+ private:
+  template <class Result, class Apply>
+  Result chain(Nest<Tensor> x, const Nest<Tensor>& state, const Apply& apply) const {
+    detail::SmallVector<Tensor> leaves;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      auto [output, next] = apply(cells_[i], x, state[i]);
+      x = std::move(output);
+      leaves.append(next.leaves());
+    }
+    return {std::move(x), {state.structure(), std::move(leaves)}};
+  }
+
+  std::vector<Cell> cells_;
+};
+
+}  // namespace
+
+Cell stack_cells(const std::vector<Cell>& cells) {
+  return Cell(std::make_shared<StackCell>(cells));
+}
+
+}  // namespace nestrnn

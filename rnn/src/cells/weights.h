@@ -1,0 +1,25 @@
+// Checks on the weights that a cell or layer is built from.
+#pragma once
+
+#include <string_view>
+
+#include "core/internal/check.h"
+
+namespace nestrnn::internal {
+
+inline void check_float_matrix(std::string_view role, const Tensor& weight) {
+  require(weight.defined() && weight.rank() == 2 &&
+              (weight.dtype() == DType::float32 || weight.dtype() == DType::float64),
+          "{}: expected a float32 or float64 matrix, got {}", role, weight);
+}
+
+/// Throws unless `weight` has this shape, and the dtype and device of `like`.
+inline void check_weight(std::string_view role, const Tensor& weight, const Shape& shape,
+                         const Tensor& like) {
+  const TensorSpec expected(shape, like.dtype());
+  require(expected.accepts(weight), "{}: expected {}, got {}", role, expected, weight);
+  require(weight.device() == like.device(), "{}: expected a tensor on {}, got {}", role,
+          like.device(), weight);
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,25 @@
+// Where a run writes: the rules behind `Session::run_into`.
+#pragma once
+
+#include <cstdint>
+
+#include "nestrnn/rnn/loops.h"
+
+namespace nestrnn::internal {
+
+/// Throws if `result` has borrowed memory that the run can't write: it is const or not contiguous,
+/// or overlaps anything but the same leaf of the initial state.
+void check_destinations(const RnnResult& result, const CellSpec& spec, const Nest<Tensor>& inputs,
+                        const Nest<Tensor>& initial_state);
+
+/// Makes `nest` one of this structure, keeping its tensors if it is one already.
+void reshape_destination(Nest<Tensor>& nest, const Structure& structure);
+
+/// Whether leaf i can take a result of this kind as it stands. Throws if it is borrowed and can't.
+bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i, const Shape& shape,
+               DType dtype, Device device);
+
+/// Copies finished results into the borrowed leaves of `result`, and replaces the other leaves.
+void deliver(RnnResult values, RnnResult& result);
+
+}  // namespace nestrnn::internal

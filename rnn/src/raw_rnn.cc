@@ -1,0 +1,71 @@
+#include "nestrnn/rnn/raw_rnn.h"
+
+#include "core/internal/flush_denormals.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/nest/algorithms.h"
+#include "nestrnn/nest/tensors.h"
+#include "rnn/src/steps.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+Nest<TensorSpec> emit_specs(const Cell& cell, const Nest<Tensor>& row_template) {
+  if (is_none(row_template)) return cell.spec().output;
+  return map_structure([](const TensorSpec& row) { return per_row(row.shape(), row.dtype()); },
+                       specs_of(row_template));
+}
+
+RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_iterations) {
+  require(loop_fn != nullptr, "expected a loop function, got an empty one");
+  require(maximum_iterations >= 0, "expected maximum_iterations of 0 or more, got {}",
+          maximum_iterations);
+  LoopStep now = loop_fn(0, {}, {}, {});
+  require(TensorSpec({kUnknown}, DType::boolean).accepts(now.finished),
+          "finished: expected bool[?], one for each row, got {}", now.finished);
+  const int64_t batch = now.finished.size();
+  const Device device = now.finished.device();
+  const Nest<TensorSpec> emitted = emit_specs(cell, now.emit);
+  check_initial_state("the initial state", cell.spec().state, now.state, batch, device);
+  now.state = complete_state(cell.spec().state, now.state, batch, device);
+
+  std::vector<Nest<Tensor>> emits;
+  for (Tensor live = logical_not(now.finished); reduce_any(live).item<bool>();) {
+    const int64_t time = std::ssize(emits) + 1;
+    if (time > maximum_iterations) {
+      fail(ErrorCode::limit_exceeded, "some rows have not finished at maximum_iterations ({})",
+           maximum_iterations);
+    }
+    check_rows("input", now.input, batch, device);
+    Step step = cell(now.input, now.state);
+    LoopStep next = loop_fn(time, step.output, step.state, now.loop_state);
+    if (!is_none(next.emit)) step.output = std::move(next.emit);
+    if (!is_none(next.state)) step.state = std::move(next.state);
+    check_alike("finished", now.finished, next.finished);
+    check_structure("the next input", now.input.structure(), next.input.structure());
+    check_alike("the next state", now.state, step.state);
+    check_fits("emit", emitted, batch, step.output);
+    check_device("emit", step.output, device);
+
+    mask_step(live, now.state, step);
+    live = where(next.finished, false, live);
+    emits.push_back(std::move(step.output));
+    now.input = std::move(next.input);
+    now.state = std::move(step.state);
+    if (!is_none(next.loop_state)) now.loop_state = std::move(next.loop_state);
+  }
+  return {emits.empty() ? zero_steps(emitted, 0, batch, device) : stack_steps("emit", emits),
+          std::move(now.state), std::move(now.loop_state)};
+}
+
+}  // namespace
+
+RawRnnResult raw_rnn(const Cell& cell, const LoopFunction& loop_fn, const RawRnnOptions& options) {
+  const FlushDenormals flush;
+  return with_context("raw_rnn", [&] { return run(cell, loop_fn, options.maximum_iterations); });
+}
+
+}  // namespace nestrnn

@@ -1,0 +1,125 @@
+#include "rnn/internal/run.h"
+
+#include <algorithm>
+
+#include "core/internal/flush_denormals.h"
+#include "core/internal/tensor_access.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/layout.h"
+#include "nestrnn/nest/tensors.h"
+#include "rnn/src/cell_impl.h"
+#include "rnn/src/destinations.h"
+#include "rnn/src/steps.h"
+
+namespace nestrnn::internal {
+namespace {
+
+// Every leaf must start with the same two axes, and go on as the cell's input does.
+void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_major) {
+  const auto& specs = cell.spec().input;
+  if (specs) check_structure("inputs", specs->structure(), inputs.structure());
+  require(!inputs.leaves().empty(), "inputs: expected at least one tensor, got none");
+  const Tensor& first = inputs.leaves()[0];
+  for (size_t i = 0; i < inputs.leaves().size(); ++i) {
+    const Tensor& leaf = inputs.leaves()[i];
+    if (!leaf.defined() || leaf.rank() < 2) {
+      fail_leaf("inputs", inputs, i, time_major ? "[steps, batch, ...]" : "[batch, steps, ...]");
+    }
+    Shape shape = specs ? specs->leaves()[i].shape().with_axis(0, 0) : leaf.shape();
+    shape[0] = first.shape(0);
+    shape[1] = first.shape(1);
+    const TensorSpec expected(shape, specs ? specs->leaves()[i].dtype() : leaf.dtype());
+    if (!expected.accepts(leaf)) fail_leaf("inputs", inputs, i, to_string(expected));
+  }
+  check_device("inputs", inputs, cell.plan() ? cell.plan()->device : first.device());
+}
+
+template <class T>
+SequenceBuffer<T> buffer_of(const Tensor& sequence, bool time_major) {
+  const Strides& strides = sequence.strides();
+  return {raw<T>(sequence), strides[time_major ? 0 : 1], strides[time_major ? 1 : 0]};
+}
+
+void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
+               const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result) {
+  // A second handle also keeps `result` from being written where it is the input itself.
+  const Tensor x = inputs.strides()[2] == 1 ? inputs : inputs.clone();
+  const auto is_ready = [](const Tensor& leaf) { return !leaf.defined() || leaf.is_contiguous(); };
+  std::span<const Tensor> initial = state.leaves();
+  std::vector<Tensor> copies;
+  if (!std::ranges::all_of(initial, is_ready)) {
+    for (const Tensor& leaf : initial) copies.push_back(is_ready(leaf) ? leaf : leaf.clone());
+    initial = copies;
+  }
+
+  // Fresh tensors wait here, so that a failure leaves `result` as it was.
+  detail::SmallVector<std::pair<Tensor*, Tensor>, 8> fresh;
+  const auto prepare = [&](std::string_view root, Nest<Tensor>& nest, size_t i,
+                           const Shape& shape) {
+    if (can_write(root, nest, i, shape, DType::float32, plan.device)) return;
+    fresh.emplace_back(&nest.leaves()[i], Tensor::empty(shape, DType::float32, plan.device));
+  };
+  reshape_destination(result.outputs, cell.spec().output.structure());
+  reshape_destination(result.state, cell.spec().state.structure());
+  prepare("result.outputs", result.outputs, 0, {x.shape(0), x.shape(1), plan.outputs()});
+  for (size_t i = 0; const TensorSpec& spec : cell.spec().state.leaves()) {
+    prepare("result.state", result.state, i++, {pass.lengths.batch(), spec.shape()[1]});
+  }
+  plan.reserve(pass.lengths, pass.workspace);
+  for (auto& [place, tensor] : fresh) *place = std::move(tensor);
+
+  plan.run({pass.reverse, buffer_of<const float>(x, time_major),
+            buffer_of<float>(result.outputs.leaf(), time_major), initial, result.state.leaves()},
+           pass.lengths, pass.workspace);
+}
+
+}  // namespace
+
+RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                   const Pass& pass) {
+  const CellImpl& impl = CellImpl::of(cell);
+  check_sequence(impl, inputs, true);
+  const auto& plan = impl.plan();
+  if (!plan) return impl.run(inputs, state, pass);
+  RnnResult result;
+  run_fused(impl, *plan, inputs.leaf(), state, pass, true, result);
+  return result;
+}
+
+Step step_fused(const CellImpl& cell, const Tensor& input, const Nest<Tensor>& state) {
+  const FusedPlan& plan = cell.plan().value();
+  require(input.device() == plan.device, "input: expected a tensor on {}, got {}", plan.device,
+          input);
+  Workspace workspace;
+  workspace.lengths.assign({}, 1, input.shape(0));
+  RnnResult result;
+  run_fused(cell, plan, expand_dims(input, 0), state, {workspace.lengths, false, workspace}, true,
+            result);
+  return {result.state.leaves().back(), std::move(result.state)};
+}
+
+void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options,
+             Workspace& workspace, RnnResult& result) {
+  const CellImpl& impl = CellImpl::of(cell);
+  const bool time_major = options.time_major;
+  check_sequence(impl, inputs, time_major);
+  const Tensor& first = inputs.leaves()[0];
+  const int64_t batch = first.shape(time_major ? 1 : 0);
+  const Device device = first.device();
+  workspace.lengths.assign(options.lengths, first.shape(time_major ? 0 : 1), batch);
+  check_initial_state("initial_state", impl.spec().state, options.initial_state, batch, device);
+  check_destinations(result, impl.spec(), inputs, options.initial_state);
+
+  const FlushDenormals flush;
+  const Pass pass{workspace.lengths, options.reverse, workspace};
+  if (const auto& plan = impl.plan()) {
+    return run_fused(impl, *plan, first, options.initial_state, pass, time_major, result);
+  }
+  const Nest<Tensor> state =
+      complete_state(impl.spec().state, options.initial_state, batch, device);
+  RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
+  if (!time_major) values.outputs = transpose_batch_time(values.outputs);
+  deliver(std::move(values), result);
+}
+
+}  // namespace nestrnn::internal

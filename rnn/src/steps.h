@@ -1,0 +1,49 @@
+// What the loops share: the rule for finished rows, and moving between steps and sequences.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "nestrnn/core/spec.h"
+#include "nestrnn/nest/nest.h"
+#include "rnn/internal/run.h"
+
+namespace nestrnn::internal {
+
+/// The one rule for finished rows. Where `live` [B] is false, the output becomes zeros, and the
+/// state goes back to `previous`. Scalars have no rows, and stay as they are.
+void mask_step(const Tensor& live, const Nest<Tensor>& previous, Step& step);
+
+/// Zeros in the rows where `live` is false, so that padding can't upset a cell.
+Nest<Tensor> mask_input(const Tensor& live, const Nest<Tensor>& input);
+
+/// The same, for all steps of a time-major sequence at once.
+Nest<Tensor> zero_padding(const Nest<Tensor>& sequence, const Lengths& lengths);
+
+/// [T, B, ...] as [T * B, ...].
+Tensor merge_leading_axes(const Tensor& x);
+
+/// bool [T, B]: whether each row has each step.
+Tensor live_steps(const Lengths& lengths, Device device);
+
+/// A nest of [T, ...] from one of [...] for each step, all alike; and back.
+Nest<Tensor> stack_steps(std::string_view root, std::span<const Nest<Tensor>> steps);
+std::vector<Nest<Tensor>> unstack_steps(const Nest<Tensor>& sequence, int64_t steps);
+
+/// Zeros [steps, batch, ...] for the specs of one step. Other unknown sizes become 0.
+Nest<Tensor> zero_steps(const Nest<TensorSpec>& specs, int64_t steps, int64_t batch, Device device);
+
+/// Reverses each row of a time-major sequence within its length. Leaves with no rows stay.
+Nest<Tensor> reverse_rows(const Nest<Tensor>& sequence, const Tensor& lengths);
+
+/// Checks a state in which None stands for zeros, as a whole or in any leaf.
+void check_initial_state(std::string_view root, const Nest<TensorSpec>& specs,
+                         const Nest<Tensor>& state, int64_t batch, Device device);
+
+/// Puts those zeros into a state that has been checked.
+Nest<Tensor> complete_state(const Nest<TensorSpec>& specs, const Nest<Tensor>& state, int64_t batch,
+                            Device device);
+
+}  // namespace nestrnn::internal
