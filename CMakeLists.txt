@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(
+  nestrnn
+  VERSION 0.1.0
+  DESCRIPTION "A small tensor runtime for recurrent networks over nested state"
+  LANGUAGES CXX)
+
+option(NESTRNN_BUILD_CLI "Build the nestrnn program" ${PROJECT_IS_TOP_LEVEL})
+option(NESTRNN_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(NESTRNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(NESTRNN_WARNINGS_AS_ERRORS "Fail on compiler warnings" ${PROJECT_IS_TOP_LEVEL})
+set(NESTRNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_library(nestrnn)
+add_library(nestrnn::nestrnn ALIAS nestrnn)
+nestrnn_configure(nestrnn)
+
+add_subdirectory(core)
+add_subdirectory(nest)
+add_subdirectory(rnn)
+add_subdirectory(cuda)
+add_subdirectory(io)
+add_subdirectory(serve)
+
+if(NESTRNN_BUILD_CLI)
+  add_subdirectory(cli)
+endif()

@@ -1,0 +1,156 @@
+// The command line: its flags, its help, and its exit codes.
+#include <cstdio>
+#include <map>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+#include "nestrnn/core/log.h"
+#include "nestrnn/core/version.h"
+#include "text.h"
+
+namespace nestrnn::cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kBadUsage = 2;
+
+constexpr auto kExamples = R"(Examples:
+  nestrnn demo
+  nestrnn inspect lstm.safetensors
+  nestrnn run lstm.safetensors input.npz -o output.npz
+  nestrnn bench lstm.safetensors input.npz --json
+
+Exit codes: 0 for success, 1 for bad input, 2 for bad usage.)";
+
+constexpr auto kRunExamples =
+    R"(INPUT holds `input` [steps, batch, features], and optionally `lengths` [batch] and
+state leaves such as `state/0/h` [batch, size]. A bare .npy is taken as `input`.
+
+Examples:
+  nestrnn run lstm.safetensors input.npz -o output.npz
+  nestrnn run checkpoint.safetensors input.npy --prefix encoder.
+  nestrnn run layer.npz input.npz --weights keras --batch-major -o output.npz)";
+
+// An option whose value is one of some names.
+template <class Target, class Value>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& target,
+                        const std::map<std::string, Value>& choices, const std::string& help) {
+  const auto choose = [&target, choices](const std::string& name) { target = choices.at(name); };
+  return command.add_option_function<std::string>(flag, choose, help)
+      ->check(CLI::IsMember(choices))
+      ->type_name("");
+}
+
+void add_load_flags(CLI::App& command, LoadOptions& options) {
+  const std::map<std::string, WeightSource> sources{{"pytorch", WeightSource::pytorch},
+                                                    {"keras", WeightSource::keras}};
+  const std::map<std::string, Activation> activations{
+      {"tanh", Activation::tanh()},
+      {"relu", Activation::relu()},
+      {"sigmoid", Activation::sigmoid()},
+      {"softsign", Activation::softsign()},
+      {"linear", Activation::linear()},
+      {"hard_sigmoid", Activation::hard_sigmoid()},
+      {"hard_sigmoid_keras3", Activation::hard_sigmoid(1.0 / 6)}};
+  add_choice(command, "--weights", options.weights, sources,
+             "Who saved the weights (default: pytorch)");
+  command.add_option("--prefix", options.prefix, "Picks one module out of a larger checkpoint");
+  add_choice(command, "--activation", options.activation, activations,
+             "The cell's activation (default: tanh)");
+  add_choice(command, "--gate-activation", options.gate_activation, activations,
+             "The gates' activation (default: sigmoid); hard_sigmoid is Keras 2's");
+}
+
+void add_job_flags(CLI::App& command, JobArguments& job) {
+  command.add_option("MODEL", job.model_path, "Weights, as safetensors or npz")->required();
+  command.add_option("INPUT", job.input_path, "Arrays, as npz, safetensors or npy")->required();
+  command.add_flag("--batch-major", job.batch_major, "Input and output are [batch, steps, ...]");
+  add_load_flags(command, job.load);
+  command.add_option("--threads", job.threads, "The most threads to use (default: 1)")
+      ->check(CLI::Range(1, 1024));
+}
+
+// Unlike CLI::Range, it refuses NaN.
+std::string check_seconds(const std::string& text) {
+  const double seconds = std::strtod(text.c_str(), nullptr);
+  return seconds > 0 && seconds <= 86400 ? ""
+                                         : "expected more than 0 and at most 86400, got " + text;
+}
+
+void log_to_terminal(bool verbose) {
+  const auto print = [](LogLevel level, std::string_view message) {
+    fmt::print(stderr, "nestrnn: {}{}\n", level == LogLevel::warning ? "warning: " : "", message);
+  };
+  set_log_sink(print, verbose ? LogLevel::debug : LogLevel::warning);
+}
+
+int report(std::string_view message, int code) {
+  std::fputs(("nestrnn: " + escaped(message) + "\n").c_str(), stderr);
+  return code;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Runs recurrent networks over nested state.", "nestrnn");
+  bool verbose = false;
+  app.set_version_flag("--version", "nestrnn " + std::string(version()));
+  app.add_flag("-v,--verbose", verbose, "Says what is being done, on standard error");
+  app.require_subcommand(0, 1)->fallthrough()->footer(kExamples);
+  app.parse_complete_callback([&] { log_to_terminal(verbose); });
+
+  JobArguments job;
+  std::string output;
+  CLI::App& run = *app.add_subcommand("run", "Runs a model over a batch of sequences");
+  add_job_flags(run, job);
+  run.add_option(
+         "-o,--output", output,
+         "An .npz or .safetensors for the output and final state, or an .npy for the output "
+         "alone (default: print a summary)")
+      ->check([](const std::string& path) { return path.empty() ? "expected a file name" : ""; });
+  run.footer(kRunExamples)->callback([&] { run_command(job, output); });
+
+  BenchArguments timing;
+  CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, without loading");
+  add_job_flags(bench, job);
+  bench.add_option("--seconds", timing.seconds, "How long to measure (default: 1)")
+      ->check(check_seconds);
+  bench.add_flag("--json", timing.json, "Prints median_us and p99_us as JSON");
+  bench.footer("Example:\n  nestrnn bench lstm.safetensors input.npz --seconds 3 --json");
+  bench.callback([&] { bench_command(job, timing); });
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
+  inspect.add_option("FILE", job.model_path, "A safetensors, npz or npy file")->required();
+  add_load_flags(inspect, job.load);
+  inspect.footer("Example:\n  nestrnn inspect checkpoint.safetensors --prefix encoder.");
+  inspect.callback([&] { inspect_command(job.model_path, job.load); });
+
+  CLI::App& demo = *app.add_subcommand("demo", "Runs a custom cell with a nested state");
+  demo.footer("Example:\n  nestrnn demo")->callback(demo_command);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    return report(std::string(error.what()) + " (see --help)", kBadUsage);
+  }
+  if (app.get_subcommands().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+  return std::fflush(stdout) == 0 ? 0 : report("can't write to standard output", kBadInput);
+}
+
+}  // namespace
+}  // namespace nestrnn::cli
+
+int main(int argc, char** argv) {
+  using namespace nestrnn::cli;
+  try {
+    return dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", kBadInput);
+  } catch (const std::exception& error) {
+    return report(error.what(), kBadInput);
+  }
+}

@@ -1,0 +1,26 @@
+// Text for a terminal.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "nestrnn/io/arrays.h"
+
+namespace nestrnn::cli {
+
+/// With control characters escaped, since names come from files.
+std::string escaped(std::string_view text);
+
+/// "float32[4,64]".
+std::string brief(const Tensor& tensor);
+
+/// "a, b, c".
+std::string names_of(const Arrays& arrays);
+
+/// A line for each array: its name, dtype and shape, and the range of its values.
+void print_arrays(const Arrays& arrays);
+
+}  // namespace nestrnn::cli

@@ -1,0 +1,37 @@
+// Named arrays in NumPy's npy and npz files, and in safetensors.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn {
+
+using Arrays = std::map<std::string, Tensor>;
+
+enum class FileFormat { npy, npz, safetensors };
+
+struct ArrayFile {
+  FileFormat format = FileFormat::npz;
+  Arrays arrays{};  ///< The one array of an npy file is named "arr_0".
+  std::map<std::string, std::string> metadata{};  ///< Only safetensors has any.
+};
+
+struct ReadOptions {
+  /// Reads only the arrays whose names start so. It is an error if none does.
+  std::string prefix{};
+
+  /// The most memory that the arrays may take, in bytes.
+  int64_t max_bytes = int64_t{16} << 30;
+};
+
+/// Tells the format by the content. Integers that have no DType are widened to int32 or int64.
+ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& options = {});
+
+/// Writes a new file and then renames it, so that a failure leaves an earlier file whole.
+void write_arrays(const std::filesystem::path& path, const ArrayFile& file);
+
+}  // namespace nestrnn

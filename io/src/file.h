@@ -1,0 +1,80 @@
+// Files, with errors that don't name the path: the caller puts that first.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace nestrnn::internal {
+
+/// Bytes to read in order, whose count is known before any is read.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  virtual int64_t remaining() const = 0;
+
+  /// Throws if there are fewer.
+  virtual void read(void* to, int64_t bytes) = 0;
+
+  /// Throws unless so many bytes remain, in a message about `what`.
+  void expect(int64_t bytes, std::string_view what) const;
+
+  std::string read_text(int64_t bytes, std::string_view what);
+  uint64_t read_little_endian(int bytes, std::string_view what);
+};
+
+/// Closes a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// It is read, not mapped, so that a file which shrinks gives an error and no signal.
+class InputFile final : public ByteSource {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+
+  int64_t size() const { return size_; }
+  void seek(int64_t position) { position_ = position; }
+  int64_t remaining() const override { return size_ - position_; }
+  void read(void* to, int64_t bytes) override;
+
+ private:
+  Descriptor descriptor_;
+  int64_t size_ = 0;
+  int64_t position_ = 0;
+};
+
+/// A temporary file beside the target, which replaces it on `commit` and is otherwise removed.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::filesystem::path& path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  /// For a library that writes by name.
+  const std::filesystem::path& temporary_path() const { return temporary_; }
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  std::filesystem::path target_;
+  std::filesystem::path temporary_;
+  Descriptor descriptor_;
+};
+
+std::string little_endian(uint64_t value, int bytes);
+
+}  // namespace nestrnn::internal

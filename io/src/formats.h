@@ -1,0 +1,32 @@
+// The readers and writers of each format. What is written is contiguous and on the CPU.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "io/src/elements.h"
+#include "io/src/file.h"
+#include "nestrnn/io/arrays.h"
+
+namespace nestrnn::internal {
+
+inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+/// The array must be all that `source` holds.
+Tensor read_npy(ByteSource& source, Allowance& allowance);
+
+/// All that comes before the elements.
+std::string npy_header(const Tensor& tensor);
+
+/// A reader leaves an array outside `prefix` undefined, and so still tells its name.
+Arrays read_npz(const std::filesystem::path& path, int64_t file_size, std::string_view prefix,
+                Allowance& allowance);
+void write_npz(OutputFile& file, const Arrays& arrays);
+
+ArrayFile read_safetensors(InputFile& file, std::string_view prefix, Allowance& allowance);
+void write_safetensors(OutputFile& file, const ArrayFile& contents);
+
+[[noreturn]] void fail_pickle();
+
+}  // namespace nestrnn::internal

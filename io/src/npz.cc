@@ -1,0 +1,148 @@
+// An npz file is a zip archive of npy files.
+#include <array>
+#include <deque>
+#include <memory>
+
+#include <zip.h>
+
+#include "core/internal/check.h"
+#include "io/src/formats.h"
+
+namespace nestrnn::internal {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+constexpr uint64_t kBestDeflateRatio = 1032;
+
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+Archive open_archive(const std::filesystem::path& path, int flags) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  if (archive != nullptr) return archive;
+  if (code == ZIP_ER_NOZIP)
+    fail(ErrorCode::bad_file, "truncated or damaged: the zip archive has no end");
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail(flags == ZIP_RDONLY ? ErrorCode::bad_file : ErrorCode::io, "can't open the zip archive: {}",
+       reason);
+}
+
+class Member final : public ByteSource {
+ public:
+  Member(zip_t* archive, const zip_stat_t& entry)
+      : file_(zip_fopen_index(archive, entry.index, 0), zip_fclose),
+        remaining_(static_cast<int64_t>(entry.size)) {
+    if (file_ == nullptr) fail(ErrorCode::bad_file, "can't read it: {}", zip_strerror(archive));
+  }
+
+  int64_t remaining() const override { return remaining_; }
+
+  void read(void* to, int64_t bytes) override {
+    for (auto* next = static_cast<char*>(to); bytes > 0;) {
+      const int64_t got = read_some(next, bytes);
+      if (got == 0)
+        fail(ErrorCode::bad_file, "truncated: it has fewer bytes than the archive says");
+      next += got;
+      bytes -= got;
+      remaining_ -= got;
+    }
+  }
+
+  // The checksum is compared only on reading past the end.
+  void finish() {
+    char extra = 0;
+    if (read_some(&extra, 1) != 0)
+      fail(ErrorCode::bad_file, "it has more bytes than the archive says");
+  }
+
+ private:
+  int64_t read_some(void* to, int64_t bytes) {
+    const int64_t got = zip_fread(file_.get(), to, bytes);
+    if (got < 0) fail(ErrorCode::bad_file, "damaged: {}", zip_file_strerror(file_.get()));
+    return got;
+  }
+
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+  int64_t remaining_;
+};
+
+void refuse_other_archives(std::string_view name) {
+  if (name.ends_with(".pkl")) fail_pickle();
+  if (name.ends_with(".weights.h5")) {
+    fail(ErrorCode::unsupported,
+         "this is a Keras archive; save one layer with np.savez(path, *layer.get_weights())");
+  }
+}
+
+}  // namespace
+
+Arrays read_npz(const std::filesystem::path& path, int64_t file_size, std::string_view prefix,
+                Allowance& allowance) {
+  const Archive archive = open_archive(path, ZIP_RDONLY);
+  std::vector<zip_stat_t> entries(zip_get_num_entries(archive.get(), 0));
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (zip_stat_index(archive.get(), i, 0, &entries[i]) != 0) {
+      fail(ErrorCode::bad_file, "damaged zip archive: {}", zip_strerror(archive.get()));
+    }
+    refuse_other_archives(entries[i].name);
+  }
+
+  Arrays arrays;
+  auto unclaimed = static_cast<uint64_t>(file_size);  // so that members can't share their bytes
+  for (const zip_stat_t& entry : entries) {
+    std::string name = entry.name;
+    if (name.ends_with('/') && entry.size == 0) continue;  // a folder, from zipping by hand
+    if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
+    with_context(printable(name), [&] {
+      const uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : kBestDeflateRatio;
+      if (entry.comp_size > unclaimed || entry.size > entry.comp_size * ratio) {
+        fail(ErrorCode::bad_file, "damaged: the archive is too short to hold its {} bytes",
+             entry.size);
+      }
+      unclaimed -= entry.comp_size;
+      const auto [place, is_new] = arrays.try_emplace(name);
+      if (!is_new) fail(ErrorCode::bad_file, "the archive has two arrays of this name");
+      if (!name.starts_with(prefix)) return;
+      Member member(archive.get(), entry);
+      place->second = read_npy(member, allowance);
+      member.finish();
+    });
+  }
+  return arrays;
+}
+
+void write_npz(OutputFile& file, const Arrays& arrays) {
+  // libzip writes no archive that is empty. One is just its end record.
+  if (arrays.empty()) return file.write("PK\x05\x06" + std::string(18, '\0'));
+  std::deque<std::string> headers;  // libzip reads them only as it closes
+  Archive archive = open_archive(file.temporary_path(), ZIP_CREATE | ZIP_TRUNCATE);
+  const auto check = [&](bool ok) {
+    if (!ok) fail(ErrorCode::io, "can't write it: {}", zip_strerror(archive.get()));
+  };
+  const auto fragment = [](std::string_view bytes) {
+    return zip_buffer_fragment_t{reinterpret_cast<uint8_t*>(const_cast<char*>(bytes.data())),
+                                 bytes.size()};
+  };
+  for (const auto& array : arrays) {
+    const std::string& name = array.first;
+    require(name.find('\0') == std::string::npos, "{}: a name in an npz has no zero byte",
+            printable(name));
+    headers.push_back(with_context(printable(name), [&] { return npy_header(array.second); }));
+    const std::array parts{fragment(headers.back()), fragment(bytes_of(array.second))};
+    zip_source_t* source = zip_source_buffer_fragment(archive.get(), parts.data(), parts.size(), 0);
+    check(source != nullptr);
+    const int64_t index =
+        zip_file_add(archive.get(), (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8);
+    if (index < 0) zip_source_free(source);
+    check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
+    // The format's first day, as NumPy has it, so that equal arrays make equal files.
+    check(zip_file_set_dostime(archive.get(), index, 0, (1 << 5) | 1, 0) == 0);
+  }
+  check(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();  // closing has freed it
+}
+
+}  // namespace nestrnn::internal

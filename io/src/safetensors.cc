@@ -1,0 +1,150 @@
+// A safetensors file is the length of a JSON header, that header, and the elements of each tensor.
+#include <algorithm>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "core/internal/check.h"
+#include "io/src/formats.h"
+
+namespace nestrnn::internal {
+namespace {
+
+using nlohmann::json;
+
+constexpr int64_t kLongestHeader = 100'000'000;  // the format's own limit
+constexpr auto kMetadata = "__metadata__";
+
+struct Entry {
+  std::string name;
+  std::string dtype;
+  std::vector<int64_t> sizes;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+std::vector<int64_t> sizes_in(const json& entry, const char* key) {
+  const auto is_size = [](const json& value) {
+    return value.is_number_unsigned() && std::in_range<int64_t>(value.get<uint64_t>());
+  };
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array() ||
+      !std::all_of(list->begin(), list->end(), is_size)) {
+    fail(ErrorCode::bad_file, "damaged header: expected a list of sizes as '{}'", key);
+  }
+  return list->get<std::vector<int64_t>>();
+}
+
+Entry parse_entry(const std::string& name, const json& entry) {
+  const std::vector<int64_t> offsets = sizes_in(entry, "data_offsets");
+  const auto dtype = entry.find("dtype");
+  if (offsets.size() != 2 || offsets[0] > offsets[1] || dtype == entry.end() ||
+      !dtype->is_string()) {
+    fail(ErrorCode::bad_file, "damaged header: expected a dtype, and two offsets in order");
+  }
+  return {name, dtype->get<std::string>(), sizes_in(entry, "shape"), offsets[0], offsets[1]};
+}
+
+std::map<std::string, std::string> parse_metadata(const json& metadata) {
+  if (metadata.is_null()) return {};
+  const auto is_text = [](const json& value) { return value.is_string(); };
+  if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text)) {
+    fail(ErrorCode::bad_file, "damaged header: expected strings in {}", kMetadata);
+  }
+  return metadata.get<std::map<std::string, std::string>>();
+}
+
+json read_header(InputFile& file) {
+  const auto length = static_cast<int64_t>(file.read_little_endian(8, "header"));
+  file.expect(length, "header");
+  if (length > kLongestHeader) {
+    fail(ErrorCode::limit_exceeded, "expected a header of at most {} bytes, got {}", kLongestHeader,
+         length);
+  }
+  json header = json::parse(file.read_text(length, "header"), nullptr, false);
+  if (!header.is_object()) fail(ErrorCode::bad_file, "damaged header: expected a JSON object");
+  return header;
+}
+
+Tensor read_tensor(InputFile& file, const Entry& entry, Allowance& allowance) {
+  const StoredType* type = find_stored_type(&StoredType::safetensors, entry.dtype);
+  if (type == nullptr)
+    fail(ErrorCode::unsupported, "the dtype {} is not supported", printable(entry.dtype));
+  const Shape shape(entry.sizes);
+  if (shape.elements() * type->bytes != entry.end - entry.begin) {
+    fail(ErrorCode::bad_file, "expected {} bytes for {}{}, got {}", shape.elements() * type->bytes,
+         entry.dtype, shape, entry.end - entry.begin);
+  }
+  return read_elements(file, *type, shape, false, allowance);
+}
+
+}  // namespace
+
+ArrayFile read_safetensors(InputFile& file, std::string_view prefix, Allowance& allowance) {
+  ArrayFile result{FileFormat::safetensors};
+  std::vector<Entry> entries;
+  const json header = read_header(file);
+  for (auto item = header.begin(); item != header.end(); ++item) {
+    if (item.key() == kMetadata) {
+      result.metadata = parse_metadata(*item);
+    } else {
+      entries.push_back(
+          with_context(printable(item.key()), [&] { return parse_entry(item.key(), *item); }));
+    }
+  }
+
+  // The tensors must tile the rest of the file exactly.
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  int64_t end = 0;
+  for (const Entry& entry : entries) {
+    if (entry.begin != end) {
+      fail(ErrorCode::bad_file, "{}: damaged header: expected its data at offset {}, got {}",
+           printable(entry.name), end, entry.begin);
+    }
+    end = entry.end;
+  }
+  file.expect(end, "tensor data");
+  if (file.remaining() > end)
+    fail(ErrorCode::bad_file, "{} bytes follow the last tensor", file.remaining() - end);
+
+  const int64_t start = file.size() - end;
+  for (const Entry& entry : entries) {
+    Tensor& tensor = result.arrays[entry.name];
+    if (!entry.name.starts_with(prefix)) continue;
+    file.seek(start + entry.begin);
+    tensor =
+        with_context(printable(entry.name), [&] { return read_tensor(file, entry, allowance); });
+  }
+  return result;
+}
+
+void write_safetensors(OutputFile& file, const ArrayFile& contents) {
+  require(!contents.arrays.contains(kMetadata), "{} can't be the name of an array", kMetadata);
+  // Wide elements first, which leaves each tensor aligned for readers that map the file.
+  std::vector<std::pair<std::string, Tensor>> arrays(contents.arrays.begin(),
+                                                     contents.arrays.end());
+  std::ranges::stable_sort(arrays, {},
+                           [](const auto& array) { return -size_of(array.second.dtype()); });
+
+  json header = json::object();
+  if (!contents.metadata.empty()) header[kMetadata] = contents.metadata;
+  size_t end = 0;
+  for (const auto& [name, tensor] : arrays) {
+    const size_t begin = std::exchange(end, end + bytes_of(tensor).size());
+    header[name] = {{"dtype", stored_type_of(tensor.dtype()).safetensors},
+                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
+                    {"data_offsets", {begin, end}}};
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const json::type_error&) {
+    fail(ErrorCode::invalid_argument, "names and metadata in safetensors must be UTF-8");
+  }
+  text.append((8 - text.size() % 8) % 8, ' ');
+  file.write(little_endian(text.size(), 8) + text);
+  for (const auto& array : arrays) file.write(bytes_of(array.second));
+}
+
+}  // namespace nestrnn::internal

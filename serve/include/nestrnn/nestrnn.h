@@ -1,0 +1,20 @@
+// All of nestrnn, but for the opt-in nestrnn/core/eigen.h.
+#pragma once
+
+#include "nestrnn/core/error.h"
+#include "nestrnn/core/log.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/core/random.h"
+#include "nestrnn/core/version.h"
+#include "nestrnn/io/arrays.h"
+#include "nestrnn/nest/algorithms.h"
+#include "nestrnn/nest/literals.h"
+#include "nestrnn/nest/print.h"
+#include "nestrnn/nest/tensors.h"
+#include "nestrnn/rnn/cells.h"
+#include "nestrnn/rnn/initial_state.h"
+#include "nestrnn/rnn/layers.h"
+#include "nestrnn/rnn/loops.h"
+#include "nestrnn/rnn/raw_rnn.h"
+#include "nestrnn/serve/model.h"
+#include "nestrnn/serve/session.h"

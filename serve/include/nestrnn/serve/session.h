@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "nestrnn/rnn/loops.h"
+#include "nestrnn/serve/model.h"
+
+namespace nestrnn {
+
+struct SessionOptions {
+  /// The most threads that a call may use, the caller's among them. Built-in cells share out
+  /// directions and rows where the work is large enough. The results are the same to the bit.
+  int threads = 1;
+};
+
+/// Runs a model for one caller at a time. It keeps scratch memory from call to call, and no state:
+/// that is a value, which the caller passes in and gets back.
+class Session {
+ public:
+  explicit Session(const Model& model, const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// As `dynamic_rnn`.
+  RnnResult run(const Nest<Tensor>& inputs, const RnnOptions& options = {});
+
+  /// The same, into `result`. Once warm, a stack of built-in float32 cells allocates nothing.
+  ///
+  /// - A leaf that is borrowed is written in place, and must have the right dtype and shape. It may
+  ///   be the same memory as that leaf of the initial state, and must overlap nothing else.
+  /// - Any other leaf is reused if it fits and has no other handle, and is replaced if not.
+  ///
+  /// A call that throws has changed no tensor's values.
+  void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options = {});
+
+ private:
+  struct Impl;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace nestrnn
