@@ -19,6 +19,8 @@ namespace {
 constexpr int kPanelVectors = 2;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int kTallest = 6;
+// A tall tile reads too few streams for the processor to fetch them from memory in time.
+constexpr int64_t kPrefetchSteps = 64;
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3);
 
 // The panels in a tile of so many rows: enough independent sums to hide the latency of a
@@ -47,6 +49,12 @@ HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t panel
   const float* weights = b.data + panel * b.panel_stride;
 #pragma GCC unroll 2
   for (int64_t k = 0; k < b.depth; ++k, weights += b.depth_stride) {
+    if constexpr (kRows >= 3) {
+#pragma GCC unroll 4
+      for (int p = 0; p < kPanels; ++p) {
+        hwy::Prefetch(weights + p * b.panel_stride + kPrefetchSteps * b.depth_stride);
+      }
+    }
     // The unrolled order keeps the shorter side of the tile in registers, and streams the other.
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
