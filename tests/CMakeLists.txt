@@ -1,0 +1,38 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# Tests spend their time in the library, so they compile without optimisation, and from one
+# precompiled header.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(nestrnn_test_support STATIC ${support})
+nestrnn_configure(nestrnn_test_support)
+target_include_directories(nestrnn_test_support PUBLIC .)
+target_link_libraries(nestrnn_test_support PUBLIC nestrnn::nestrnn GTest::gtest hwy::hwy)
+target_compile_definitions(nestrnn_test_support
+                           PRIVATE NESTRNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
+file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc
+     serve/*_test.cc)
+nestrnn_add_program(nestrnn_tests SOURCES ${tests}
+                    LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen)
+target_precompile_headers(nestrnn_tests PRIVATE support/common.h)
+if(NESTRNN_BUILD_CLI)
+  target_sources(nestrnn_tests PRIVATE cli/cli_test.cc)
+  target_compile_definitions(nestrnn_tests PRIVATE NESTRNN_PROGRAM="$<TARGET_FILE:nestrnn_cli>")
+  add_dependencies(nestrnn_tests nestrnn_cli)
+endif()
+# A sanitizer would otherwise end the test that asks for too much memory.
+gtest_discover_tests(nestrnn_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                     PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+
+# It stands in front of glibc's malloc, as a sanitizer does.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)
+  nestrnn_add_program(nestrnn_allocation_tests SOURCES serve/allocation_main.cc
+                      LIBRARIES nestrnn_test_support GTest::gtest_main)
+  gtest_discover_tests(nestrnn_allocation_tests DISCOVERY_MODE PRE_TEST)
+endif()
+
+add_subdirectory(conformance)
+include(docs.cmake)
