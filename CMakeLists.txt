@@ -9,6 +9,8 @@ option(NESTRNN_BUILD_CLI "Build the nestrnn program" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_WARNINGS_AS_ERRORS "Fail on compiler warnings" ${PROJECT_IS_TOP_LEVEL})
+set(NESTRNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set(NESTRNN_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs to compile for; the last also gets PTX")
 set(NESTRNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -24,6 +26,9 @@ include(cmake/targets.cmake)
 add_library(nestrnn)
 add_library(nestrnn::nestrnn ALIAS nestrnn)
 nestrnn_configure(nestrnn)
+# The public headers alone, for code that is linked with the emulated back end too.
+add_library(nestrnn_headers INTERFACE)
+target_link_libraries(nestrnn PUBLIC nestrnn_headers)
 
 add_subdirectory(core)
 add_subdirectory(nest)

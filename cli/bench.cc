@@ -50,15 +50,18 @@ void bench_command(const JobArguments& arguments, const BenchArguments& bench) {
   const double p99 = std::max(median, percentile(single, 99));
   const int64_t calls = std::ssize(grouped) * group;
 
+  const Device device = arguments.load.device;
+  const std::string where = device.is_cpu() ? instruction_set() : to_string(device);
+
   if (bench.json) {
     fmt::print(
-        R"({{"median_us": {:.4f}, "p99_us": {:.4f}, "calls": {}, "threads": {}, "instruction_set": "{}"}})"
+        R"({{"median_us": {:.4f}, "p99_us": {:.4f}, "calls": {}, "threads": {}, "kernels": "{}"}})"
         "\n",
-        median, p99, calls, arguments.threads, instruction_set());
+        median, p99, calls, arguments.threads, where);
   } else {
     fmt::print("{}\nmedian {:.2f} µs, p99 {:.2f} µs ({} calls, {} thread{}, {})\n",
                job.model().description(), median, p99, calls, arguments.threads,
-               arguments.threads == 1 ? "" : "s", instruction_set());
+               arguments.threads == 1 ? "" : "s", where);
   }
 }
 

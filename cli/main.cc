@@ -1,7 +1,9 @@
 // The command line: its flags, its help, and its exit codes.
+#include <charconv>
 #include <cstdio>
 #include <map>
 #include <new>
+#include <optional>
 
 #include <CLI/CLI.hpp>
 
@@ -63,11 +65,34 @@ void add_load_flags(CLI::App& command, LoadOptions& options) {
              "The gates' activation (default: sigmoid); hard_sigmoid is Keras 2's");
 }
 
+// Nothing, unless the text is cpu, cuda or cuda:N.
+std::optional<Device> parse_device(std::string_view text) {
+  if (text == "cpu") return Device::cpu();
+  if (text == "cuda") return Device::cuda();
+  if (!text.starts_with("cuda:")) return std::nullopt;
+  int index = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result parsed = std::from_chars(text.data() + 5, end, index);
+  if (parsed.ec != std::errc() || parsed.ptr != end || index < 0) return std::nullopt;
+  return Device::cuda(index);
+}
+
+void add_device_flag(CLI::App& command, Device& device) {
+  const auto choose = [&device](const std::string& text) {
+    const std::optional<Device> parsed = parse_device(text);
+    if (!parsed)
+      throw CLI::ValidationError("--device", "expected cpu, cuda or cuda:N, got " + text);
+    device = *parsed;
+  };
+  command.add_option_function<std::string>("--device", choose, "cpu (the default), cuda or cuda:N");
+}
+
 void add_job_flags(CLI::App& command, JobArguments& job) {
   command.add_option("MODEL", job.model_path, "Weights, as safetensors or npz")->required();
   command.add_option("INPUT", job.input_path, "Arrays, as npz, safetensors or npy")->required();
   command.add_flag("--batch-major", job.batch_major, "Input and output are [batch, steps, ...]");
   add_load_flags(command, job.load);
+  add_device_flag(command, job.load.device);
   command.add_option("--threads", job.threads, "The most threads to use (default: 1)")
       ->check(CLI::Range(1, 1024));
 }

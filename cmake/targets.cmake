@@ -37,8 +37,8 @@ function(nestrnn_add_folder name)
   target_sources(nestrnn PRIVATE $<TARGET_OBJECTS:${target}>)
   target_link_libraries(nestrnn PRIVATE fmt::fmt ${arg_LIBRARIES})
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/include")
-    target_include_directories(nestrnn
-                               PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+    target_include_directories(nestrnn_headers
+                               INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
   endif()
 endfunction()
 
@@ -47,5 +47,5 @@ function(nestrnn_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   nestrnn_configure(${name})
-  target_link_libraries(${name} PRIVATE nestrnn::nestrnn ${arg_LIBRARIES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} nestrnn::nestrnn)
 endfunction()

@@ -9,7 +9,11 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(nestrnn_test_support STATIC ${support})
 nestrnn_configure(nestrnn_test_support)
 target_include_directories(nestrnn_test_support PUBLIC .)
-target_link_libraries(nestrnn_test_support PUBLIC nestrnn::nestrnn GTest::gtest hwy::hwy)
+target_link_libraries(nestrnn_test_support PUBLIC nestrnn_headers GTest::gtest hwy::hwy)
+# Each program that links it chooses the real library or the emulated one.
+target_link_libraries(
+  nestrnn_test_support
+  INTERFACE "$<IF:$<BOOL:$<TARGET_PROPERTY:NESTRNN_EMULATED>>,nestrnn_emulated,nestrnn>")
 target_compile_definitions(nestrnn_test_support
                            PRIVATE NESTRNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
@@ -35,4 +39,5 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)
 endif()
 
 add_subdirectory(conformance)
+add_subdirectory(cuda)
 include(docs.cmake)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -76,7 +77,17 @@ class Backend {
   virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
 };
 
-/// A back end with memory of its own.
+/// A line of work on a device, apart from the default one, for one caller at a time.
+class DeviceQueue {
+ public:
+  virtual ~DeviceQueue() = default;
+
+  /// Sends what `work` asks of the device down this queue, after all earlier work, and waits for
+  /// it.
+  virtual void run(const std::function<void()>& work) = 0;
+};
+
+/// A back end with memory of its own, whose work goes on after its methods return.
 class Accelerator : public Backend {
  public:
   virtual std::shared_ptr<void> allocate(size_t bytes) const = 0;
@@ -84,6 +95,12 @@ class Accelerator : public Backend {
   /// The host's memory is free again, or filled, when these return.
   virtual void upload(const void* host, void* device, size_t bytes) const = 0;
   virtual void download(const void* device, void* host, size_t bytes) const = 0;
+
+  /// Waits, and throws what a kernel has reported. So does `download`.
+  virtual void synchronize() const = 0;
+
+  /// On the host's own stream, unless that is null.
+  virtual std::unique_ptr<DeviceQueue> make_queue(void* hosts_stream) const = 0;
 };
 
 const Backend& cpu_backend();

@@ -64,6 +64,10 @@ NESTRNN_ANY_DEVICE bool is_nan(T x) {
 template <class T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
 
+/// Floats add up in float64, so that long sums lose nothing that float32 could show.
+template <class T>
+using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+
 template <class T>
 NESTRNN_ANY_DEVICE T apply(Unary function, T x) {
   if constexpr (std::is_integral_v<T>) {

@@ -15,9 +15,9 @@ class PackedLinear {
  public:
   virtual ~PackedLinear() = default;
 
-  /// y [rows, outputs] from x [rows, inputs], both contiguous. A row's bits don't depend on the
+  /// y [..., outputs] from x [..., inputs], both contiguous. A row's bits don't depend on the
   /// other rows, on the CPU.
-  virtual void run(const float* x, int64_t rows, float* y) const = 0;
+  virtual void run(const Tensor& x, const Tensor& y) const = 0;
 };
 
 enum class CellKind : uint8_t { rnn, gru_reset_after, gru_reset_before, lstm };
@@ -56,7 +56,9 @@ struct SequenceBuffer {
   int64_t step_stride = 0;
   int64_t row_stride = 0;
 
-  T* at(int64_t step, int64_t row) const { return data + step * step_stride + row * row_stride; }
+  NESTRNN_ANY_DEVICE T* at(int64_t step, int64_t row) const {
+    return data + step * step_stride + row * row_stride;
+  }
 };
 
 /// A row of the batch, and how many steps it has.
@@ -81,6 +83,9 @@ struct RecurrentCall {
   // On the CPU, threads share a batch: this call takes every `parts`th row, from row `part` on.
   int64_t part = 0;
   int64_t parts = 1;
+
+  // Changes no value. From one call to the next it alternates, as do the sweeps over the weights.
+  int64_t turn = 0;
 };
 
 class PackedRecurrent {

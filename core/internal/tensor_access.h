@@ -26,15 +26,25 @@ T* raw(const Tensor& tensor) {
   return reinterpret_cast<T*>(TensorAccess::body(tensor).data);
 }
 
+template <class T = std::byte>
+T* raw_or_null(const Tensor& tensor) {
+  return tensor.defined() ? raw<T>(tensor) : nullptr;
+}
+
 inline int64_t byte_size(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
 
 /// Another window on the memory of `x`, which starts `offset` elements after it does.
 Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset = 0);
 
+/// A view of `count` indices along `axis`, which are in range.
+Tensor narrow(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step = 1);
+
 Strides row_major_strides(const Shape& shape);
 
 /// Whether the memory is the host's.
-bool is_borrowed(const Tensor& tensor);
+inline bool is_borrowed(const Tensor& tensor) {
+  return TensorAccess::body(tensor).ownership != detail::Ownership::library;
+}
 
 /// Whether writing changes no value that someone else relies on: the memory is borrowed and not
 /// const, or has no other handle.

@@ -1,5 +1,6 @@
 #include "nestrnn/core/device.h"
 
+#include "core/internal/backend.h"
 #include "core/internal/check.h"
 
 namespace nestrnn {
@@ -9,6 +10,10 @@ Device Device::cuda(int index) {
   Device device;
   device.gpu_ = index;
   return device;
+}
+
+void synchronize(Device device) {
+  if (!device.is_cpu()) internal::cuda_backend(device.index()).synchronize();
 }
 
 std::string to_string(Device device) {

@@ -4,7 +4,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
-#include "core/src/pool.h"
+#include "nestrnn/core/blocks.h"
 
 namespace nestrnn {
 
@@ -16,21 +16,32 @@ using internal::TensorAccess;
 namespace {
 
 // A CPU tensor's elements follow its body in one block.
-constexpr size_t kBodyBytes = internal::round_up(sizeof(TensorBody), internal::kBlockAlignment);
+constexpr size_t kBodyBytes = internal::round_up(sizeof(TensorBody), detail::kBlockAlignment);
 
-TensorBody* new_body(const Shape& shape, int64_t size, DType dtype, size_t data_bytes) {
-  auto* block = static_cast<std::byte*>(internal::allocate_block(kBodyBytes + data_bytes));
-  return new (block) TensorBody{.data = block + kBodyBytes,
-                                .size = size,
-                                .device = {},
-                                .dtype = dtype,
-                                .ownership = Ownership::library,
-                                .contiguous = true,
-                                .block_bytes = kBodyBytes + data_bytes,
-                                .base = nullptr,
-                                .owner = nullptr,
-                                .shape = shape,
-                                .strides = internal::row_major_strides(shape)};
+void fill_row_major(Strides& sizes) {
+  int64_t stride = 1;
+  for (int64_t* axis = sizes.end(); axis != sizes.begin();)
+    stride *= std::exchange(*--axis, stride);
+}
+
+// Shapes are copied whole and then edited in place. The other order stalls the processor, which
+// can't forward small stores to a wide load, and that was a third of a small op's time.
+TensorBody* new_body(const Shape& shape, const Strides& strides, DType dtype, size_t data_bytes) {
+  auto* block = static_cast<std::byte*>(detail::allocate_block(kBodyBytes + data_bytes));
+  auto* body = new (block) TensorBody;
+  body->data = block + kBodyBytes;
+  body->dtype = dtype;
+  body->block_bytes = kBodyBytes + data_bytes;
+  body->shape = shape;
+  body->strides = strides;
+  return body;
+}
+
+TensorBody* new_row_major(const Shape& shape, int64_t size, DType dtype, size_t data_bytes) {
+  TensorBody* body = new_body(shape, shape, dtype, data_bytes);
+  body->size = size;
+  fill_row_major(body->strides);
+  return body;
 }
 
 bool is_row_major(const Shape& shape, const Strides& strides) {
@@ -41,6 +52,19 @@ bool is_row_major(const Shape& shape, const Strides& strides) {
     expected *= size;
   }
   return true;
+}
+
+// Makes a fresh body, whose shape and strides are final, into a view of `x`.
+Tensor attach(TensorBody* body, const Tensor& x, int64_t size, int64_t offset) {
+  const TensorBody& source = TensorAccess::body(x);
+  body->data = source.data + (size == 0 ? 0 : offset * size_of(source.dtype));
+  body->size = size;
+  body->device = source.device;
+  body->ownership = source.ownership;
+  body->contiguous = size == 0 || is_row_major(body->shape, body->strides);
+  body->base = source.base != nullptr ? source.base : TensorAccess::pointer(x);
+  body->base->references.fetch_add(1, std::memory_order_relaxed);
+  return TensorAccess::adopt(body);
 }
 
 const std::byte* end_of(const Tensor& tensor) {
@@ -58,13 +82,14 @@ void detail::destroy(TensorBody* body) noexcept {
   const Tensor base = TensorAccess::adopt(body->base);
   const size_t bytes = body->block_bytes;
   body->~TensorBody();
-  internal::free_block(body, bytes);
+  free_block(body, bytes);
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   const int64_t size = shape.elements();
   const auto bytes = static_cast<size_t>(size * size_of(dtype));
-  Tensor tensor = TensorAccess::adopt(new_body(shape, size, dtype, device.is_cpu() ? bytes : 0));
+  Tensor tensor =
+      TensorAccess::adopt(new_row_major(shape, size, dtype, device.is_cpu() ? bytes : 0));
   if (!device.is_cpu()) {
     tensor.body_->device = device;
     tensor.body_->owner = internal::cuda_backend(device.index()).allocate(bytes);
@@ -74,50 +99,40 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor Tensor::borrowed(const void* data, DType dtype, const Shape& shape, bool read_only,
-                        std::shared_ptr<void> owner) {
+                        BorrowOptions options) {
   const int64_t size = shape.elements();
   require(data != nullptr || size == 0, "Tensor::borrow: a null pointer for shape {}", shape);
   require(reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0,
           "Tensor::borrow: the address is not aligned for {}", dtype);
-  TensorBody* body = new_body(shape, size, dtype, 0);
+  TensorBody* body = new_row_major(shape, size, dtype, 0);
   if (data != nullptr) body->data = static_cast<std::byte*>(const_cast<void*>(data));
   body->ownership = read_only ? Ownership::host_read_only : Ownership::host;
-  body->owner = std::move(owner);
+  body->owner = std::move(options.owner);
+  body->device = options.device;
   return TensorAccess::adopt(body);
 }
 
 namespace internal {
 
 Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset) {
-  const TensorBody& source = TensorAccess::body(x);
-  TensorBody* base = source.base != nullptr ? source.base : TensorAccess::pointer(x);
   const int64_t size = shape.elements();
-  auto* body = new (allocate_block(kBodyBytes))
-      TensorBody{.data = source.data + (size == 0 ? 0 : offset * size_of(source.dtype)),
-                 .size = size,
-                 .device = source.device,
-                 .dtype = source.dtype,
-                 .ownership = source.ownership,
-                 .contiguous = size == 0 || is_row_major(shape, strides),
-                 .block_bytes = kBodyBytes,
-                 .base = base,
-                 .owner = nullptr,
-                 .shape = shape,
-                 .strides = strides};
-  base->references.fetch_add(1, std::memory_order_relaxed);
-  return TensorAccess::adopt(body);
+  return attach(new_body(shape, strides, x.dtype(), 0), x, size, offset);
+}
+
+Tensor narrow(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step) {
+  const int64_t offset = begin * x.strides()[axis];
+  TensorBody* body = new_body(x.shape(), x.strides(), x.dtype(), 0);
+  body->shape[axis] = count;
+  if (count > 1) body->strides[axis] *= step;
+  int64_t size = 1;
+  for (const int64_t extent : body->shape) size *= extent;
+  return attach(body, x, size, offset);
 }
 
 Strides row_major_strides(const Shape& shape) {
   Strides strides = shape;
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis)
-    stride *= std::exchange(strides[axis], stride);
+  fill_row_major(strides);
   return strides;
-}
-
-bool is_borrowed(const Tensor& tensor) {
-  return TensorAccess::body(tensor).ownership != Ownership::library;
 }
 
 bool is_writable(const Tensor& tensor) {

@@ -4,7 +4,7 @@
 namespace nestrnn::internal {
 
 const Accelerator& cuda_backend(int index) {
-  fail(ErrorCode::device, "cuda:{}: this build of nestrnn has no CUDA back end", index);
+  fail(ErrorCode::device, "cuda:{}: found no GPU: this nestrnn was built without CUDA", index);
 }
 
 }  // namespace nestrnn::internal

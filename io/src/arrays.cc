@@ -45,7 +45,9 @@ ArrayFile read_any(const std::filesystem::path& path, const ReadOptions& options
   if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) {
     return {FileFormat::npz, read_npz(path, file.size(), options.prefix, allowance)};
   }
-  if (start.size() > 8 && start[8] == '{') return read_safetensors(file, options.prefix, allowance);
+  // A header's length has zeros in its high bytes, which text lacks.
+  if (start.size() > 8 && start[8] == '{' && start[7] == 0)
+    return read_safetensors(file, options.prefix, allowance);
   refuse(path, start);
 }
 

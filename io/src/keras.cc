@@ -20,9 +20,13 @@ Names find_names(const Arrays& arrays) {
          "to ONNX",
          arrays.size());
   }
-  for (const Names& names :
+  // The first in order tells the prefix that they share, if any.
+  const std::string first = arrays.empty() ? "" : arrays.begin()->first;
+  const std::string prefix = first.substr(0, first.find_last_of("./") + 1);
+  for (Names names :
        {Names{"arr_0", "arr_1", "arr_2"}, Names{"kernel", "recurrent_kernel", "bias"}}) {
-    const size_t found = arrays.count(names[0]) + arrays.count(names[1]) + arrays.count(names[2]);
+    size_t found = 0;
+    for (std::string& name : names) found += arrays.count(name.insert(0, prefix));
     if (found > 0 && found == arrays.size()) return names;
   }
   fail(ErrorCode::bad_file,
@@ -43,7 +47,8 @@ Network read_keras(const Arrays& arrays, Device device) {
   const auto [kernel, recurrent_kernel, bias] = find_names(arrays);
   const Tensor recurrent = take_weight(arrays, recurrent_kernel, {kUnknown, kUnknown}, device);
   const int64_t sums = recurrent.shape(1);
-  CellKind kind = kind_for(recurrent_kernel, sums, recurrent.shape(0));
+  CellKind kind = kind_for(recurrent_kernel, sums, recurrent.shape(0),
+                           "if these are the weights of several layers, export the model to ONNX");
   const bool is_gru = kind == CellKind::gru_reset_after;
 
   RecurrentWeights weights{transpose(take_weight(arrays, kernel, {kUnknown, sums}, device)),

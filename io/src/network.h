@@ -27,7 +27,8 @@ Network read_keras(const Arrays& arrays, Device device);
 Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& shape,
                    Device device);
 
-/// The kind of cell with `sums` gate rows for `units` units. `name` is the array that says so.
-CellKind kind_for(const std::string& name, int64_t sums, int64_t units);
+/// The kind of cell with `sums` gate rows for `units` units. `name` is the array that says so,
+/// and `hint` is the likely cause if there is none.
+CellKind kind_for(const std::string& name, int64_t sums, int64_t units, std::string_view hint);
 
 }  // namespace nestrnn::internal

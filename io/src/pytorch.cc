@@ -12,23 +12,22 @@ namespace nestrnn::internal {
 namespace {
 
 struct Key {
-  std::string module;  // with its final dot
+  std::string module;  // all that comes before the role
   std::string role;
   std::optional<int> layer{};
   bool reverse = false;
 };
 
 std::optional<Key> parse_key(std::string_view name) {
-  const size_t start = name.find_last_of("./") + 1;
-  std::string_view rest = name.substr(start);
   for (const std::string_view role :
        {"weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh"}) {
-    if (!rest.starts_with(role)) continue;
+    const size_t start = name.rfind(role);
+    if (start == std::string_view::npos) continue;
     Key key{std::string(name.substr(0, start)), std::string(role)};
-    rest.remove_prefix(role.size());
+    const std::string_view rest = name.substr(start + role.size());
     if (rest.empty()) return key;
     int layer = 0;
-    if (!rest.starts_with("_l")) break;
+    if (!rest.starts_with("_l")) continue;
     const auto [end, error] = std::from_chars(rest.data() + 2, rest.data() + rest.size(), layer);
     key.layer = layer;
     key.reverse = rest.substr(end - rest.data()) == "_reverse";
@@ -73,6 +72,7 @@ Module find_module(const Arrays& arrays) {
          list_names(std::views::keys(arrays)));
   }
   if (prefixes.size() > 1) {
+    if (prefixes.erase("") > 0) prefixes.insert("one at the top level");
     fail(ErrorCode::invalid_argument,
          "it holds several recurrent modules ({}); pick one with --prefix", list_names(prefixes));
   }
@@ -90,7 +90,7 @@ void refuse_unused(const Arrays& arrays, const Module& module) {
       unused, [&](const std::string& name) { return name.starts_with(module.prefix); });
   fail(ErrorCode::invalid_argument, "the recurrent module does not use {}; {}", list_names(unused),
        can_pick ? "to run it alone, pick it with --prefix " + printable(module.prefix)
-                : "remove them, or pick another module with --prefix");
+                : "--prefix can't leave these out, so save the module's own state_dict");
 }
 
 }  // namespace
@@ -108,7 +108,10 @@ Network read_pytorch(const Arrays& arrays, Device device) {
   const int64_t outputs = recurrent[1];
   const int64_t units = module.has_projection ? sums / 4 : outputs;
 
-  Network network{kind_for(module.name("weight_hh", 0, false), sums, units), {}};
+  Network network{kind_for(module.name("weight_hh", 0, false), sums, units,
+                           fmt::format("if it is an LSTM with proj_size, {} is missing",
+                                       printable(module.name("weight_hr", 0, false)))),
+                  {}};
   for (int64_t layer = 0; layer < module.layers; ++layer) {
     std::vector<DirectionWeights>& directions = network.layers.emplace_back();
     for (const bool reverse : {false, true}) {

@@ -9,17 +9,17 @@
 namespace nestrnn::internal {
 namespace {
 
-// "encoder" means "encoder.", if there is such a module, and so leaves "encoder2." out.
-Arrays pick_module(Arrays arrays, const LoadOptions& options) {
-  const std::string dotted = options.prefix + ".";
-  const auto is_outside = [&](const auto& array) { return !array.first.starts_with(dotted); };
-  const bool add_dot = !options.prefix.empty() && !std::ranges::all_of(arrays, is_outside);
-  if (add_dot) std::erase_if(arrays, is_outside);
-  if (options.weights == WeightSource::pytorch) return arrays;  // whose reader finds any prefix
-  Arrays bare;
-  for (const auto& [name, tensor] : arrays)
-    bare[name.substr(dotted.size() - (add_dot ? 0 : 1))] = tensor;
-  return bare;
+// "encoder" means "encoder." or "encoder/", if there is such a module, and so leaves "encoder2."
+// out.
+Arrays pick_module(Arrays arrays, const std::string& prefix) {
+  for (const char* separator : {".", "/"}) {
+    const auto is_outside = [&](const auto& array) {
+      return !array.first.starts_with(prefix + separator);
+    };
+    if (!prefix.empty() && !std::ranges::all_of(arrays, is_outside))
+      std::erase_if(arrays, is_outside);
+  }
+  return arrays;
 }
 
 Cell make_cell(CellKind kind, const DirectionWeights& direction, const LoadOptions& options) {
@@ -81,7 +81,11 @@ Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& s
   const auto found = arrays.find(name);
   if (found == arrays.end()) fail(ErrorCode::bad_file, "{} is missing", printable(name));
   const Tensor& weight = found->second;
-  const TensorSpec expected(shape, is_floating(weight.dtype()) ? weight.dtype() : DType::float32);
+  if (!is_floating(weight.dtype())) {
+    fail(ErrorCode::unsupported,
+         "{}: expected floats, got integers; quantised weights are not supported", printable(name));
+  }
+  const TensorSpec expected(shape, weight.dtype());
   if (!expected.accepts(weight) || weight.size() == 0) {
     fail(ErrorCode::bad_file, "{}: expected {}{}, got {}", printable(name), expected,
          weight.size() == 0 ? " with some elements" : "", weight);
@@ -89,17 +93,19 @@ Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& s
   return cast(weight, DType::float32).to(device);
 }
 
-CellKind kind_for(const std::string& name, int64_t sums, int64_t units) {
+CellKind kind_for(const std::string& name, int64_t sums, int64_t units, std::string_view hint) {
   for (const CellKind kind : {CellKind::rnn, CellKind::gru_reset_after, CellKind::lstm}) {
     if (sums == gate_count(kind) * units) return kind;
   }
   fail(ErrorCode::bad_file,
-       "{}: expected 1, 3 or 4 gates (RNN, GRU, LSTM) of {} units, got {} in all", printable(name),
-       units, sums);
+       "{}: expected 1, 3 or 4 gates (RNN, GRU, LSTM) of {} units, got {} in all; {}",
+       printable(name), units, sums, hint);
 }
 
 LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options) {
-  const Arrays arrays = pick_module(read_arrays(path, {.prefix = options.prefix}).arrays, options);
+  synchronize(options.device);  // a device that is missing is no fault of the file
+  const Arrays arrays =
+      pick_module(read_arrays(path, {.prefix = options.prefix}).arrays, options.prefix);
   return with_context(printable(path.string()), [&] {
     const bool keras = options.weights == WeightSource::keras;
     return assemble((keras ? read_keras : read_pytorch)(arrays, options.device), options);

@@ -10,7 +10,12 @@
 
 namespace nestrnn::internal {
 
-void check_structure(std::string_view root, const Structure& expected, const Structure& actual);
+void fail_structure(std::string_view root, const Structure& expected, const Structure& actual);
+
+inline void check_structure(std::string_view root, const Structure& expected,
+                            const Structure& actual) {
+  if (expected != actual) fail_structure(root, expected, actual);
+}
 
 /// "state[1].c".
 std::string leaf_name(std::string_view root, const Structure& structure, size_t leaf);

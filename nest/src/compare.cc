@@ -51,8 +51,8 @@ void assert_same_structure(const Structure& expected, const Structure& actual,
   Comparison("nest", options).check(expected, actual);
 }
 
-void internal::check_structure(std::string_view root, const Structure& expected,
-                               const Structure& actual) {
+void internal::fail_structure(std::string_view root, const Structure& expected,
+                              const Structure& actual) {
   Comparison(root, {}).check(expected, actual);
 }
 

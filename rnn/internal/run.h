@@ -39,6 +39,7 @@ class Lengths {
 struct Workspace {
   Lengths lengths;
   Tensor scratch;
+  int64_t turn = 0;                  // counts the runs
   std::unique_ptr<ThreadPool> pool;  // null for the calling thread alone
 };
 

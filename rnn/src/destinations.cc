@@ -85,13 +85,14 @@ void reshape_destination(Nest<Tensor>& nest, const Structure& structure) {
   }
 }
 
-bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i, const Shape& shape,
-               DType dtype, Device device) {
+bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i,
+               std::span<const int64_t> shape, DType dtype, Device device) {
   const Tensor& leaf = nest.leaves()[i];
   if (!leaf.defined()) return false;
-  const bool matches = leaf.shape() == shape && leaf.dtype() == dtype && leaf.device() == device;
+  const bool matches =
+      std::ranges::equal(leaf.shape(), shape) && leaf.dtype() == dtype && leaf.device() == device;
   if (!matches && is_borrowed(leaf)) {
-    fail_leaf(root, nest, i, fmt::format("{} on {}", TensorSpec(shape, dtype), device));
+    fail_leaf(root, nest, i, fmt::format("{} on {}", TensorSpec(Shape(shape), dtype), device));
   }
   return matches && leaf.is_contiguous() && is_writable(leaf);
 }

@@ -16,8 +16,8 @@ void check_destinations(const RnnResult& result, const CellSpec& spec, const Nes
 void reshape_destination(Nest<Tensor>& nest, const Structure& structure);
 
 /// Whether leaf i can take a result of this kind as it stands. Throws if it is borrowed and can't.
-bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i, const Shape& shape,
-               DType dtype, Device device);
+bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i,
+               std::span<const int64_t> shape, DType dtype, Device device);
 
 /// Copies finished results into the borrowed leaves of `result`, and replaces the other leaves.
 void deliver(RnnResult values, RnnResult& result);

@@ -67,7 +67,7 @@ Relay relay_for(const FusedPlan& plan, const Lengths& lengths) {
 }
 
 float* state_leaf(std::span<const Tensor> leaves, size_t i) {
-  return i < leaves.size() && leaves[i].defined() ? raw<float>(leaves[i]) : nullptr;
+  return i < leaves.size() ? raw_or_null<float>(leaves[i]) : nullptr;
 }
 
 }  // namespace
@@ -121,7 +121,8 @@ void FusedPlan::run(const FusedCall& call, const Lengths& lengths,
            .final_c = state_leaf(call.final_state, first),
            .scratch = scratch + relay.total + slot * sharing.scratch_each,
            .part = part,
-           .parts = sharing.row_parts});
+           .parts = sharing.row_parts,
+           .turn = workspace.turn});
     };
     if (pool != nullptr && sharing.parallel) {
       pool->run(sharing.row_parts * std::ssize(layer), [&](int64_t task) {

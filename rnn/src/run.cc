@@ -14,6 +14,15 @@
 namespace nestrnn::internal {
 namespace {
 
+bool has_steps_like(const TensorSpec& step, const Tensor& sequence) {
+  const auto agrees = [](int64_t expected, int64_t size) {
+    return expected == kUnknown || expected == size;
+  };
+  return step.dtype() == sequence.dtype() &&
+         std::equal(step.shape().begin(), step.shape().end(), sequence.shape().begin() + 1,
+                    sequence.shape().end(), agrees);
+}
+
 // Every leaf must start with the same two axes, and go on as the cell's input does.
 void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_major) {
   const auto& specs = cell.spec().input;
@@ -25,11 +34,16 @@ void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_
     if (!leaf.defined() || leaf.rank() < 2) {
       fail_leaf("inputs", inputs, i, time_major ? "[steps, batch, ...]" : "[batch, steps, ...]");
     }
-    Shape shape = specs ? specs->leaves()[i].shape().with_axis(0, 0) : leaf.shape();
-    shape[0] = first.shape(0);
-    shape[1] = first.shape(1);
-    const TensorSpec expected(shape, specs ? specs->leaves()[i].dtype() : leaf.dtype());
-    if (!expected.accepts(leaf)) fail_leaf("inputs", inputs, i, to_string(expected));
+    const Shape& shape = leaf.shape();
+    const TensorSpec* step = specs ? &specs->leaves()[i] : nullptr;
+    if (shape[0] == first.shape(0) && shape[1] == first.shape(1) &&
+        (step == nullptr || has_steps_like(*step, leaf)))
+      continue;
+    Shape expected = step != nullptr ? step->shape().with_axis(0, 0) : shape;
+    expected[0] = first.shape(0);
+    expected[1] = first.shape(1);
+    fail_leaf("inputs", inputs, i,
+              to_string(TensorSpec(expected, step != nullptr ? step->dtype() : leaf.dtype())));
   }
   check_device("inputs", inputs, cell.plan() ? cell.plan()->device : first.device());
 }
@@ -46,17 +60,18 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
   const Tensor x = inputs.strides()[2] == 1 ? inputs : inputs.clone();
   const auto is_ready = [](const Tensor& leaf) { return !leaf.defined() || leaf.is_contiguous(); };
   std::span<const Tensor> initial = state.leaves();
-  std::vector<Tensor> copies;
+  detail::SmallVector<Tensor> copies;
   if (!std::ranges::all_of(initial, is_ready)) {
-    for (const Tensor& leaf : initial) copies.push_back(is_ready(leaf) ? leaf : leaf.clone());
+    for (const Tensor& leaf : initial) copies.emplace_back(is_ready(leaf) ? leaf : leaf.clone());
     initial = copies;
   }
 
   // Fresh tensors wait here, so that a failure leaves `result` as it was.
   detail::SmallVector<std::pair<Tensor*, Tensor>, 8> fresh;
   const auto prepare = [&](std::string_view root, Nest<Tensor>& nest, size_t i,
-                           const Shape& shape) {
-    if (can_write(root, nest, i, shape, DType::float32, plan.device)) return;
+                           std::initializer_list<int64_t> shape) {
+    if (can_write(root, nest, i, {shape.begin(), shape.size()}, DType::float32, plan.device))
+      return;
     fresh.emplace_back(&nest.leaves()[i], Tensor::empty(shape, DType::float32, plan.device));
   };
   reshape_destination(result.outputs, cell.spec().output.structure());
@@ -68,6 +83,7 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
   plan.reserve(pass.lengths, pass.workspace);
   for (auto& [place, tensor] : fresh) *place = std::move(tensor);
 
+  ++pass.workspace.turn;
   plan.run({pass.reverse, buffer_of<const float>(x, time_major),
             buffer_of<float>(result.outputs.leaf(), time_major), initial, result.state.leaves()},
            pass.lengths, pass.workspace);

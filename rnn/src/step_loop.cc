@@ -1,18 +1,36 @@
 // The loop that any cell can take: one step at a time, on whole batches.
+#include <algorithm>
+
 #include "core/internal/row_ops.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
+#include "nestrnn/nest/tensors.h"
 #include "rnn/src/cell_impl.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn::internal {
 namespace {
 
+// The output of a run in which no row takes a step. Only a step can tell a size that the cell
+// leaves unknown, so the cell then gets one, on zeros.
+Nest<TensorSpec> idle_output(const CellImpl& cell, const Nest<Tensor>& inputs,
+                             const Nest<Tensor>& state) {
+  const auto is_open = [](const TensorSpec& spec) {
+    return std::ranges::count(spec.shape(), kUnknown) > 1;
+  };
+  if (std::ranges::none_of(cell.spec().output.leaves(), is_open)) return cell.spec().output;
+  const auto blank_step = [](const Tensor& x) {
+    return zeros(x.shape().without_axis(0), x.dtype(), x.device());
+  };
+  return specs_of(cell.step(map_structure(blank_step, inputs), state).output);
+}
+
 RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Tensor> state,
                       const Lengths& lengths) {
   const Device device = inputs.leaves()[0].device();
   if (lengths.longest() == 0) {
-    return {zero_steps(cell.spec().output, lengths.steps(), lengths.batch(), device), state};
+    return {zero_steps(idle_output(cell, inputs, state), lengths.steps(), lengths.batch(), device),
+            state};
   }
   const Tensor live = lengths.rows().empty() ? Tensor() : live_steps(lengths, device);
   // Each step's output takes the place of its input.
@@ -39,6 +57,12 @@ RnnResult CellImpl::run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
   const Tensor lengths = pass.lengths.to_tensor(inputs.leaves()[0].device());
   RnnResult result = run_forward(*this, reverse_rows(inputs, lengths), state, pass.lengths);
   result.outputs = reverse_rows(result.outputs, lengths);
+  // A scalar output has no rows, and goes with the longest.
+  for (Tensor& leaf : result.outputs.leaves()) {
+    if (leaf.rank() > 1) continue;
+    const Tensor longest = full({1}, pass.lengths.longest(), DType::int64, leaf.device());
+    leaf = squeeze(reverse_sequence(expand_dims(leaf, 1), longest), 1);
+  }
   return result;
 }
 

@@ -17,9 +17,9 @@ class Program : public FileTest {
   }
 
   // Runs the program in the test's folder, and returns its exit code.
-  int run(const std::string& arguments) const {
-    const std::string command =
-        "cd '" + path("").string() + "' && '" NESTRNN_PROGRAM "' " + arguments + " >out 2>err";
+  int run(const std::string& arguments, const std::string& setup = "") const {
+    const std::string command = "cd '" + path("").string() + "'; " + setup +
+                                "'" NESTRNN_PROGRAM "' " + arguments + " >out 2>err";
     const int status = std::system(command.c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }
@@ -95,6 +95,12 @@ TEST_F(Program, RefusesBadInputInOneLineAndKeepsTheOldOutput) {
   EXPECT_TRUE(says("err", "would replace"));
 }
 
+TEST_F(Program, LeavesNothingBehindWhenAWriteFails) {
+  EXPECT_EQ(run("run model.safetensors input.npz -o y.npz", "ulimit -f 1; "), 1);
+  EXPECT_TRUE(says("err", "y.npz: can't write it"));
+  EXPECT_EQ(file_count(), 4);  // the model, the input, and the two streams
+}
+
 TEST_F(Program, ExitsWith2ForBadUsage) {
   for (const char* arguments :
        {"", "frobnicate", "run model.safetensors", "run model.safetensors input.npz --threads 0",
@@ -120,6 +126,13 @@ TEST_F(Program, DescribesItselfAndItsFiles) {
   }
   EXPECT_EQ(run("run model.safetensors input.npz --verbose"), 0);
   EXPECT_TRUE(says("err", "LSTM, 2 layers"));
+}
+
+TEST_F(Program, SaysWhyItCantUseAGpu) {
+  EXPECT_EQ(run("run model.safetensors input.npz --device cuda:999 -o y.npz"), 1);
+  EXPECT_TRUE(bytes_of("err").starts_with("nestrnn: cuda"));
+  EXPECT_TRUE(says("err", "GPU"));
+  EXPECT_EQ(run("run model.safetensors input.npz --device cuda:x"), 2);
 }
 
 TEST_F(Program, BenchPrintsJson) {

@@ -44,8 +44,9 @@ TEST(Tensor, IsWritableOnlyWhileNothingSharesIt) {
 }
 
 TEST(Tensor, ReadsOnlyAsWhatItIs) {
-  EXPECT_TRUE(throws([] { floats({1}).data<double>(); }, "cast"));
-  EXPECT_TRUE(throws([] { transpose(counting({2, 3})).data<float>(); }, "contiguous"));
+  EXPECT_TRUE(throws([] { floats({1}).to_vector<double>(); }, "cast"));
+  const Tensor flipped = transpose(counting({2, 3}));
+  EXPECT_TRUE(throws([&] { flipped.data<float>(); }, "contiguous"));
   EXPECT_TRUE(throws([] { floats({1, 2}).item<float>(); }, "one element"));
 }
 
@@ -62,7 +63,7 @@ TEST(Tensor, BorrowsWithoutCopying) {
 
 TEST(Tensor, HoldsTheOwnerUntilTheLastViewIsGone) {
   auto memory = std::make_shared<std::array<float, 4>>();
-  Tensor part = slice(Tensor::borrow(memory->data(), {4}, memory), 0, 1, 3);
+  Tensor part = slice(Tensor::borrow(memory->data(), {4}, {.owner = memory}), 0, 1, 3);
   EXPECT_EQ(memory.use_count(), 2);
   part = {};
   EXPECT_EQ(memory.use_count(), 1);

@@ -58,8 +58,9 @@ TEST_F(Loading, NamesAMissingOrMisshapenTensor) {
   EXPECT_TRUE(throws(with("bias_hh_l1", {}), "model.safetensors: bias_hh_l1 is missing", bad));
   EXPECT_TRUE(throws(with("weight_ih_l1", zeros({20, 3})),
                      "weight_ih_l1: expected float32[20,5], got float32[20,3]", bad));
-  EXPECT_TRUE(throws(with("weight_hh_l0", zeros({20, 10})), "expected 1, 3 or 4 gates", bad));
-  EXPECT_TRUE(throws(with("bias_ih_l0", zeros({20}, DType::int32)), "got int32[20]", bad));
+  EXPECT_TRUE(throws(with("weight_hh_l0", zeros({20, 10})), "weight_hr_l0 is missing", bad));
+  EXPECT_TRUE(throws(with("bias_ih_l0", zeros({20}, DType::int32)), "got integers",
+                     ErrorCode::unsupported));
   EXPECT_TRUE(throws(with("bias_ih_l2000000000", zeros({20})), "weight_ih_l2 is missing", bad));
 }
 
@@ -70,6 +71,14 @@ TEST_F(Loading, TakesOneKerasLayerAndNoMore) {
   EXPECT_TRUE(throws([&] { load(layer); }, "--weights keras", ErrorCode::bad_file));
   EXPECT_TRUE(throws([&] { load(joined(layer, {{"arr_3", zeros({1})}}), keras); }, "ONNX",
                      ErrorCode::unsupported));
+}
+
+TEST_F(Loading, FindsAnyPrefixThatAllNamesShare) {
+  EXPECT_TRUE(load(state_dict(3, 2, 2, 1, "enc_")).description().starts_with("GRU"));
+  Arrays layer{{"lstm/kernel", zeros({3, 8})}, {"lstm/recurrent_kernel", zeros({2, 8})}};
+  EXPECT_TRUE(load(layer, {WeightSource::keras}).description().starts_with("LSTM"));
+  layer["lstm_1/kernel"] = zeros({1});
+  EXPECT_TRUE(load(layer, {WeightSource::keras, "lstm"}).description().starts_with("LSTM"));
 }
 
 TEST_F(Loading, LogsOnlyToTheHostsSink) {

@@ -44,7 +44,8 @@ TEST(Nest, GivesItsPartsByIndexKeyAndPath) {
 TEST(Nest, MapsOverSeveralNests) {
   const Nest<int> a = tuple(1, point(2, 3));
   EXPECT_EQ(map_structure(std::plus<>(), a, a), tuple(2, point(4, 6)));
-  EXPECT_EQ(map_structure([](int x) { return x > 2; }, a).leaves()[1], true);
+  EXPECT_EQ(map_structure([](int x) { return x > 2; }, a),
+            tuple(false, namedtuple<bool>("Point", {{"y", true}, {"x", false}})));
 
   const Nest<int> lists = list(10, list(20, 30));
   EXPECT_EQ(map_structure({.check_types = false}, std::plus<>(), a, lists),
@@ -76,9 +77,17 @@ TEST(Nest, EqualsOneFromAnotherThread) {
 TEST(Nest, MovesLeavesThatItIsGiven) {
   std::vector<std::shared_ptr<int>> leaves(20, std::make_shared<int>());
   const Structure structure = list_of(std::vector<Nest<int>>(20)).structure();
-  EXPECT_EQ(pack_sequence_as(structure, leaves).leaves()[0].use_count(), 40);
-  EXPECT_EQ(pack_sequence_as(structure, std::move(leaves)).leaves()[0].use_count(), 20);
+  EXPECT_EQ(pack_sequence_as(structure, leaves)[0].leaf().use_count(), 42);
+  EXPECT_EQ(pack_sequence_as(structure, std::move(leaves))[0].leaf().use_count(), 22);
 }
+
+template <class T>
+concept LendsLeaves = requires(T&& nest) { std::forward<T>(nest).leaves(); };
+template <class T>
+concept LendsData = requires(T&& tensor) { std::forward<T>(tensor).template data<float>(); };
+
+static_assert(LendsLeaves<Tensors&> && !LendsLeaves<Tensors> && !LendsLeaves<const Tensors>);
+static_assert(LendsData<Tensor&> && !LendsData<Tensor>);
 
 TEST(Nest, IsRefusedPastTheDepthLimit) {
   Nest<int> nest = 1;

@@ -56,6 +56,15 @@ TEST(Cells, ABidirectionalOneTakesNoSingleStep) {
       same(dynamic_rnn(cell, floats({1, 2}, {2, 1, 1})).outputs, floats({1, 3, 3, 2}, {2, 1, 2})));
 }
 
+TEST(Cells, DontChangeWithBorrowedWeights) {
+  double weight = 2;
+  const Tensor borrowed = Tensor::borrow(&weight, {1, 1});
+  const Cell cell = stack_cells({Embedding(borrowed), Linear(borrowed),
+                                 rnn_cell({borrowed, borrowed}, {Activation::linear()})});
+  weight = 0;
+  EXPECT_EQ(dynamic_rnn(cell, Tensor::of({0}, {1, 1})).outputs.leaf().item<double>(), 8);
+}
+
 struct Doubler {
   static CellSpec spec() { return {.output = per_row({1})}; }
   static Step step(const Tensor& x, const Tensors& state) { return {x * 2, state}; }

@@ -54,13 +54,31 @@ TEST(DynamicRnn, AScalarLeafCountsTheLongestRow) {
                    dict({{"h", floats({1, 3}, {2, 1})}, {"steps", full({}, 3, DType::int32)}})));
 }
 
+TEST(DynamicRnn, LearnsAnUnknownSizeEvenIfNoRowSteps) {
+  const Cell same_again({.output = per_row({kUnknown})},
+                        [](const Tensors& x, const Tensors& state) { return Step{x, state}; });
+  EXPECT_TRUE(
+      same(dynamic_rnn(same_again, full({2, 1, 3}, 1), {.lengths = Tensor::of({0})}).outputs,
+           zeros({2, 1, 3})));
+}
+
+TEST(DynamicRnn, AlignsAScalarOutputWhenReversed) {
+  const Cell total({.output = TensorSpec()}, [](const Tensor& x, const Tensors& state) {
+    return Step{reduce_sum(x), state};
+  });
+  const RnnResult result = dynamic_rnn(total, floats({1, 2, 3, 9}, {4, 1}),
+                                       {.lengths = Tensor::of({3}), .reverse = true});
+  EXPECT_TRUE(same(result.outputs, floats({1, 2, 3, 0})));
+}
+
 TEST(DynamicRnn, TakesTokenIdsWithAnyPadding) {
   const Cell cell = stack_cells({Embedding(floats({5, 6, 7}, {3, 1})), sum_cell()});
   const Tensor ids = Tensor::of({2, 1, 0, -1}, {2, 2});
   const RnnResult result =
       dynamic_rnn(cell, ids, {.lengths = Tensor::of({2, 1}), .time_major = false});
   EXPECT_TRUE(same(result.outputs, floats({7, 13, 5, 0}, {2, 2, 1})));
-  EXPECT_TRUE(throws([&] { dynamic_rnn(cell, ids); }, "index -1 is out of range"));
+  EXPECT_TRUE(throws([&] { dynamic_rnn(cell, ids); },
+                     "cell 0 of the stack: Embedding: gather: index -1 is out of range"));
 }
 
 TEST(DynamicRnn, NamesWhatIsWrong) {

@@ -43,7 +43,6 @@ TEST(Allocation, IsCounted) {
 
 TEST(Allocation, NoneInAWarmSession) {
   for (const BuiltIn& kind : built_in_cells()) {
-    if (kind.name == "mixed_stack") continue;  // it has parts that are no recurrent layers
     for (const int threads : {1, 2}) {
       Weights draw;
       Session session(Model(kind.make(draw, 32, 96)), {threads});
@@ -56,9 +55,20 @@ TEST(Allocation, NoneInAWarmSession) {
   }
 }
 
+TEST(Allocation, NoneForStridedInputsOfChangingLength) {
+  Weights draw;
+  Session session{Model(gru_cell(draw.recurrent(3, 32, 32)))};
+  const Tensor x = transpose(draw({32, 16, 200}));
+  RnnResult result;
+  const auto run = [&] {
+    for (const int64_t steps : {200, 150}) session.run_into(result, slice(x, 0, 0, steps));
+  };
+  EXPECT_EQ(allocations_once_warm(run, 3), 0);
+}
+
 TEST(Allocation, NoneInTenThousandStreamedSteps) {
   Weights draw;
-  Session session{Model(lstm_cell(draw.recurrent(4, 8, 16)))};
+  Session session{Model(stack_cells(std::vector(5, lstm_cell(draw.recurrent(4, 8, 8)))))};
   const std::vector<float> frame(8, 0.5F);
   RnnResult result;
   const auto step = [&] {

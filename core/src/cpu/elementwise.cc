@@ -42,6 +42,9 @@ void binary_as(BinaryOp op, const Tensor& left, const Tensor& right, const Tenso
 }  // namespace
 
 void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const {
+  if (x.dtype() == DType::float32 && x.is_contiguous() &&
+      vector_unary(function, raw<float>(x), raw<float>(out), x.size()))
+    return;
   const Walk<1> walk = make_walk<1>(out.shape(), {&x});
   if (walk.strides[0][0] != 1) {  // every layout must reach the same kernel, for the same bits
     copy(x, out);
@@ -60,6 +63,14 @@ void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const
 }
 
 void CpuBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) const {
+  // The commonest case in a cell needs no walk.
+  const auto is_whole = [&](const Tensor& x) {
+    return x.size() == out.size() && x.is_contiguous();
+  };
+  if (out.dtype() == DType::float32 && is_whole(a) && is_whole(b) &&
+      vector_binary(op, raw<float>(a), 1, raw<float>(b), 1, raw<float>(out), out.size())) {
+    return;
+  }
   visit_element(a.dtype(), [&]<class T>(T) { binary_as<T>(op, a, b, out); });
 }
 

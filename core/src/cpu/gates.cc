@@ -24,7 +24,37 @@ struct ActivatePass {
   }
 };
 
-HWY_NOINLINE void activate(Unary activation, const float* in, float* out, int64_t count) {
+// out = gate * function(in).
+struct GatedPass {
+  const float* in;
+  const float* gate;
+  float* out;
+  int64_t count;
+
+  template <class Function>
+  HWY_INLINE void operator()(Function function) const {
+    for (int64_t i = 0; i < count; i += kLanes)
+      store(hn::Mul(load(gate + i), function(load(in + i))), out + i);
+  }
+};
+
+// h = z h + (1 - z) function(in), in the form that is exact when z saturates either way.
+struct BlendPass {
+  const float* in;
+  const float* z;
+  float* h;
+  int64_t count;
+
+  template <class Function>
+  HWY_INLINE void operator()(Function function) const {
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vec fresh = hn::Mul(hn::Sub(splat(1), load(z + i)), function(load(in + i)));
+      store(hn::MulAdd(load(z + i), load(h + i), fresh), h + i);
+    }
+  }
+};
+
+HWY_INLINE void activate(Unary activation, const float* in, float* out, int64_t count) {
   with_activation(activation, ActivatePass{in, out, count});
 }
 
@@ -73,21 +103,13 @@ void lstm(const GateSettings& cell, const GateRows& rows) {
       add_product(peepholes + 2 * n, c, o, n);
       activate(cell.gate_activation, o, n);
     }
-    activate(cell.activation, c, g, n);
-    multiply(o, g, rows.h[row], n);
+    with_activation(cell.activation, GatedPass{c, o, rows.h[row], n});
   }
 }
 
-// h = z h + (1 - z) candidate, in the form that is exact when z saturates either way.
-HWY_INLINE void blend(const GateSettings& cell, float* sums, float* h) {
-  const int64_t n = cell.units;
-  const float* z = sums + n;
-  float* candidate = sums + 2 * n;
-  activate(cell.activation, candidate, n);
-  for (int64_t u = 0; u < n; u += kLanes) {
-    const Vec fresh = hn::Mul(hn::Sub(splat(1), load(z + u)), load(candidate + u));
-    store(hn::MulAdd(load(z + u), load(h + u), fresh), h + u);
-  }
+HWY_INLINE void blend(const GateSettings& cell, const float* sums, float* h) {
+  with_activation(cell.activation,
+                  BlendPass{sums + 2 * cell.units, sums + cell.units, h, cell.units});
 }
 
 void gru_reset_after(const GateSettings& cell, const GateRows& rows) {

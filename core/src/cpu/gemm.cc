@@ -47,7 +47,7 @@ HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t panel
   }
 
   const float* weights = b.data + panel * b.panel_stride;
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (int64_t k = 0; k < b.depth; ++k, weights += b.depth_stride) {
     if constexpr (kRows >= 3) {
 #pragma GCC unroll 4
@@ -72,48 +72,49 @@ HWY_INLINE void multiply_tile(const Product& product, int64_t row, int64_t panel
   }
 }
 
-// A tile of `rows` by `panels`, each at most its template argument.
+// `tiles` tiles below each other, `panels` wide, which is at most kPanels.
 template <int kRows, int kPanels>
-HWY_NOINLINE void multiply_up_to(const Product& product, int64_t row, int64_t rows, int64_t panel,
-                                 int64_t panels) {
+HWY_NOINLINE void multiply_column(const Product& product, int64_t row, int64_t tiles, int64_t panel,
+                                  int64_t panels) {
   if constexpr (kPanels > 1) {
-    if (panels < kPanels) {
-      return multiply_up_to<kRows, kPanels - 1>(product, row, rows, panel, panels);
-    }
+    if (panels < kPanels)
+      return multiply_column<kRows, kPanels - 1>(product, row, tiles, panel, panels);
   }
-  if constexpr (kRows > 3) {
-    if (rows < kRows) return multiply_up_to<kRows - 1, kPanels>(product, row, rows, panel, panels);
-  }
-  multiply_tile<kRows, kPanels>(product, row, panel);
+  const Product local = product;  // which no store can change, so that it stays in registers
+  for (int64_t tile = 0; tile < tiles; ++tile)
+    multiply_tile<kRows, kPanels>(local, row + tile * kRows, panel);
 }
 
-// Each group of panels is read once from afar, and then serves every tile of rows from the cache.
+// Each group of panels is read once from afar, and then serves every tile of rows from the cache:
+// first `tall` tiles of kRows, and then `short_tiles` of one row fewer.
 template <int kRows>
-void sweep(const Product& product) {
+void sweep(const Product& product, int64_t tall = 1, int64_t short_tiles = 0) {
   constexpr int kPanels = panels_for(kRows);
   const int64_t groups = (product.b.count + kPanels - 1) / kPanels;
-  // Tiles of nearly equal height: 8 rows are 4 + 4, since a tile of 2 would starve.
-  const int64_t tiles = (product.rows + kRows - 1) / kRows;
-  const int64_t height = kRows < kTallest ? kRows : product.rows / tiles;
-  const int64_t taller_tiles = product.rows - height * tiles;
   for (int64_t i = 0; i < groups; ++i) {
     const int64_t panel = (product.backwards ? groups - 1 - i : i) * kPanels;
-    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-      const int64_t rows = height + (tile < taller_tiles ? 1 : 0);
-      multiply_up_to<kRows, kPanels>(product, row, rows, panel, product.b.count - panel);
-      row += rows;
+    const int64_t left = product.b.count - panel;
+    multiply_column<kRows, kPanels>(product, 0, tall, panel, left);
+    if constexpr (kRows > 3) {
+      if (short_tiles > 0)
+        multiply_column<kRows - 1, kPanels>(product, tall * kRows, short_tiles, panel, left);
     }
   }
 }
 
 void multiply(const Product& product) {
-  switch (product.rows) {
-    case 0: return;
-    case 1: return sweep<1>(product);
-    case 2: return sweep<2>(product);
-    case 3: return sweep<3>(product);
-    default: return sweep<kTallest>(product);
-  }
+  const int64_t rows = product.rows;
+  if (rows == 0) return;
+  if (rows == 1) return sweep<1>(product);
+  if (rows == 2) return sweep<2>(product);
+  if (rows == 3) return sweep<3>(product);
+  // Tiles of nearly equal height: 8 rows are 4 + 4, since a tile of 2 would starve.
+  const int64_t tiles = (rows + kTallest - 1) / kTallest;
+  const int64_t height = (rows + tiles - 1) / tiles;
+  const int64_t short_tiles = tiles * height - rows;
+  if (height == 4) return sweep<4>(product, tiles - short_tiles, short_tiles);
+  if (height == 5) return sweep<5>(product, tiles - short_tiles, short_tiles);
+  sweep<kTallest>(product, tiles - short_tiles, short_tiles);
 }
 
 GemmKernel kernel() { return {kLanes, kPanelWidth, multiply}; }

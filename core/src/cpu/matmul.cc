@@ -29,8 +29,8 @@ class CpuLinear final : public PackedLinear {
   CpuLinear(const Tensor& weight, const Tensor& bias)
       : matrix_(gemm_kernel(), weight, bias), inputs_(weight.shape(1)), outputs_(weight.shape(0)) {}
 
-  void run(const float* x, int64_t rows, float* y) const override {
-    matrix_.multiply_exact(rows, {x, inputs_}, {y, outputs_});
+  void run(const Tensor& x, const Tensor& y) const override {
+    matrix_.multiply_exact(x.size() / inputs_, {raw<float>(x), inputs_}, {raw<float>(y), outputs_});
   }
 
  private:

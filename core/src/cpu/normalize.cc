@@ -6,17 +6,12 @@
 namespace nestrnn::internal {
 namespace {
 
-template <class T>
-const T* optional_raw(const Tensor& tensor) {
-  return tensor.defined() ? raw<T>(tensor) : nullptr;
-}
-
 template <class T, class Kernel>
 void layer_norm_rows(const Kernel& kernel, const Tensor& x, const LayerNormOptions& options,
                      const Tensor& out) {
   const int64_t width = x.shape(-1);
   for (int64_t at = 0; at < x.size(); at += width) {
-    kernel(raw<T>(x) + at, optional_raw<T>(options.scale), optional_raw<T>(options.offset),
+    kernel(raw<T>(x) + at, raw_or_null<T>(options.scale), raw_or_null<T>(options.offset),
            static_cast<T>(options.epsilon), raw<T>(out) + at, width);
   }
 }

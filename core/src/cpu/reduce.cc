@@ -8,10 +8,6 @@
 namespace nestrnn::internal {
 namespace {
 
-// Floats add up in float64, so that long sums lose nothing that float32 could show.
-template <class T>
-using Sum = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-
 constexpr int64_t kSumsAtOnce = 8;
 
 template <class T>

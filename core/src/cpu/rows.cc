@@ -32,7 +32,7 @@ void CpuBackend::select_rows(const Tensor& condition, Leaves leaves,
                              std::span<const Tensor> other) const {
   const bool* chosen = raw<bool>(condition);
   for_each_leaf(leaves, 0, [&](size_t leaf, const std::byte* in, std::byte* out, AxisSplit bytes) {
-    const std::byte* otherwise = other[leaf].defined() ? raw(other[leaf]) : nullptr;
+    const std::byte* otherwise = raw_or_null(other[leaf]);
     for (int64_t row = 0, at = 0; row < bytes.size; ++row, at += bytes.inner) {
       if (const std::byte* from = chosen[row] ? in : otherwise) {
         std::memcpy(out + at, from + at, bytes.inner);

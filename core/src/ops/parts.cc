@@ -9,18 +9,6 @@ namespace nestrnn {
 
 using namespace internal;
 
-namespace {
-
-Tensor part_of(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step = 1) {
-  Shape shape = x.shape();
-  Strides strides = x.strides();
-  shape[axis] = count;
-  if (count > 1) strides[axis] *= step;
-  return view(x, shape, strides, begin * x.strides()[axis]);
-}
-
-}  // namespace
-
 Tensor internal::index_along(const Tensor& x, int axis, int64_t index) {
   return view(x, x.shape().without_axis(axis), x.strides().without_axis(axis),
               index * x.strides()[axis]);
@@ -34,7 +22,7 @@ Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end, int64_t step
   require(0 <= first && first <= stop && stop <= size,
           "slice: {} to {} is no range on axis {} of {}", begin, end, axis, x);
   require(step > 0, "slice: expected a positive step, got {}", step);
-  return part_of(x, axis, first, first == stop ? 0 : (stop - first - 1) / step + 1, step);
+  return narrow(x, axis, first, first == stop ? 0 : (stop - first - 1) / step + 1, step);
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
@@ -45,7 +33,7 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, in
   for (const int64_t size : sizes) {
     require(0 <= size && size <= x.shape(axis) - begin,
             "split: a part of size {} at {} does not fit on axis {} of {}", size, begin, axis, x);
-    parts.push_back(part_of(x, axis, begin, size));
+    parts.push_back(narrow(x, axis, begin, size));
     begin += size;
   }
   require(begin == x.shape(axis),
@@ -60,7 +48,7 @@ void detail::split_evenly(const Tensor& x, int axis, std::span<Tensor> parts) {
   const int64_t size = x.shape(axis) / count;
   require(size * count == x.shape(axis), "split: axis {} of {} has no {} equal parts", axis, x,
           count);
-  for (int64_t i = 0; i < count; ++i) parts[i] = part_of(x, axis, i * size, size);
+  for (int64_t i = 0; i < count; ++i) parts[i] = narrow(x, axis, i * size, size);
 }
 
 std::vector<Tensor> unstack(const Tensor& x, int axis) {
@@ -88,7 +76,7 @@ Tensor concat(std::span<const Tensor> parts, int axis) {
   Tensor out = Tensor::empty(shape, parts[0].dtype(), parts[0].device());
   int64_t begin = 0;
   for (const Tensor& part : parts) {
-    if (part.size() > 0) backend_of(out).copy(part, part_of(out, axis, begin, part.shape(axis)));
+    if (part.size() > 0) backend_of(out).copy(part, narrow(out, axis, begin, part.shape(axis)));
     begin += part.shape(axis);
   }
   return out;

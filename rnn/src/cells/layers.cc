@@ -1,7 +1,6 @@
 #include "nestrnn/rnn/layers.h"
 
 #include "core/internal/backend.h"
-#include "core/internal/tensor_access.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "rnn/src/cell_impl.h"
@@ -38,7 +37,8 @@ class StatelessCell final : public CellImpl {
 
 }  // namespace
 
-Linear::Linear(Tensor weight, Tensor bias) : weight_(std::move(weight)), bias_(std::move(bias)) {
+Linear::Linear(const Tensor& weight, const Tensor& bias)
+    : weight_(owned(weight)), bias_(owned(bias)) {
   check_float_matrix("Linear: weight", weight_);
   if (bias_.defined()) check_weight("Linear: bias", bias_, {weight_.shape(0)}, weight_);
   if (weight_.dtype() == DType::float32 && weight_.size() > 0) {
@@ -60,7 +60,7 @@ Tensor Linear::operator()(const Tensor& x) const {
     return bias_.defined() ? y + bias_ : y;
   }
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
-  if (y.size() > 0) packed_->run(raw<float>(x.contiguous()), x.size() / inputs, raw<float>(y));
+  if (y.size() > 0) packed_->run(x.contiguous(), y);
   return y;
 }
 
@@ -73,7 +73,7 @@ Linear::operator Cell() const {
 Embedding::Embedding(const Tensor& table) {
   require(table.defined() && table.rank() == 2,
           "Embedding: expected a table [vocabulary, width], got {}", table);
-  table_ = table.contiguous();
+  table_ = owned(table).contiguous();
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {

@@ -83,6 +83,10 @@ RecurrentLayer checked_layer(CellKind kind, const RecurrentWeights& weights,
 }
 
 Cell make_cell(RecurrentLayer layer) {
+  for (Tensor* weight : {&layer.input_weight, &layer.recurrent_weight, &layer.bias,
+                         &layer.recurrent_bias, &layer.projection, &layer.peepholes}) {
+    *weight = owned(*weight);
+  }
   return Cell(std::make_shared<RecurrentCell>(std::move(layer)));
 }
 

@@ -54,9 +54,13 @@ class StackCell final : public CellImpl {
   Result chain(Nest<Tensor> x, const Nest<Tensor>& state, const Apply& apply) const {
     detail::SmallVector<Tensor> leaves;
     for (size_t i = 0; i < cells_.size(); ++i) {
-      auto [output, next] = apply(cells_[i], x, state[i]);
-      x = std::move(output);
-      leaves.append(next.leaves());
+      try {
+        auto [output, next] = apply(cells_[i], x, state[i]);
+        x = std::move(output);
+        leaves.append(next.leaves());
+      } catch (const Error& error) {
+        fail(error.code(), "cell {} of the stack: {}", i, error.what());
+      }
     }
     return {std::move(x), {state.structure(), std::move(leaves)}};
   }

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/internal/check.h"
+#include "core/internal/tensor_access.h"
 
 namespace nestrnn::internal {
 
@@ -11,6 +12,11 @@ inline void check_float_matrix(std::string_view role, const Tensor& weight) {
   require(weight.defined() && weight.rank() == 2 &&
               (weight.dtype() == DType::float32 || weight.dtype() == DType::float64),
           "{}: expected a float32 or float64 matrix, got {}", role, weight);
+}
+
+/// A cell must not change when the host's memory does.
+inline Tensor owned(const Tensor& weight) {
+  return weight.defined() && is_borrowed(weight) ? weight.clone() : weight;
 }
 
 /// Throws unless `weight` has this shape, and the dtype and device of `like`.

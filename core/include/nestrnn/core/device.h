@@ -26,6 +26,10 @@ class Device {
 /// "cpu" or "cuda:0".
 std::string to_string(Device device);
 
+/// Waits for the ops that are under way on a GPU, and throws if one met a bad index or length.
+/// Reading a tensor's values does the same.
+void synchronize(Device device);
+
 /// The instruction set that the CPU kernels use on this machine, such as "AVX2".
 std::string instruction_set();
 

@@ -28,6 +28,8 @@ class Shape {
 
   const int64_t* begin() const { return sizes_.data(); }
   const int64_t* end() const { return sizes_.data() + rank_; }
+  int64_t* begin() { return sizes_.data(); }
+  int64_t* end() { return sizes_.data() + rank_; }
 
   /// The product of the sizes. Throws if one is negative, or if they are too large to address.
   int64_t elements() const;

@@ -29,14 +29,14 @@ enum class Ownership : uint8_t { library, host, host_read_only };
 /// What a Tensor points to. It is here only so that the accessors inline.
 struct TensorBody {
   std::atomic<int64_t> references{1};
-  std::byte* data;
-  int64_t size;
+  std::byte* data = nullptr;
+  int64_t size = 0;
   Device device;
-  DType dtype;
-  Ownership ownership;
-  bool contiguous;
-  size_t block_bytes;
-  TensorBody* base;             // for a view, the body that holds the memory
+  DType dtype = DType::float32;
+  Ownership ownership = Ownership::library;
+  bool contiguous = true;
+  size_t block_bytes = 0;
+  TensorBody* base = nullptr;   // for a view, the body that holds the memory
   std::shared_ptr<void> owner;  // keeps borrowed or device memory alive
   Shape shape;
   Strides strides;
@@ -46,6 +46,12 @@ void destroy(TensorBody* body) noexcept;
 [[noreturn]] void fail_undefined();
 
 }  // namespace detail
+
+struct BorrowOptions {
+  /// Held until the tensor and its views are gone, so that it can keep the memory alive.
+  std::shared_ptr<void> owner{};
+  Device device{};
+};
 
 /// An n-dimensional array, as a cheap shared handle. No op changes a tensor, so threads may read
 /// one freely. A default Tensor is undefined, and plays the part of Python's None.
@@ -88,12 +94,12 @@ class Tensor {
   }
 
   /// The host's own row-major memory, with no copy; read-only if `T` is const. The memory must
-  /// outlive the tensor and its views, which `owner` can see to: it is held until the last is gone.
+  /// outlive the tensor and its views.
   template <class T>
     requires Element<std::remove_const_t<T>>
-  static Tensor borrow(T* data, const Shape& shape, std::shared_ptr<void> owner = nullptr) {
+  static Tensor borrow(T* data, const Shape& shape, BorrowOptions options = {}) {
     return borrowed(data, dtype_of<std::remove_const_t<T>>(), shape, std::is_const_v<T>,
-                    std::move(owner));
+                    std::move(options));
   }
 
   bool defined() const { return body_ != nullptr; }
@@ -122,13 +128,17 @@ class Tensor {
 
   /// The elements of a contiguous tensor on the CPU, with no copy.
   template <Element T>
-  std::span<const T> data() const {
+  std::span<const T> data() const& {
     return {static_cast<const T*>(readable(dtype_of<T>())), static_cast<size_t>(size())};
   }
 
+  /// A temporary's memory would be gone before it was read: use `to_vector`.
+  template <Element T>
+  void data() const&& = delete;
+
   /// The same, to write. The memory must be borrowed and not const, or have no other handle.
   template <Element T>
-  std::span<T> mutable_data() {
+  std::span<T> mutable_data() & {
     return {static_cast<T*>(writable(dtype_of<T>())), static_cast<size_t>(size())};
   }
 
@@ -143,7 +153,8 @@ class Tensor {
   /// The only element, from any device.
   template <Element T>
   T item() const {
-    return single_on_host().data<T>()[0];
+    const Tensor host = single_on_host();
+    return host.data<T>()[0];
   }
 
  private:
@@ -155,7 +166,7 @@ class Tensor {
   }
   static Tensor copy_of(const void* values, size_t count, DType dtype, const Shape& shape);
   static Tensor borrowed(const void* data, DType dtype, const Shape& shape, bool read_only,
-                         std::shared_ptr<void> owner);
+                         BorrowOptions options);
   const void* readable(DType dtype) const;
   void* writable(DType dtype);
   Tensor single_on_host() const;

@@ -64,7 +64,7 @@ template <class T, class... Items>
 auto sequence(NestKind kind, Items&&... items) {
   using Leaf = typename LiteralLeaf<T, std::remove_cvref_t<Items>...>::Type;
   using Children = std::array<Nest<Leaf>, sizeof...(Items)>;
-  return join<Leaf>(kind, {}, Children{Nest<Leaf>(std::forward<Items>(items))...});
+  return join<Leaf>(kind, {}, Children{Nest<Leaf>{std::forward<Items>(items)}...});
 }
 
 template <class T>

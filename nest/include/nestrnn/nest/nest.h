@@ -44,8 +44,11 @@ class Nest {
   bool is_leaf() const { return structure_.is_leaf(); }
 
   /// Depth first; dicts in the order of their keys.
-  std::span<const T> leaves() const { return leaves_; }
-  std::span<T> leaves() { return leaves_; }
+  std::span<const T> leaves() const& { return leaves_; }
+  std::span<T> leaves() & { return leaves_; }
+
+  /// A temporary's leaves would be gone before they were read: use `flatten`.
+  void leaves() const&& = delete;
 
   /// The value of a nest that is a lone leaf.
   const T& leaf() const& {

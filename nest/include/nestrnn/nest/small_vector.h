@@ -6,12 +6,16 @@
 #include <ranges>
 #include <utility>
 
+#include "nestrnn/core/blocks.h"
+
 namespace nestrnn::detail {
 
-/// A vector whose first few elements lie inline, so that a small nest allocates nothing. Unlike
+/// A vector whose first few elements lie inline, and the rest in a cached block. Unlike
 /// std::vector, it stores real bools. It is no part of the supported API.
 template <class T, size_t kInline = std::max<size_t>(1, 64 / sizeof(T))>
 class SmallVector {
+  static_assert(alignof(T) <= kBlockAlignment);
+
  public:
   SmallVector() = default;
   explicit SmallVector(size_t count) : SmallVector() {
@@ -40,7 +44,7 @@ class SmallVector {
 
   void reserve(size_t capacity) {
     if (capacity <= capacity_) return;
-    T* grown = std::allocator<T>().allocate(capacity);
+    T* grown = static_cast<T*>(allocate_block(capacity * sizeof(T)));
     std::uninitialized_move_n(data_, size_, grown);
     const size_t size = size_;
     release();
@@ -79,7 +83,7 @@ class SmallVector {
 
   void release() {
     std::destroy_n(data_, size_);
-    if (capacity_ > kInline) std::allocator<T>().deallocate(data_, capacity_);
+    if (capacity_ > kInline) free_block(data_, capacity_ * sizeof(T));
     data_ = inline_data();
     size_ = 0;
     capacity_ = kInline;

@@ -16,7 +16,7 @@ class PackedLinear;
 class Linear {
  public:
   /// `weight` is [outputs, inputs], as in PyTorch; `bias` is [outputs], or undefined.
-  explicit Linear(Tensor weight, Tensor bias = {});
+  explicit Linear(const Tensor& weight, const Tensor& bias = {});
 
   /// [..., inputs] to [..., outputs].
   Tensor operator()(const Tensor& x) const;

@@ -11,6 +11,10 @@ struct SessionOptions {
   /// The most threads that a call may use, the caller's among them. Built-in cells share out
   /// directions and rows where the work is large enough. The results are the same to the bit.
   int threads = 1;
+
+  /// The host's own `cudaStream_t` for work on a GPU, which must outlive the session. By default
+  /// the session makes one. Either way, a call returns when its work has finished.
+  void* cuda_stream = nullptr;
 };
 
 /// Runs a model for one caller at a time. It keeps scratch memory from call to call, and no state:
@@ -25,7 +29,7 @@ class Session {
   /// As `dynamic_rnn`.
   RnnResult run(const Nest<Tensor>& inputs, const RnnOptions& options = {});
 
-  /// The same, into `result`. Once warm, a stack of built-in float32 cells allocates nothing.
+  /// The same, into `result`. Once warm, built-in float32 cells allocate nothing on the CPU.
   ///
   /// - A leaf that is borrowed is written in place, and must have the right dtype and shape. It may
   ///   be the same memory as that leaf of the initial state, and must overlap nothing else.

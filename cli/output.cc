@@ -1,0 +1,46 @@
+#include "output.h"
+
+#include <csignal>
+#include <filesystem>
+
+#include "nestrnn/core/error.h"
+#include "text.h"
+
+namespace nestrnn::cli {
+namespace {
+
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigset_t held;
+    sigemptyset(&held);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&held, signal);
+    pthread_sigmask(SIG_BLOCK, &held, &before_);
+  }
+  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+void check_output(const std::string& output, std::initializer_list<std::string> sources) {
+  for (const std::string& source : sources) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(source, output, ignored)) {
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("{}: the output would replace {}", output, source));
+    }
+  }
+}
+
+void write_output(const std::string& path, const ArrayFile& file) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like any other
+  const HeldSignals held;
+  write_arrays(path, file);
+}
+
+}  // namespace nestrnn::cli

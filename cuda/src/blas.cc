@@ -1,0 +1,71 @@
+#include "cuda/src/blas.h"
+
+#include "core/internal/check.h"
+#include "core/internal/log.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+#define NESTRNN_CUBLAS(function) reinterpret_cast<decltype(&(function))>(cublas_symbol(#function))
+
+struct Api {
+  decltype(&cublasCreate_v2) create = NESTRNN_CUBLAS(cublasCreate_v2);
+  decltype(&cublasDestroy_v2) destroy = NESTRNN_CUBLAS(cublasDestroy_v2);
+  decltype(&cublasSetStream_v2) set_stream = NESTRNN_CUBLAS(cublasSetStream_v2);
+  decltype(&cublasSetWorkspace_v2) set_workspace = NESTRNN_CUBLAS(cublasSetWorkspace_v2);
+  decltype(&cublasGetStatusString) describe = NESTRNN_CUBLAS(cublasGetStatusString);
+  decltype(&cublasSgemmStridedBatched_64) float32 = NESTRNN_CUBLAS(cublasSgemmStridedBatched_64);
+  decltype(&cublasDgemmStridedBatched_64) float64 = NESTRNN_CUBLAS(cublasDgemmStridedBatched_64);
+};
+
+const Api& api() {
+  static const Api loaded;
+  return loaded;
+}
+
+void check(cublasStatus_t status, std::string_view action) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::device,
+       "cuda: cuBLAS can't {}: {}", action, api().describe(status));
+}
+
+// cuBLAS is column-major, so it sees each row-major matrix transposed: out' = b' a'.
+template <class T, class Function>
+cublasStatus_t call(Function function, cublasHandle_t handle, const Gemm& gemm) {
+  const Matrices& first = gemm.b;
+  const Matrices& second = gemm.a;
+  const auto op = [](const Matrices& matrices) {
+    return matrices.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
+  };
+  const T one = 1;
+  const T kept = gemm.accumulate ? 1 : 0;
+  return function(handle, op(first), op(second), gemm.columns, gemm.rows, gemm.depth, &one,
+                  static_cast<const T*>(first.data), first.stride, first.matrix_stride,
+                  static_cast<const T*>(second.data), second.stride, second.matrix_stride, &kept,
+                  static_cast<T*>(gemm.out), gemm.out_stride, gemm.rows * gemm.out_stride,
+                  gemm.count);
+}
+
+}  // namespace
+
+Blas::Blas() { check(api().create(&handle_), "start"); }
+
+Blas::~Blas() {
+  if (api().destroy(handle_) != CUBLAS_STATUS_SUCCESS)
+    write_log(LogLevel::warning, "cuda: cuBLAS can't stop");
+}
+
+void Blas::multiply(const Gemm& gemm, cudaStream_t stream, void* workspace) {
+  if (stream != stream_) {
+    stream_ = nullptr;
+    check(api().set_stream(handle_, stream), "use a stream");
+    // Setting a stream forgets the workspace.
+    check(api().set_workspace(handle_, workspace, kWorkspaceBytes), "use a workspace");
+    stream_ = stream;
+  }
+  check(gemm.dtype == DType::float32 ? call<float>(api().float32, handle_, gemm)
+                                     : call<double>(api().float64, handle_, gemm),
+        "multiply");
+}
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <cublas_v2.h>
+
+#include "nestrnn/core/dtype.h"
+
+namespace nestrnn::internal::cuda {
+
+/// A function of cuBLAS, which is loaded on first use, so that a program starts without it.
+void* cublas_symbol(const char* name);
+
+/// Matrices in device memory. `stride` is from row to row, or from column to column.
+struct Matrices {
+  const void* data;
+  int64_t stride;
+  bool column_major = false;
+  int64_t matrix_stride = 0;
+};
+
+/// out [count, rows, columns], row-major, = a [count, rows, depth] b [count, depth, columns].
+struct Gemm {
+  int64_t rows, columns, depth;
+  Matrices a, b;
+  void* out;
+  int64_t out_stride;
+  bool accumulate = false;
+  int64_t count = 1;
+  DType dtype = DType::float32;
+};
+
+/// A cuBLAS handle, in its default mode, which never rounds to TF32.
+class Blas {
+ public:
+  /// With a workspace of ours, cuBLAS allocates nothing, as it must not in a captured graph.
+  static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
+
+  Blas();
+  ~Blas();
+  Blas(const Blas&) = delete;
+  Blas& operator=(const Blas&) = delete;
+
+  void multiply(const Gemm& gemm, cudaStream_t stream, void* workspace);
+
+ private:
+  cublasHandle_t handle_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+};
+
+}  // namespace nestrnn::internal::cuda

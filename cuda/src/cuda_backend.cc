@@ -1,0 +1,86 @@
+// Finding and starting GPUs.
+#include "cuda/src/cuda_backend.h"
+
+#include <atomic>
+#include <vector>
+
+#include "core/internal/check.h"
+#include "core/internal/log.h"
+
+namespace nestrnn::internal {
+namespace cuda {
+namespace {
+
+// The pool keeps this much across a synchronisation. By default it keeps nothing, and then each
+// call pays the driver for its memory again.
+constexpr uint64_t kPoolKeepsBytes = uint64_t{1} << 30;
+
+int attribute_of(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "query the GPU");
+  return value;
+}
+
+int count_devices() {
+  int count = 0;  // with no driver, the call leaves it unwritten
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    std::ignore = cudaGetLastError();
+    fail(ErrorCode::device,
+         "cuda: found no GPU: the NVIDIA driver is missing, or too old for CUDA {}",
+         CUDART_VERSION / 1000);
+  }
+  if (status == cudaErrorNoDevice) {
+    std::ignore = cudaGetLastError();
+    fail(ErrorCode::device, "cuda: found no GPU: the driver sees none");
+  }
+  check(status, "look for GPUs");
+  return count;
+}
+
+struct Registry {
+  std::vector<std::atomic<const CudaBackend*>> backends =
+      std::vector<std::atomic<const CudaBackend*>>(count_devices());
+  std::mutex starting;
+};
+
+}  // namespace
+
+CudaBackend::CudaBackend(int device)
+    : device_(device),
+      processors_(attribute_of(cudaDevAttrMultiProcessorCount, device)),
+      shared_bytes_(attribute_of(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) {
+  const DeviceGuard guard(device);
+  // A pool of our own, so that the host's keeps its settings.
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = device;
+  cudaMemPool_t pool = nullptr;
+  check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
+  pool_.reset(pool);
+  uint64_t threshold = kPoolKeepsBytes;
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold),
+        "set up a memory pool");
+  default_stream_ = std::make_unique<Stream>(device, pool);
+  log_message(LogLevel::info, "cuda:{}: {} multiprocessors", device, processors_);
+}
+
+}  // namespace cuda
+
+const Accelerator& cuda_backend(int index) {
+  // Never destroyed, since the runtime may be gone by then.
+  static cuda::Registry& registry = *new cuda::Registry;
+  if (index >= std::ssize(registry.backends)) {
+    fail(ErrorCode::device, "cuda:{}: there is no such GPU; this machine has {}", index,
+         registry.backends.size());
+  }
+  std::atomic<const cuda::CudaBackend*>& backend = registry.backends[index];
+  if (backend == nullptr) {
+    const std::scoped_lock lock(registry.starting);
+    if (backend == nullptr) backend = new cuda::CudaBackend(index);
+  }
+  return *backend;
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+
+#include "core/internal/backend.h"
+#include "cuda/src/stream.h"
+
+namespace nestrnn::internal::cuda {
+
+/// One GPU. It is never destroyed. Its methods are defined by family, in the files of this folder.
+class CudaBackend final : public Accelerator {
+ public:
+  explicit CudaBackend(int device);
+
+  int device() const { return device_; }
+  int processors() const { return processors_; }
+  int shared_bytes_in_a_block() const { return shared_bytes_; }
+
+  /// Where this thread's work goes: the stream of the session that it is in, or the default one.
+  StreamLock stream() const;
+
+  std::shared_ptr<void> allocate(size_t bytes) const override;
+  void upload(const void* host, void* device, size_t bytes) const override;
+  void download(const void* device, void* host, size_t bytes) const override;
+  void synchronize() const override;
+  std::unique_ptr<DeviceQueue> make_queue(void* hosts_stream) const override;
+
+  void copy(const Tensor& from, const Tensor& to) const override;
+  void fill(uint64_t bits, const Tensor& out) const override;
+  void unary(Unary function, const Tensor& x, const Tensor& out) const override;
+  void binary(BinaryOp op, const Tensor& a, const Tensor& b, const Tensor& out) const override;
+  void select(const Tensor& condition, const Tensor& x, const Tensor& y,
+              const Tensor& out) const override;
+  void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const override;
+  void softmax(const Tensor& x, bool logarithm, const Tensor& out) const override;
+  void layer_norm(const Tensor& x, const LayerNormOptions& options,
+                  const Tensor& out) const override;
+  void matmul(const Tensor& a, const Tensor& b, const Tensor& out) const override;
+  void select_rows(const Tensor& condition, Leaves leaves,
+                   std::span<const Tensor> other) const override;
+  void gather(const Tensor& indices, int axis, Leaves leaves) const override;
+  void swap_leading_axes(Leaves leaves) const override;
+  void reverse_sequence(const Tensor& lengths, Leaves leaves) const override;
+  std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias) const override;
+  std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const override;
+
+ private:
+  int device_;
+  int processors_ = 0;
+  int shared_bytes_ = 0;
+  Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+  std::unique_ptr<Stream> default_stream_;
+};
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,118 @@
+// The fused cells, with G gates, H units and P outputs. Rows take slots, longest first.
+#pragma once
+
+#include "core/internal/packed.h"
+#include "cuda/src/kernels/kernel.h"
+
+namespace nestrnn::internal::cuda {
+
+struct Gates {
+  CellKind kind;
+  int32_t units;
+  int32_t outputs;
+  int32_t sums;                 // G * H
+  const float* bias;            // [G * H]
+  const float* recurrent_bias;  // [G * H], for gru_reset_after
+  const float* peepholes;       // [3, H], or null
+  Unary activation;
+  Unary gate_activation;
+  float cell_clip;
+  float projection_clip;
+};
+
+/// All that differs from one call to the next.
+struct Sequence {
+  int64_t steps;
+  int64_t batch;
+  bool reverse;
+  const RowLength* rows;             // for each slot; null if all are full
+  SequenceBuffer<const float> sums;  // the inputs' product, with no bias
+  SequenceBuffer<float> y;
+  const float* initial_h;
+  const float* initial_c;
+  float* final_h;
+  float* final_c;
+};
+
+/// The persistent kernel runs a whole sequence. A block takes a few rows, and has a thread for each
+/// of the G * H sums, which holds its first weights in registers and the rest in shared memory.
+struct PersistentArgs {
+  Gates gates;
+  Sequence sequence;
+  const float* weights;  // [H, G * H]
+};
+
+inline constexpr int kMostPersistentThreads = 512;
+inline constexpr int kMostRowsInABlock = 4;
+
+/// The weights that fit in a thread's 128 registers, beside the sums of so many rows.
+NESTRNN_ANY_DEVICE constexpr int most_held(int rows) { return rows == 1 ? 64 : 48; }
+
+/// How a block's shared memory is divided, in floats.
+struct PersistentLayout {
+  NESTRNN_ANY_DEVICE PersistentLayout(const Gates& gates, int rows)
+      : held(gates.units <= 32 ? 32 : most_held(rows)),
+        depth(gates.units <= held ? held : (gates.units + 3) / 4 * 4),
+        state(rows * depth),
+        sums(rows * gates.sums),
+        weights((depth - held) * gates.sums) {}
+
+  NESTRNN_ANY_DEVICE int total() const { return 3 * state + 2 * sums + weights; }
+
+  int held;   // weights in a thread's registers
+  int depth;  // H, padded
+  int state;  // for each of h, c and the reset h
+  int sums;   // for each of the input's and the state's
+  int weights;
+};
+
+/// `rows` is 1 or kMostRowsInABlock.
+Kernel<PersistentArgs> persistent_kernel(int held, int rows);
+
+/// The stepwise kernels run between cuBLAS products. They read the sequence from device memory, so
+/// that a graph of them can be replayed for any input, output and step.
+struct Progress {
+  Sequence sequence;
+  int64_t first_step;
+};
+
+struct StepwiseMemory {
+  Progress* progress;
+  float* h;      // [batch, P]
+  float* c;      // [batch, H]
+  float* sums;   // [batch, max(G * H, P)]: the state's product
+  float* spare;  // [batch, H]: the reset h, or the h to project
+  int64_t sums_stride;
+};
+
+enum class Phase : uint8_t {
+  reset,              // a GRU's r * h
+  update,             // the gates, and the new state
+  before_projection,  // the same, leaving the h that is still to be projected
+  after_projection,   // takes that product as the new h
+};
+
+struct StepArgs {
+  Gates gates;
+  StepwiseMemory memory;
+  Phase phase;
+  int64_t step;  // counted from `first_step`
+};
+
+struct EndpointArgs {
+  Gates gates;
+  StepwiseMemory memory;
+  Sequence sequence;
+};
+
+struct AdvanceArgs {
+  Progress* progress;
+  int64_t steps;
+};
+
+Kernel<EndpointArgs> begin_kernel();
+Kernel<StepArgs> step_kernel();
+Kernel<AdvanceArgs> advance_kernel();
+Kernel<EndpointArgs> end_kernel();
+
+}  // namespace nestrnn::internal::cuda

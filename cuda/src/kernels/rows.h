@@ -1,0 +1,45 @@
+// One launch moves the rows of many leaves. Their table travels as the kernel's parameter.
+#pragma once
+
+#include "cuda/src/kernels/kernel.h"
+
+namespace nestrnn::internal::cuda {
+
+enum class RowMove : uint8_t {
+  select,   // out [rows]: row r of `in` where picks[r], else of `other`, or zeros
+  gather,   // out [outer, columns]: from in [outer, source_rows], by picks [columns]
+  swap,     // out [source_rows, columns]: from in [columns, source_rows]
+  reverse,  // out [source_rows, columns]: steps by rows, with the lengths in picks [columns]
+};
+
+/// Rows are measured in units: the widest access, up to 16 bytes, that their size and place allow.
+struct RowLeaf {
+  const void* in;
+  const void* other;
+  void* out;
+  int64_t first_block;
+  int64_t units;  // in the whole result
+  int64_t row_units;
+  int64_t columns;
+  int64_t source_rows;
+  int32_t unit_bytes;
+  bool tiled;  // a swap of narrow rows, through shared memory
+};
+
+inline constexpr int kLeavesInALaunch = 48;
+inline constexpr int kUnitsInAThread = 4;
+inline constexpr int kTileRows = 32;
+
+struct RowArgs {
+  const void* picks;
+  bool picks_are_wide;  // int64 and not int32
+  int32_t leaf_count;
+  int64_t* status;
+  RowLeaf leaves[kLeavesInALaunch];
+};
+
+static_assert(sizeof(RowArgs) <= 4096, "the limit on a kernel's parameters");
+
+Kernel<RowArgs> row_kernel(RowMove move);
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,108 @@
+// Which stream work and memory go to.
+//
+// Outside a session, every thread uses the GPU's default stream, so tensors pass freely between
+// them. A session's call follows that stream, runs on its own, and waits for it at the end. Memory
+// that a call both takes and drops goes back on the session's stream. Older memory may have readers
+// on another stream, so it goes back only after the call.
+#include <atomic>
+#include <vector>
+
+#include "core/internal/log.h"
+#include "cuda/src/cuda_backend.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+struct Call {
+  const CudaBackend* backend;
+  Stream* stream;
+  uint64_t id;
+  Call* outer;
+  std::vector<std::pair<void*, uint64_t>> dropped{};  // memory, and the call that took it
+};
+
+constinit thread_local Call* innermost = nullptr;
+
+Call* current_call(const CudaBackend& backend) {
+  Call* call = innermost;
+  while (call != nullptr && call->backend != &backend) call = call->outer;
+  return call;
+}
+
+void release(const CudaBackend& backend, void* memory, uint64_t taken_in) noexcept {
+  try {
+    Call* call = current_call(backend);
+    if (call != nullptr && call->id != taken_in) {
+      call->dropped.emplace_back(memory, taken_in);
+    } else {
+      backend.stream()->free(memory);
+    }
+  } catch (const std::exception& error) {
+    write_log(LogLevel::debug, error.what());  // as happens while the process ends
+  }
+}
+
+class SessionQueue final : public DeviceQueue {
+ public:
+  SessionQueue(const CudaBackend& backend, cudaMemPool_t pool, cudaStream_t hosts)
+      : backend_(backend), stream_(backend.device(), pool, hosts) {}
+
+  void run(const std::function<void()>& work) override {
+    static std::atomic<uint64_t> calls{0};
+    StreamLock(stream_)->follow(*backend_.stream());
+    Call call{&backend_, &stream_, ++calls, innermost};
+    innermost = &call;
+    std::exception_ptr failure;
+    const auto attempt = [&](const std::function<void()>& action) {
+      try {
+        action();
+      } catch (...) {
+        if (!failure) failure = std::current_exception();
+      }
+    };
+    attempt(work);
+    attempt([&] {
+      StreamLock(stream_)->synchronize();
+    });  // after a failure too: kernels may be running
+    innermost = call.outer;
+    for (const auto& [memory, taken_in] : call.dropped) release(backend_, memory, taken_in);
+    if (failure) std::rethrow_exception(failure);
+  }
+
+ private:
+  const CudaBackend& backend_;
+  Stream stream_;
+};
+
+}  // namespace
+
+StreamLock CudaBackend::stream() const {
+  const Call* call = current_call(*this);
+  return StreamLock(call != nullptr ? *call->stream : *default_stream_);
+}
+
+std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
+  if (bytes == 0) return nullptr;
+  const Call* call = current_call(*this);
+  const uint64_t taken_in = call != nullptr ? call->id : 0;
+  return {stream()->allocate(bytes),
+          [this, taken_in](void* memory) { release(*this, memory, taken_in); }};
+}
+
+void CudaBackend::upload(const void* host, void* device, size_t bytes) const {
+  if (bytes > 0) stream()->upload(host, device, bytes);
+}
+
+void CudaBackend::download(const void* device, void* host, size_t bytes) const {
+  stream()->download(device, host, bytes);
+}
+
+void CudaBackend::synchronize() const { stream()->synchronize(); }
+
+std::unique_ptr<DeviceQueue> CudaBackend::make_queue(void* hosts_stream) const {
+  const DeviceGuard guard(device_);
+  return std::make_unique<SessionQueue>(*this, pool_.get(),
+                                        static_cast<cudaStream_t>(hosts_stream));
+}
+
+}  // namespace nestrnn::internal::cuda

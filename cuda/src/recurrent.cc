@@ -1,0 +1,239 @@
+// A fused layer: one product for the inputs of all steps, and then the persistent kernel if the
+// recurrent weights fit in a block, or else a product and a gate kernel for each step.
+#include "cuda/src/kernels/recurrent.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "core/internal/tensor_access.h"
+#include "cuda/src/cuda_backend.h"
+#include "cuda/src/kernels/elementwise.h"
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+constexpr int64_t kStepsInAGraph = 8;
+
+Tensor contiguous_or_none(const Tensor& x) { return x.defined() ? x.contiguous() : x; }
+
+// Hands out aligned pieces of scratch memory. With none, it only measures.
+class Carver {
+ public:
+  explicit Carver(float* scratch) : scratch_(scratch) {}
+
+  template <class T = float>
+  T* take(int64_t count) {
+    const int64_t at =
+        std::exchange(used_, used_ + round_up(count * sizeof(T), 64) / int64_t{sizeof(float)});
+    return scratch_ != nullptr ? reinterpret_cast<T*>(scratch_ + at) : nullptr;
+  }
+  int64_t used() const { return used_; }
+
+ private:
+  float* scratch_;
+  int64_t used_ = 0;
+};
+
+struct Scratch {
+  StepwiseMemory
+      stepwise;  // first, so that its place, which a graph holds, depends on the batch alone
+  RowLength* rows;
+  float* sums;
+  float* inputs;
+};
+
+class CudaRecurrent final : public PackedRecurrent {
+ public:
+  CudaRecurrent(const CudaBackend& backend, const RecurrentLayer& layer)
+      : backend_(backend),
+        input_weight_(layer.input_weight.contiguous()),
+        recurrent_weight_(transpose(layer.recurrent_weight).contiguous()),
+        projection_(contiguous_or_none(layer.projection)),
+        bias_(layer.bias.contiguous()),
+        recurrent_bias_(contiguous_or_none(layer.recurrent_bias)),
+        peepholes_(contiguous_or_none(layer.peepholes)),
+        gates_{layer.kind,
+               static_cast<int32_t>(layer.units()),
+               static_cast<int32_t>(layer.outputs()),
+               static_cast<int32_t>(bias_.size()),
+               raw<float>(bias_),
+               raw_or_null<float>(recurrent_bias_),
+               raw_or_null<float>(peepholes_),
+               as_unary(layer.activation),
+               as_unary(layer.gate_activation),
+               static_cast<float>(layer.cell_clip),
+               static_cast<float>(layer.projection_clip)} {
+    if (!fits_in_a_block(1)) return;
+    const DeviceGuard guard(backend.device());
+    for (const int rows : {1, kMostRowsInABlock}) {
+      const Kernel<PersistentArgs> kernel =
+          persistent_kernel(PersistentLayout(gates_, rows).held, rows);
+      check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                                 cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 backend.shared_bytes_in_a_block()),
+            "give a kernel more shared memory");
+    }
+  }
+
+  int64_t scratch_size(int64_t steps, int64_t batch) const override {
+    Carver carver(nullptr);
+    carve(carver, steps, batch);
+    return carver.used();
+  }
+
+  void run(const RecurrentCall& call) const override {
+    Carver carver(call.scratch);
+    const Scratch scratch = carve(carver, call.steps, call.batch);
+    const StreamLock stream = backend_.stream();
+    if (!call.rows.empty()) stream->upload(call.rows.data(), scratch.rows, call.rows.size_bytes());
+    const Sequence sequence{call.steps,
+                            call.batch,
+                            call.reverse,
+                            call.rows.empty() ? nullptr : scratch.rows,
+                            multiply_inputs(*stream, call, scratch),
+                            call.y,
+                            call.initial_h,
+                            call.initial_c,
+                            call.final_h,
+                            call.final_c};
+    if (!fits_in_a_block(1)) {
+      return run_stepwise(*stream, sequence, call.rows.empty() ? call.steps : call.rows[0].length,
+                          scratch.stepwise);
+    }
+    // A row to a block is quickest, while there is a multiprocessor for each.
+    const int rows = call.batch > backend_.processors() && fits_in_a_block(kMostRowsInABlock)
+                         ? kMostRowsInABlock
+                         : 1;
+    const PersistentLayout layout(gates_, rows);
+    stream->launch(
+        persistent_kernel(layout.held, rows),
+        {ceil_div(call.batch, rows), dim3(gates_.sums), layout.total() * int64_t{sizeof(float)}},
+        {gates_, sequence, raw<float>(recurrent_weight_)});
+  }
+
+ private:
+  int64_t inputs() const { return input_weight_.shape(1); }
+
+  bool fits_in_a_block(int rows) const {
+    return !projection_.defined() && gates_.sums <= kMostPersistentThreads &&
+           PersistentLayout(gates_, rows).total() * int64_t{sizeof(float)} <=
+               backend_.shared_bytes_in_a_block();
+  }
+
+  Scratch carve(Carver& carver, int64_t steps, int64_t batch) const {
+    const int64_t stride = std::max(gates_.sums, gates_.outputs);
+    return {{carver.take<Progress>(1), carver.take(batch * gates_.outputs),
+             carver.take(batch * gates_.units), carver.take(batch * stride),
+             carver.take(batch * gates_.units), stride},
+            carver.take<RowLength>(batch),
+            carver.take(Shape{steps, batch, gates_.sums}.elements()),
+            carver.take(steps * batch * inputs())};
+  }
+
+  // The sums come out time-major or batch-major, as the input is. Any other view is copied first.
+  SequenceBuffer<const float> multiply_inputs(Stream& stream, const RecurrentCall& call,
+                                              const Scratch& scratch) const {
+    const int64_t rows = call.steps * call.batch;
+    if (rows == 0) return {};
+    SequenceBuffer<const float> x = call.x;
+    const bool time_major =
+        x.row_stride >= inputs() && (call.steps == 1 || x.step_stride == call.batch * x.row_stride);
+    const bool batch_major = !time_major && x.step_stride >= inputs() &&
+                             (call.batch == 1 || x.row_stride == call.steps * x.step_stride);
+    if (!time_major && !batch_major) {
+      const Walk<2> walk{3,
+                         {inputs(), call.batch, call.steps},
+                         {{1, x.row_stride, x.step_stride}, {1, inputs(), call.batch * inputs()}}};
+      stream.launch(copy_kernel(DType::float32, DType::float32), shape_for(rows * inputs()),
+                    {{rows * inputs(), walk, {x.data, scratch.inputs}},
+                     scratch.inputs,
+                     DType::float32,
+                     DType::float32});
+      x = {scratch.inputs, call.batch * inputs(), inputs()};
+    }
+    const int64_t width = gates_.sums;
+    stream.multiply({rows,
+                     width,
+                     inputs(),
+                     {x.data, batch_major ? x.step_stride : x.row_stride},
+                     {raw(input_weight_), inputs(), true},
+                     scratch.sums,
+                     width});
+    if (batch_major) return {scratch.sums, width, call.steps * width};
+    return {scratch.sums, call.batch * width, width};
+  }
+
+  void run_stepwise(Stream& stream, const Sequence& sequence, int64_t steps,
+                    const StepwiseMemory& memory) const {
+    const LaunchShape shape = shape_for(sequence.batch * std::max(gates_.units, gates_.outputs));
+    const auto enqueue = [&](int64_t count) {
+      for (int64_t step = 0; step < count; ++step)
+        enqueue_step(stream, shape, sequence.batch, memory, step);
+    };
+    stream.launch(begin_kernel(), shape, {gates_, memory, sequence});
+    const Stream::GraphKey key{id_, reinterpret_cast<uintptr_t>(memory.progress),
+                               static_cast<uintptr_t>(sequence.batch)};
+    stream.replay(key, steps / kStepsInAGraph, [&] {
+      enqueue(kStepsInAGraph);
+      stream.launch(advance_kernel(), {1, dim3(1)}, {memory.progress, kStepsInAGraph});
+    });
+    enqueue(steps % kStepsInAGraph);
+    stream.launch(end_kernel(), shape, {gates_, memory, sequence});
+  }
+
+  void enqueue_step(Stream& stream, const LaunchShape& shape, int64_t batch,
+                    const StepwiseMemory& memory, int64_t step) const {
+    const int64_t units = gates_.units;
+    const auto phase = [&](Phase which) {
+      stream.launch(step_kernel(), shape, {gates_, memory, which, step});
+    };
+    const auto recur = [&](const float* state, int64_t first_sum, int64_t sums) {
+      stream.multiply({batch,
+                       sums,
+                       gates_.outputs,
+                       {state, gates_.outputs},
+                       {raw<float>(recurrent_weight_) + first_sum, gates_.sums},
+                       memory.sums + first_sum,
+                       memory.sums_stride});
+    };
+    if (gates_.kind == CellKind::gru_reset_before) {
+      recur(memory.h, 0, 2 * units);
+      phase(Phase::reset);
+      recur(memory.spare, 2 * units, units);
+    } else {
+      recur(memory.h, 0, gates_.sums);
+    }
+    if (!projection_.defined()) return phase(Phase::update);
+    phase(Phase::before_projection);
+    stream.multiply({batch,
+                     gates_.outputs,
+                     units,
+                     {memory.spare, units},
+                     {raw(projection_), units, true},
+                     memory.sums,
+                     memory.sums_stride});
+    phase(Phase::after_projection);
+  }
+
+  // Unlike its address, a layer's id is never used again, so a graph can't outlive its weights.
+  static inline std::atomic<uintptr_t> next_id{0};
+
+  const CudaBackend& backend_;
+  uintptr_t id_ = next_id++;
+  Tensor input_weight_;      // [G * H, I]
+  Tensor recurrent_weight_;  // [P, G * H]
+  Tensor projection_;
+  Tensor bias_;
+  Tensor recurrent_bias_;
+  Tensor peepholes_;
+  Gates gates_;
+};
+
+}  // namespace
+
+std::unique_ptr<const PackedRecurrent> CudaBackend::pack(const RecurrentLayer& layer) const {
+  return std::make_unique<CudaRecurrent>(*this, layer);
+}
+
+}  // namespace nestrnn::internal::cuda

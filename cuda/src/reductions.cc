@@ -1,0 +1,48 @@
+#include "cuda/src/kernels/reductions.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/internal/tensor_access.h"
+#include "cuda/src/cuda_backend.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+// Enough lanes to a group that each has about four of its `size` elements.
+LaunchShape groups_of(int64_t groups, int64_t size) {
+  const auto lanes =
+      std::bit_ceil(static_cast<unsigned>(std::min<int64_t>(ceil_div(size, 4), kThreads)));
+  return {ceil_div(groups, kThreads / lanes), dim3(lanes, kThreads / lanes), kReductionSharedBytes};
+}
+
+void normalize(Stream& stream, NormalizeArgs args, const Tensor& x, const Tensor& out) {
+  args.x = raw(x);
+  args.width = x.shape(-1);
+  args.rows = x.size() / args.width;
+  args.out = raw(out);
+  stream.launch(normalize_kernel(x.dtype()), groups_of(args.rows, args.width), args);
+}
+
+}  // namespace
+
+void CudaBackend::reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const {
+  // With many columns, a thread for each reads them coalesced, and still fills the GPU.
+  const bool by_columns = axis.inner >= 32 && out.size() >= int64_t{processors_} * 32;
+  stream()->launch(reduce_kernel(x.dtype()), groups_of(out.size(), by_columns ? 1 : axis.size),
+                   {op, raw(x), out.size(), axis.size, axis.inner, raw(out)});
+}
+
+void CudaBackend::softmax(const Tensor& x, bool logarithm, const Tensor& out) const {
+  normalize(*stream(), {logarithm ? Normalization::log_softmax : Normalization::softmax}, x, out);
+}
+
+void CudaBackend::layer_norm(const Tensor& x, const LayerNormOptions& options,
+                             const Tensor& out) const {
+  normalize(*stream(),
+            {Normalization::layer_norm, raw_or_null(options.scale), raw_or_null(options.offset),
+             options.epsilon},
+            x, out);
+}
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,101 @@
+#include "cuda/src/kernels/rows.h"
+
+#include <algorithm>
+
+#include "core/internal/tensor_access.h"
+#include "cuda/src/cuda_backend.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+// Memory moves in sectors of 32 bytes, so scattered rows narrower than that waste bandwidth.
+constexpr int64_t kNarrowestUntiled = 32;
+// A tile with fewer rows either way would be mostly empty.
+constexpr int64_t kFewestTiledRows = 8;
+
+// Fills the table leaf by leaf, and launches whenever it is full, and at the end.
+class RowTable {
+ public:
+  RowTable(Stream& stream, RowMove move, const Tensor& picks) : stream_(stream), move_(move) {
+    args_.picks = raw_or_null(picks);
+    args_.picks_are_wide = picks.defined() && picks.dtype() == DType::int64;
+    args_.status = stream.status();
+  }
+
+  // The rows are what follows `axis` in `in`.
+  void add(const Tensor& in, const Tensor& other, const Tensor& out, int axis, int64_t columns,
+           int64_t source_rows) {
+    if (out.size() == 0) return;
+    const int64_t row_bytes = split_at(in.shape(), axis).inner * size_of(in.dtype());
+    auto alignments = static_cast<uintptr_t>(row_bytes | 16);
+    for (const Tensor* tensor : {&in, &other, &out})
+      alignments |= reinterpret_cast<uintptr_t>(raw_or_null(*tensor));
+    const auto unit = static_cast<int32_t>(alignments & -alignments);
+    const bool tiled = move_ == RowMove::swap && row_bytes < kNarrowestUntiled &&
+                       std::min(columns, source_rows) >= kFewestTiledRows;
+    const int64_t units = byte_size(out) / unit;
+    args_.leaves[args_.leaf_count++] = {
+        raw(in), raw_or_null(other), raw(out), shape_.blocks, units, row_bytes / unit,
+        columns, source_rows,        unit,     tiled};
+    if (tiled) {
+      shape_.blocks += ceil_div(columns, kTileRows) * ceil_div(source_rows, kTileRows);
+      shape_.shared_bytes = std::max(shape_.shared_bytes, kTileRows * (kTileRows + 1) * row_bytes);
+    } else {
+      shape_.blocks += ceil_div(units, kThreads * kUnitsInAThread);
+    }
+    if (args_.leaf_count == kLeavesInALaunch) launch();
+  }
+
+  void launch() {
+    if (args_.leaf_count > 0) stream_.launch(row_kernel(move_), shape_, args_);
+    args_.leaf_count = 0;
+    shape_ = {0};
+  }
+
+ private:
+  Stream& stream_;
+  RowMove move_;
+  RowArgs args_{};
+  LaunchShape shape_{0};
+};
+
+// Has `add(table, in, out, i)` enter each leaf.
+template <class Add>
+void move_rows(Stream& stream, RowMove move, const Tensor& picks, Leaves leaves, const Add& add) {
+  RowTable table(stream, move, picks);
+  for (size_t i = 0; i < leaves.in.size(); ++i) add(table, leaves.in[i], leaves.out[i], i);
+  table.launch();
+}
+
+}  // namespace
+
+void CudaBackend::select_rows(const Tensor& condition, Leaves leaves,
+                              std::span<const Tensor> other) const {
+  move_rows(*stream(), RowMove::select, condition, leaves,
+            [&](RowTable& table, const Tensor& in, const Tensor& out, size_t i) {
+              table.add(in, other[i], out, 0, 1, in.shape(0));
+            });
+}
+
+void CudaBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
+  move_rows(*stream(), RowMove::gather, indices, leaves,
+            [&](RowTable& table, const Tensor& in, const Tensor& out, size_t) {
+              table.add(in, {}, out, axis, indices.size(), in.shape(axis));
+            });
+}
+
+void CudaBackend::swap_leading_axes(Leaves leaves) const {
+  move_rows(*stream(), RowMove::swap, {}, leaves,
+            [](RowTable& table, const Tensor& in, const Tensor& out, size_t) {
+              table.add(in, {}, out, 1, in.shape(0), in.shape(1));
+            });
+}
+
+void CudaBackend::reverse_sequence(const Tensor& lengths, Leaves leaves) const {
+  move_rows(*stream(), RowMove::reverse, lengths, leaves,
+            [](RowTable& table, const Tensor& in, const Tensor& out, size_t) {
+              table.add(in, {}, out, 1, in.shape(1), in.shape(0));
+            });
+}
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,150 @@
+#include "cuda/src/stream.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/internal/check.h"
+#include "core/internal/packed.h"
+#include "cuda/src/kernels/status_word.h"
+
+namespace nestrnn::internal::cuda {
+namespace {
+
+constexpr size_t kGraphsKept = 32;
+
+// Non-blocking, so that it never waits for the host's work on the legacy stream.
+cudaStream_t new_stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+  return stream;
+}
+
+}  // namespace
+
+LaunchShape shape_for(int64_t count) {
+  constexpr int64_t kMostBlocks = 1 << 16;  // many times what any GPU runs at once
+  return {std::min(ceil_div(count, kThreads), kMostBlocks)};
+}
+
+Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
+    : device_(device),
+      pool_(pool),
+      own_(hosts == nullptr ? new_stream() : nullptr),
+      stream_(hosts == nullptr ? own_.get() : hosts) {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+  event_.reset(event);
+  // Host memory that kernels write, so that looking at it costs no copy.
+  void* status = nullptr;
+  check(cudaHostAlloc(&status, sizeof(int64_t), cudaHostAllocMapped), "allocate a status word");
+  status_.reset(new (status) int64_t{0});
+}
+
+Stream::~Stream() {
+  if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
+}
+
+void* Stream::allocate(size_t bytes) {
+  void* memory = nullptr;
+  cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
+  if (status == cudaErrorMemoryAllocation) {
+    // What has been freed may still wait in the stream, or lie in the pool in pieces.
+    std::ignore = cudaGetLastError();
+    check(cudaStreamSynchronize(stream_), "finish its work");
+    check(cudaMemPoolTrimTo(pool_, 0), "give memory back");
+    status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
+  }
+  if (status != cudaSuccess) check(status, fmt::format("allocate {} bytes", bytes));
+  return memory;
+}
+
+void Stream::free(void* memory) { check_quietly(cudaFreeAsync(memory, stream_), "free memory"); }
+
+// The host's memory may be pinned, and then the copy has not even begun when the call returns.
+void Stream::upload(const void* host, void* device, size_t bytes) {
+  check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, host), "examine the host's memory");
+  if (attributes.type != cudaMemoryTypeUnregistered)
+    check(cudaStreamSynchronize(stream_), "copy to the GPU");
+}
+
+void Stream::download(const void* device, void* host, size_t bytes) {
+  if (bytes > 0)
+    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_),
+          "copy from the GPU");
+  synchronize();
+}
+
+void Stream::synchronize() {
+  check(cudaStreamSynchronize(stream_), "finish its work");
+  const int64_t word = std::exchange(*status_, 0);
+  require(word == 0, "cuda:{}: an earlier {} {} is out of range", device_,
+          fault_of(word) == Fault::index ? "gather: index" : "reversal: length", value_of(word));
+}
+
+void Stream::follow(Stream& earlier) {
+  const StreamLock lock(earlier);
+  check(cudaEventRecord(event_.get(), earlier.stream_), "record an event");
+  check(cudaStreamWaitEvent(stream_, event_.get(), 0), "wait for an event");
+}
+
+cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) const {
+  if (shape.blocks > std::numeric_limits<int32_t>::max()) {
+    fail(ErrorCode::limit_exceeded, "cuda: {} blocks are too many for one launch", shape.blocks);
+  }
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(shape.blocks));
+  config.blockDim = shape.threads;
+  config.dynamicSmemBytes = shape.shared_bytes;
+  config.stream = stream_;
+  return config;
+}
+
+void Stream::start_blas() {
+  if (!blas_) blas_ = std::make_unique<Blas>();
+  if (workspace_ == nullptr) workspace_ = allocate(Blas::kWorkspaceBytes);
+}
+
+void Stream::multiply(const Gemm& gemm) {
+  start_blas();
+  blas_->multiply(gemm, stream_, workspace_);
+}
+
+// On a stream of its own, since the host's may not allow capture, or be in use by other threads.
+Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
+  start_blas();
+  if (for_capture_ == nullptr) for_capture_.reset(new_stream());
+  check(cudaStreamBeginCapture(for_capture_.get(), cudaStreamCaptureModeThreadLocal),
+        "capture a graph");
+  cudaStream_t usual = std::exchange(stream_, for_capture_.get());
+  std::exception_ptr failure;
+  try {
+    enqueue();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  cudaGraph_t captured = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(std::exchange(stream_, usual), &captured);
+  const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  if (failure) std::rethrow_exception(failure);
+  check(status, "capture a graph");
+  cudaGraphExec_t ready = nullptr;
+  check(cudaGraphInstantiate(&ready, graph.get(), 0), "instantiate a graph");
+  return Graph(ready);
+}
+
+void Stream::replay(const GraphKey& key, int64_t times, const std::function<void()>& enqueue) {
+  if (times == 0) return;
+  const auto known = std::ranges::find(graphs_, key, &std::pair<GraphKey, Graph>::first);
+  if (known != graphs_.end()) {
+    graphs_.splice(graphs_.begin(), graphs_, known);
+  } else {
+    graphs_.emplace_front(key, capture(enqueue));
+    if (graphs_.size() > kGraphsKept) graphs_.pop_back();
+  }
+  for (int64_t i = 0; i < times; ++i)
+    check(cudaGraphLaunch(graphs_.front().second.get(), stream_), "launch a graph");
+}
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "cuda/src/blas.h"
+#include "cuda/src/kernels/kernel.h"
+#include "cuda/src/runtime.h"
+
+namespace nestrnn::internal::cuda {
+
+struct LaunchShape {
+  int64_t blocks;
+  dim3 threads{kThreads};
+  int64_t shared_bytes = 0;
+};
+
+/// For a kernel that goes through `count` elements with `for_each_index`.
+LaunchShape shape_for(int64_t count);
+
+/// A CUDA stream, and what belongs to one: a cuBLAS handle, a status word, and captured graphs.
+/// Reach it through a StreamLock.
+class Stream {
+ public:
+  /// With the GPU current. It makes a stream of its own, unless it is given the host's.
+  Stream(int device, cudaMemPool_t pool, cudaStream_t hosts = nullptr);
+  ~Stream();
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  void* allocate(size_t bytes);
+  void free(void* memory);
+  void upload(const void* host, void* device, size_t bytes);
+  void download(const void* device, void* host, size_t bytes);
+
+  /// Waits for the work so far, and throws what a kernel has reported.
+  void synchronize();
+
+  /// Has later work on this stream wait for the work so far on `earlier`.
+  void follow(Stream& earlier);
+
+  /// Where kernels report a fault.
+  int64_t* status() const { return status_.get(); }
+
+  template <class Args>
+  void launch(Kernel<Args> kernel, const LaunchShape& shape, const Args& args) {
+    const cudaLaunchConfig_t config = configure(shape);
+    check(cudaLaunchKernelEx(&config, kernel, args), "launch a kernel");
+  }
+
+  void multiply(const Gemm& gemm);
+
+  /// Says which work a graph holds: equal keys mean the very same launches.
+  using GraphKey = std::array<uintptr_t, 3>;
+
+  /// Does what `enqueue` does, `times` times, from a graph that is captured the first time that the
+  /// key is seen. `enqueue` may launch and multiply, and nothing else.
+  void replay(const GraphKey& key, int64_t times, const std::function<void()>& enqueue);
+
+ private:
+  friend class StreamLock;
+
+  using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  cudaLaunchConfig_t configure(const LaunchShape& shape) const;
+  void start_blas();
+  Graph capture(const std::function<void()>& enqueue);
+
+  int device_;
+  cudaMemPool_t pool_;
+  std::recursive_mutex mutex_;
+  OwnedStream own_;
+  OwnedStream for_capture_;
+  cudaStream_t stream_;
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  Owned<int64_t*, cudaFreeHost> status_;
+  std::unique_ptr<Blas> blas_;
+  void* workspace_ = nullptr;
+  std::list<std::pair<GraphKey, Graph>> graphs_;  // the latest first
+};
+
+/// A stream to oneself, with its GPU current.
+class StreamLock {
+ public:
+  explicit StreamLock(Stream& stream)
+      : stream_(stream), lock_(stream.mutex_), device_(stream.device_) {}
+
+  Stream* operator->() const { return &stream_; }
+  Stream& operator*() const { return stream_; }
+
+ private:
+  Stream& stream_;
+  std::scoped_lock<std::recursive_mutex> lock_;
+  DeviceGuard device_;
+};
+
+}  // namespace nestrnn::internal::cuda

@@ -1,0 +1,123 @@
+#include <array>
+#include <thread>
+
+#include <cuda_runtime.h>
+
+#include "cuda/device/compare.h"
+#include "support/files.h"
+
+namespace nestrnn::test {
+namespace {
+
+// A small layer for the persistent kernel, and a projected one, which takes the graph.
+Model two_layers(Device device) {
+  Weights draw(DType::float32, device);
+  const Cell first = gru_cell(draw.recurrent(3, 3, 4));
+  const RecurrentWeights weights = draw.recurrent(4, 4, 5, 2);
+  return Model(stack_cells({first, lstm_cell(weights, {draw({2, 5})})}));
+}
+
+// Chunks of several lengths, with the state fed back, and ops outside the session in between.
+Tensors stream_through(const Model& model, Device device, const SessionOptions& options = {}) {
+  Session session(model, options);
+  RnnResult result;
+  Tensor total = zeros({}, DType::float32, device);
+  for (const int64_t steps : {17, 9, 1, 20}) {
+    session.run_into(result, tanh(sample({steps, 2, 3}).to(device) + total),
+                     {.initial_state = result.state});
+    total = reduce_mean(result.outputs);
+  }
+  return tuple(total, result.state);
+}
+
+TEST(CudaSession, KeepsItsStateOnTheGpu) {
+  EXPECT_TRUE(agrees([](Device device) { return stream_through(two_layers(device), device); }));
+}
+
+TEST(CudaSession, RunsOnTheHostsStream) {
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  EXPECT_TRUE(agrees([&](Device device) {
+    return stream_through(two_layers(device), device, {.cuda_stream = stream});
+  }));
+  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+}
+
+TEST(CudaSession, UsesTheHostsDeviceMemoryInItsStreamsOrder) {
+  cudaStream_t stream = nullptr;
+  cudaMemPool_t pool = nullptr;
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  void* memory = nullptr;
+  std::array<float, 4> host{1, 2, 0, 0};
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaMemPoolCreate(&pool, &properties), cudaSuccess);
+  ASSERT_EQ(cudaMallocFromPoolAsync(&memory, sizeof(host), pool, stream), cudaSuccess);
+  ASSERT_EQ(cudaMemcpyAsync(memory, host.data(), sizeof(host), cudaMemcpyHostToDevice, stream),
+            cudaSuccess);
+
+  const auto [x, y] =
+      split<2>(Tensor::borrow(static_cast<float*>(memory), {4, 1, 1}, {.device = gpu()}), 0);
+  RnnResult result{.outputs = y, .state = {}};
+  Session(Model(sum_cell()), {.cuda_stream = stream}).run_into(result, x);
+
+  ASSERT_EQ(cudaMemcpyAsync(host.data(), memory, sizeof(host), cudaMemcpyDeviceToHost, stream),
+            cudaSuccess);
+  ASSERT_EQ(cudaFreeAsync(memory, stream), cudaSuccess);
+  ASSERT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+  EXPECT_EQ(host, (std::array<float, 4>{1, 2, 1, 3}));
+  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+  EXPECT_EQ(cudaMemPoolDestroy(pool), cudaSuccess);
+}
+
+TEST(CudaSession, SharesAModelBetweenThreads) {
+  const Model model = two_layers(gpu());
+  std::array<Tensors, 3> results;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (Tensors& result : results)
+      threads.emplace_back([&] { result = stream_through(model, gpu()); });
+  }
+  for (const Tensors& result : results)
+    EXPECT_TRUE(near(result, stream_through(two_layers({}), {}), 1e-5));
+}
+
+TEST(CudaSession, ThrowsForABadIdInTheCallItself) {
+  Session session{Model(Embedding(counting({3, 2}).to(gpu())))};
+  EXPECT_TRUE(
+      throws([&] { session.run(Tensor::of({3}, {1, 1}).to(gpu())); }, "index 3 is out of range"));
+  EXPECT_TRUE(
+      same(session.run(Tensor::of({2}, {1, 1}).to(gpu())).outputs, floats({4, 5}, {1, 1, 2})));
+}
+
+TEST(CudaMemory, RunningOutIsAnErrorThatPasses) {
+  EXPECT_TRUE(throws([] { Tensor::empty({int64_t{1} << 42}, DType::float32, gpu()); },
+                     "can't allocate", ErrorCode::out_of_memory));
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  EXPECT_TRUE(same(full({2}, 1, DType::float32, gpu()) + 1, floats({2, 2})));
+  EXPECT_TRUE(throws([] { zeros({1}).to(Device::cuda(999)); }, "no such GPU", ErrorCode::device));
+}
+
+TEST(CudaMemory, PinnedMemoryIsFreeAgainAfterAnUpload) {
+  void* memory = nullptr;
+  ASSERT_EQ(cudaHostAlloc(&memory, sizeof(float), 0), cudaSuccess);
+  auto* value = new (memory) float{1};
+  const Tensor uploaded = Tensor::borrow(value, {}).to(gpu());
+  *value = 2;
+  EXPECT_EQ(uploaded.item<float>(), 1);
+  EXPECT_EQ(cudaFreeHost(memory), cudaSuccess);
+}
+
+using CudaLoading = FileTest;
+
+TEST_F(CudaLoading, PutsAModelOnTheGpu) {
+  const auto file = put_arrays("model.safetensors", state_dict(4, 3, 6, 2));
+  EXPECT_TRUE(agrees([&](Device device) {
+    return stream_through(Model::load(file, {.device = device}), device);
+  }));
+}
+
+}  // namespace
+}  // namespace nestrnn::test
