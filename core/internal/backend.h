@@ -49,6 +49,7 @@ class Backend {
   virtual void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
 
   /// Along the last axis. All inputs are contiguous.
+  virtual void top_k(const Tensor& x, const Tensor& indices) const = 0;
   virtual void softmax(const Tensor& x, bool logarithm, const Tensor& out) const = 0;
   virtual void layer_norm(const Tensor& x, const LayerNormOptions& options,
                           const Tensor& out) const = 0;

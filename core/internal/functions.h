@@ -144,6 +144,12 @@ NESTRNN_ANY_DEVICE bool beats(T candidate, T best) {
   return candidate > best || (is_nan(candidate) && !is_nan(best));
 }
 
+/// The order of top_k: by `beats`, and then by index.
+template <class T>
+NESTRNN_ANY_DEVICE bool ranks_before(T a, int64_t a_index, T b, int64_t b_index) {
+  return beats(a, b) || (!beats(b, a) && a_index < b_index);
+}
+
 /// A cast that is defined for every value: floats saturate as integers, and NaN becomes 0.
 template <class To, class From>
 NESTRNN_ANY_DEVICE To convert(From x) {

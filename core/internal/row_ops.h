@@ -25,6 +25,9 @@ void reverse_steps(const Tensor& lengths, std::span<const Tensor> in, std::span<
 /// A view of `x` with two axes exchanged.
 Tensor swap_axes(const Tensor& x, int a, int b);
 
+/// [A, B, ...] as [A * B, ...].
+Tensor merge_leading_axes(const Tensor& x);
+
 /// A view of one index along `axis`, without that axis. Both are in range.
 Tensor index_along(const Tensor& x, int axis, int64_t index);
 

@@ -13,11 +13,22 @@ TensorSpec::TensorSpec(const Shape& shape, DType dtype) : shape_(shape), dtype_(
   }
 }
 
+TensorSpec TensorSpec::any_rank(DType dtype) {
+  TensorSpec spec({}, dtype);
+  spec.has_rank_ = false;
+  return spec;
+}
+
+void TensorSpec::fail_rank() const {
+  internal::fail(ErrorCode::invalid_argument, "expected a spec of known rank, got {}", *this);
+}
+
 bool TensorSpec::accepts(const Tensor& tensor) const {
   return tensor.defined() && tensor.dtype() == dtype_ &&
-         std::ranges::equal(shape_, tensor.shape(), [](int64_t expected, int64_t size) {
-           return expected == kUnknown || expected == size;
-         });
+         (!has_rank_ ||
+          std::ranges::equal(shape_, tensor.shape(), [](int64_t expected, int64_t size) {
+            return expected == kUnknown || expected == size;
+          }));
 }
 
 TensorSpec spec_of(const Tensor& tensor) { return TensorSpec(tensor.shape(), tensor.dtype()); }
@@ -27,6 +38,7 @@ TensorSpec per_row(const Shape& row, DType dtype) {
 }
 
 std::string to_string(const TensorSpec& spec) {
+  if (!spec.has_rank()) return fmt::format("{}[...]", spec.dtype());
   std::string sizes;
   for (const int64_t size : spec.shape()) {
     if (!sizes.empty()) sizes += ',';

@@ -33,6 +33,13 @@ void CudaBackend::reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Ten
                    {op, raw(x), out.size(), axis.size, axis.inner, raw(out)});
 }
 
+void CudaBackend::top_k(const Tensor& x, const Tensor& indices) const {
+  const int64_t width = x.shape(-1);
+  const int64_t rows = x.size() / width;
+  stream()->launch(top_k_kernel(x.dtype()), groups_of(rows, width),
+                   {raw(x), rows, width, indices.shape(-1), raw<int64_t>(indices)});
+}
+
 void CudaBackend::softmax(const Tensor& x, bool logarithm, const Tensor& out) const {
   normalize(*stream(), {logarithm ? Normalization::log_softmax : Normalization::softmax}, x, out);
 }

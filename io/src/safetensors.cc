@@ -142,6 +142,10 @@ void write_safetensors(OutputFile& file, const ArrayFile& contents) {
   } catch (const json::type_error&) {
     fail(ErrorCode::invalid_argument, "names and metadata in safetensors must be UTF-8");
   }
+  if (std::ssize(text) + 8 > kLongestHeader) {
+    fail(ErrorCode::limit_exceeded, "the names and shapes take more than the format's {} bytes",
+         kLongestHeader);
+  }
   text.append((8 - text.size() % 8) % 8, ' ');
   file.write(little_endian(text.size(), 8) + text);
   for (const auto& array : arrays) file.write(bytes_of(array.second));

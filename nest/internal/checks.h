@@ -22,7 +22,8 @@ std::string leaf_name(std::string_view root, const Structure& structure, size_t 
 
 /// Throws "root[1].c: expected `expected`, got float32[4,32]".
 [[noreturn]] void fail_leaf(std::string_view root, const Nest<Tensor>& nest, size_t leaf,
-                            std::string_view expected);
+                            std::string_view expected,
+                            ErrorCode code = ErrorCode::invalid_argument);
 
 /// Axis 0 is the batch. A scalar has none, and is shared by all rows.
 inline bool is_batched(const TensorSpec& spec) { return spec.shape().rank() > 0; }
@@ -43,7 +44,15 @@ void check_fits(std::string_view root, const Nest<TensorSpec>& specs, int64_t ba
                 const Nest<Tensor>& nest);
 
 /// Throws unless each leaf has the dtype, shape and device of its counterpart.
-void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest<Tensor>& actual);
+void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest<Tensor>& actual,
+                 ErrorCode for_dtype = ErrorCode::invalid_argument);
+
+/// Throws unless each spec accepts its leaf: type_mismatch for another dtype.
+void check_accepts(std::string_view root, const Nest<TensorSpec>& specs, const Nest<Tensor>& nest);
+
+/// Throws unless the two could describe the same values.
+void check_compatible(std::string_view root, const Nest<TensorSpec>& expected,
+                      const Nest<TensorSpec>& actual);
 
 /// Throws unless each leaf is None or on `device`.
 void check_device(std::string_view root, const Nest<Tensor>& nest, Device device);

@@ -7,9 +7,9 @@ std::string leaf_name(std::string_view root, const Structure& structure, size_t 
 }
 
 void fail_leaf(std::string_view root, const Nest<Tensor>& nest, size_t leaf,
-               std::string_view expected) {
-  fail(ErrorCode::invalid_argument, "{}: expected {}, got {}",
-       leaf_name(root, nest.structure(), leaf), expected, nest.leaves()[leaf]);
+               std::string_view expected, ErrorCode code) {
+  fail(code, "{}: expected {}, got {}", leaf_name(root, nest.structure(), leaf), expected,
+       nest.leaves()[leaf]);
 }
 
 void check_batch_axis(std::string_view root, const Nest<TensorSpec>& specs, bool allows_scalars) {
@@ -39,7 +39,8 @@ void check_fits(std::string_view root, const Nest<TensorSpec>& specs, int64_t ba
   }
 }
 
-void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest<Tensor>& actual) {
+void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest<Tensor>& actual,
+                 ErrorCode for_dtype) {
   check_structure(root, expected.structure(), actual.structure());
   for (size_t i = 0; i < expected.leaves().size(); ++i) {
     const Tensor& a = expected.leaves()[i];
@@ -48,7 +49,21 @@ void check_alike(std::string_view root, const Nest<Tensor>& expected, const Nest
         a.defined() && b.defined()
             ? a.dtype() == b.dtype() && a.shape() == b.shape() && a.device() == b.device()
             : a.defined() == b.defined();
-    if (!alike) fail_leaf(root, actual, i, describe(a));
+    if (alike) continue;
+    const bool other_dtype = a.defined() && b.defined() && a.dtype() != b.dtype();
+    fail_leaf(root, actual, i, describe(a), other_dtype ? for_dtype : ErrorCode::invalid_argument);
+  }
+}
+
+void check_accepts(std::string_view root, const Nest<TensorSpec>& specs, const Nest<Tensor>& nest) {
+  check_structure(root, specs.structure(), nest.structure());
+  for (size_t i = 0; i < nest.leaves().size(); ++i) {
+    const TensorSpec& spec = specs.leaves()[i];
+    const Tensor& leaf = nest.leaves()[i];
+    if (spec.accepts(leaf)) continue;
+    const bool other_dtype = leaf.defined() && leaf.dtype() != spec.dtype();
+    fail_leaf(root, nest, i, to_string(spec),
+              other_dtype ? ErrorCode::type_mismatch : ErrorCode::invalid_argument);
   }
 }
 

@@ -1,6 +1,7 @@
 // Finding where two structures differ.
 #include "nest/internal/checks.h"
 #include "nest/src/structure_node.h"
+#include "nestrnn/nest/shallow.h"
 
 namespace nestrnn {
 namespace {
@@ -9,28 +10,46 @@ bool same_keys(const Structure& a, const Structure& b) {
   return detail::StructureNode::of(a)->keys == detail::StructureNode::of(b)->keys;
 }
 
+// Nothing if two containers pair up, child by child.
+std::optional<ErrorCode> mismatch(const Structure& a, const Structure& b, bool check_types,
+                                  bool check_keys) {
+  const NestKind kind = a.kind();
+  const bool one_kind = kind == b.kind();
+  if (kind == NestKind::composite || b.kind() == NestKind::composite) {
+    if (a == b) return std::nullopt;
+    return one_kind ? ErrorCode::invalid_argument : ErrorCode::type_mismatch;
+  }
+  // A namedtuple's fields are part of its type; a dict's keys are not.
+  if (check_types &&
+      (!one_kind || a.name() != b.name() || (kind == NestKind::namedtuple && !same_keys(a, b)))) {
+    return ErrorCode::type_mismatch;
+  }
+  const bool keys_differ = check_keys && one_kind && kind == NestKind::dict && !same_keys(a, b);
+  if (keys_differ || a.size() != b.size()) return ErrorCode::invalid_argument;
+  return std::nullopt;
+}
+
 class Comparison {
  public:
-  Comparison(std::string_view root, const StructureOptions& options)
-      : root_(root), options_(options) {}
+  // With `parts`, the expected structure is a shallow one, and they receive what lies at its
+  // leaves.
+  Comparison(std::string_view root, const StructureOptions& options,
+             std::vector<const Structure*>* parts = nullptr)
+      : root_(root), options_(options), parts_(parts) {}
 
   void check(const Structure& expected, const Structure& actual) {
-    if (expected == actual) return;
-    const auto require_that = [&](bool ok, ErrorCode code) {
-      if (ok) return;
-      internal::fail(code, "{}{}: expected {}, got {}", root_, to_string(path_),
-                     detail::describe_container(expected), detail::describe_container(actual));
-    };
-    require_that(!expected.is_leaf() && !actual.is_leaf(), ErrorCode::invalid_argument);
-    if (options_.check_types) {
-      require_that(expected.kind() == actual.kind() && expected.name() == actual.name(),
-                   ErrorCode::type_mismatch);
-      // A namedtuple's fields are part of its type; a dict's keys are not.
-      require_that(same_keys(expected, actual), expected.kind() == NestKind::namedtuple
-                                                    ? ErrorCode::type_mismatch
-                                                    : ErrorCode::invalid_argument);
+    const bool shallow = parts_ != nullptr;
+    if (shallow && expected.is_leaf()) return parts_->push_back(&actual);
+    if (!shallow && expected == actual) return;
+    std::optional<ErrorCode> code =
+        shallow ? ErrorCode::type_mismatch : ErrorCode::invalid_argument;
+    if (!expected.is_leaf() && !actual.is_leaf()) {
+      code = mismatch(expected, actual, options_.check_types, options_.check_types || shallow);
     }
-    require_that(expected.size() == actual.size(), ErrorCode::invalid_argument);
+    if (code) {
+      internal::fail(*code, "{}{}: expected {}, got {}", root_, to_string(path_),
+                     detail::describe_container(expected), detail::describe_container(actual));
+    }
     for (size_t i = 0; i < expected.size(); ++i) {
       path_.push_back(detail::step_to(expected, i));
       check(expected.child(i), actual.child(i));
@@ -41,6 +60,7 @@ class Comparison {
  private:
   std::string_view root_;
   StructureOptions options_;
+  std::vector<const Structure*>* parts_;
   Path path_;
 };
 
@@ -49,6 +69,13 @@ class Comparison {
 void assert_same_structure(const Structure& expected, const Structure& actual,
                            const StructureOptions& options) {
   Comparison("nest", options).check(expected, actual);
+}
+
+std::vector<const Structure*> detail::parts_at(const Structure& shallow, const Structure& deep,
+                                               const StructureOptions& options) {
+  std::vector<const Structure*> parts;
+  Comparison("nest", options, &parts).check(shallow, deep);
+  return parts;
 }
 
 void internal::fail_structure(std::string_view root, const Structure& expected,

@@ -82,14 +82,28 @@ Structure build(const Request& request, size_t hash) {
       node->depth = std::max(node->depth, inner->depth + 1);
     }
   }
-  if (node->depth > kMaxNestDepth) {
-    fail(ErrorCode::limit_exceeded, "a nest may be at most {} containers deep", kMaxNestDepth);
-  }
+  check_depth(node->depth);
   check_distinct(node->keys);
   return StructureNode::wrap(std::move(node), leaves);
 }
 
 }  // namespace
+
+void check_depth(int depth) {
+  if (depth > kMaxNestDepth)
+    fail(ErrorCode::limit_exceeded, "a nest may be at most {} containers deep", kMaxNestDepth);
+}
+
+Structure graft(const Structure& outer, std::span<const Structure> parts) {
+  if (outer.is_leaf()) return parts[0];
+  std::vector<Structure> grown(outer.size());
+  std::vector<Child> children(outer.size());
+  for (size_t i = 0; i < outer.size(); ++i) {
+    grown[i] = graft(outer.child(i), parts.subspan(outer.first_leaf(i)));
+    children[i] = {outer.key(i), &grown[i], i};
+  }
+  return make_container(outer.kind(), outer.name(), children);
+}
 
 Structure make_container(NestKind kind, std::string_view name, std::span<Child> children) {
   if (kind == NestKind::dict) std::ranges::sort(children, {}, &Child::key);

@@ -36,7 +36,7 @@ struct Printer {
     for (size_t i = 0; i < part.size(); ++i) {
       if (i > 0) text += ", ";
       if (part.kind() == NestKind::dict) text += printable(part.key(i)) + ": ";
-      if (part.kind() == NestKind::namedtuple) text += printable(part.key(i)) + "=";
+      if (part.kind() > NestKind::dict) text += printable(part.key(i)) + "=";
       line(part.child(i));
     }
     if (part.kind() == NestKind::tuple && part.size() == 1) text += ',';
@@ -73,7 +73,9 @@ std::string detail::describe_container(const Structure& structure) {
   for (size_t i = 0; i < structure.size(); ++i)
     keys.append(i > 0 ? ", " : "").append(structure.key(i));
   if (structure.kind() == NestKind::dict) return fmt::format("a dict {{{}}}", printable(keys));
-  return fmt::format("a namedtuple {}({})", title_of(structure), printable(keys));
+  const bool composite = structure.kind() == NestKind::composite;
+  return fmt::format("a {}{}({})", composite ? "" : "namedtuple ", title_of(structure),
+                     printable(keys));
 }
 
 std::string to_string(const Path& path) {

@@ -43,12 +43,7 @@ size_t Structure::first_leaf(size_t index) const {
 }
 
 size_t Structure::index_of(std::string_view key) const {
-  if (!is_leaf()) {
-    const std::vector<std::string>& keys = node_->keys;
-    const auto found = kind() == NestKind::dict ? std::lower_bound(keys.begin(), keys.end(), key)
-                                                : std::find(keys.begin(), keys.end(), key);
-    if (found != keys.end() && *found == key) return found - keys.begin();
-  }
+  if (const std::optional<size_t> index = detail::find_key(*this, key)) return *index;
   fail(ErrorCode::invalid_argument, "{} has no key '{}'", describe_container(*this),
        printable(key));
 }
@@ -76,6 +71,16 @@ bool Structure::equals_slowly(const Structure& other) const {
 }
 
 namespace detail {
+
+std::optional<size_t> find_key(const Structure& structure, std::string_view key) {
+  if (structure.is_leaf()) return std::nullopt;
+  const std::vector<std::string>& keys = StructureNode::of(structure)->keys;
+  const auto found = structure.kind() == NestKind::dict
+                         ? std::ranges::lower_bound(keys, key, std::less<>())
+                         : std::ranges::find(keys, key);
+  if (found == keys.end() || *found != key) return std::nullopt;
+  return found - keys.begin();
+}
 
 Path::value_type step_to(const Structure& structure, size_t index) {
   if (has_keys(structure.kind())) return std::string(structure.key(index));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -30,9 +31,8 @@ struct StructureNode {
   }
 };
 
-constexpr bool has_keys(NestKind kind) {
-  return kind == NestKind::dict || kind == NestKind::namedtuple;
-}
+/// The child with this key or field name.
+std::optional<size_t> find_key(const Structure& structure, std::string_view key);
 
 /// The container alone, for a message: "a tuple of 2", "a dict {a, b}".
 std::string describe_container(const Structure& structure);

@@ -8,11 +8,12 @@ namespace nestrnn {
 
 using namespace internal;
 
-Nest<TensorSpec> specs_of(const Nest<Tensor>& nest) {
-  for (size_t i = 0; i < nest.leaves().size(); ++i) {
-    if (!nest.leaves()[i].defined()) fail_leaf("specs_of: nest", nest, i, "a tensor");
+void assert_same_leaves(const Nest<Tensor>& expected, const Nest<Tensor>& actual) {
+  assert_same_structure(expected, actual);
+  for (size_t i = 0; i < actual.leaves().size(); ++i) {
+    if (!expected.leaves()[i].is(actual.leaves()[i]))
+      fail_leaf("nest", actual, i, "the very same tensor");
   }
-  return map_structure(spec_of, nest);
 }
 
 Nest<Tensor> batched_where(const Tensor& condition, const Nest<Tensor>& x, const Nest<Tensor>& y) {

@@ -12,27 +12,42 @@
 
 namespace nestrnn::internal {
 
-/// The checked lengths of a batch, on the host.
+/// Which steps each row of a batch has.
 class Lengths {
  public:
   /// `lengths` may be undefined. It reuses its memory.
   void assign(const Tensor& lengths, int64_t steps, int64_t batch);
 
+  /// From bool [T, B], which is never read on the host.
+  void assign_mask(const Tensor& mask);
+
   int64_t steps() const { return steps_; }
   int64_t batch() const { return batch_; }
-  int64_t shortest() const { return rows_.empty() ? steps_ : rows_.back().length; }
-  int64_t longest() const { return rows_.empty() ? steps_ : rows_.front().length; }
+
+  /// Every row has each step before `shortest`, and none has a step from `longest` on.
+  int64_t shortest() const { return shortest_; }
+  int64_t longest() const { return longest_; }
+  bool is_full() const { return shortest_ == steps_; }
+
+  /// Whether `rows` tells all, as the fused kernels need.
+  bool is_plain() const { return !mask_.defined(); }
 
   /// Longest first; none if every row has all the steps.
   std::span<const RowLength> rows() const { return rows_; }
 
-  /// int64 [B].
-  Tensor to_tensor(Device device) const;
+  /// int64 [B]: the steps from each row's first to its last, which a reversed run turns round.
+  Tensor spans(Device device) const;
+
+  /// bool [T, B].
+  Tensor live(Device device) const;
 
  private:
   int64_t steps_ = 0;
   int64_t batch_ = 0;
+  int64_t shortest_ = 0;
+  int64_t longest_ = 0;
   std::vector<RowLength> rows_;
+  Tensor mask_;
 };
 
 /// What a run needs beside its arguments. One that is kept makes later runs free of allocation.

@@ -55,11 +55,4 @@ Nest<T> bidirectional_state(const Nest<T>& forward, const Nest<T>& backward) {
   return namedtuple<T>("Bidirectional", {{"fw", forward}, {"bw", backward}});
 }
 
-/// The first leaf of an input, which tells the batch size and the device.
-const Tensor& leading_leaf(const Nest<Tensor>& input);
-
-/// Throws unless the two could describe the same values.
-void check_compatible(std::string_view root, const Nest<TensorSpec>& expected,
-                      const Nest<TensorSpec>& actual);
-
 }  // namespace nestrnn::internal

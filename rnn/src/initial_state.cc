@@ -5,7 +5,7 @@
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
-#include "nestrnn/nest/tensors.h"
+#include "nestrnn/nest/specs.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {

@@ -2,14 +2,16 @@
 
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
+#include "nestrnn/core/ops.h"
 #include "rnn/internal/run.h"
 
 namespace nestrnn::internal {
 
 void Lengths::assign(const Tensor& lengths, int64_t steps, int64_t batch) {
-  steps_ = steps;
+  steps_ = shortest_ = longest_ = steps;
   batch_ = batch;
   rows_.clear();
+  mask_ = {};
   if (!lengths.defined()) return;
   check_lengths(lengths, batch);
   const Tensor host = lengths.to(Device::cpu());
@@ -24,10 +26,25 @@ void Lengths::assign(const Tensor& lengths, int64_t steps, int64_t batch) {
   std::ranges::sort(rows_, [](RowLength a, RowLength b) {
     return a.length != b.length ? a.length > b.length : a.row < b.row;
   });
-  if (shortest() == steps) rows_.clear();
+  if (batch > 0) {
+    longest_ = rows_.front().length;
+    shortest_ = rows_.back().length;
+  }
+  if (is_full()) rows_.clear();
 }
 
-Tensor Lengths::to_tensor(Device device) const {
+void Lengths::assign_mask(const Tensor& mask) {
+  assign({}, mask.shape(0), mask.shape(1));
+  mask_ = mask;
+  shortest_ = 0;
+}
+
+Tensor Lengths::live(Device device) const {
+  if (mask_.defined()) return mask_.to(device);
+  return less(expand_dims(arange(steps_), 1), spans(Device::cpu())).to(device);
+}
+
+Tensor Lengths::spans(Device device) const {
   Tensor lengths = Tensor::empty({batch_}, DType::int64);
   const std::span<int64_t> values = lengths.mutable_data<int64_t>();
   std::ranges::fill(values, steps_);

@@ -22,8 +22,8 @@ RnnResult run_once(const Cell& cell, const Nest<Tensor>& inputs, const RnnOption
 StaticRnnResult run_steps(const Cell& cell, const std::vector<Nest<Tensor>>& inputs,
                           const RnnOptions& options) {
   require(!inputs.empty(), "inputs: expected at least one step, got none");
-  RnnResult result = run_once(cell, stack_steps("inputs", inputs), options);
-  return {unstack_steps(result.outputs, std::ssize(inputs)), std::move(result.state)};
+  RnnResult result = run_once(cell, stack_nests("inputs", inputs), options);
+  return {unstack_nest(result.outputs, std::ssize(inputs)), std::move(result.state)};
 }
 
 }  // namespace
@@ -35,7 +35,9 @@ RnnResult dynamic_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOpt
 StaticRnnResult static_rnn(const Cell& cell, const std::vector<Nest<Tensor>>& inputs,
                            const StaticRnnOptions& options) {
   return with_context("static_rnn", [&] {
-    return run_steps(cell, inputs, {options.lengths, options.initial_state});
+    return run_steps(
+        cell, inputs,
+        {.lengths = options.lengths, .initial_state = options.initial_state, .mask = options.mask});
   });
 }
 
@@ -43,12 +45,14 @@ BidirectionalResult bidirectional_dynamic_rnn(const Cell& forward, const Cell& b
                                               const Nest<Tensor>& inputs,
                                               const BidirectionalOptions& options) {
   RnnResult fw = with_context("bidirectional_dynamic_rnn: forward", [&] {
-    return run_once(forward, inputs,
-                    {options.lengths, options.initial_state_fw, options.time_major});
+    return run_once(
+        forward, inputs,
+        {options.lengths, options.initial_state_fw, options.time_major, false, options.mask});
   });
   RnnResult bw = with_context("bidirectional_dynamic_rnn: backward", [&] {
-    return run_once(backward, inputs,
-                    {options.lengths, options.initial_state_bw, options.time_major, true});
+    return run_once(
+        backward, inputs,
+        {options.lengths, options.initial_state_bw, options.time_major, true, options.mask});
   });
   return {std::move(fw.outputs), std::move(bw.outputs), std::move(fw.state), std::move(bw.state)};
 }
@@ -63,7 +67,8 @@ StaticBidirectionalResult static_bidirectional_rnn(const Cell& forward, const Ce
     const Nest<Tensor> state = bidirectional_state(start(forward, options.initial_state_fw),
                                                    start(backward, options.initial_state_bw));
     StaticRnnResult both =
-        run_steps(bidirectional_cell(forward, backward), inputs, {options.lengths, state});
+        run_steps(bidirectional_cell(forward, backward), inputs,
+                  {.lengths = options.lengths, .initial_state = state, .mask = options.mask});
     return StaticBidirectionalResult{std::move(both.outputs), both.state[0], both.state[1]};
   });
 }
@@ -72,12 +77,12 @@ std::vector<Nest<Tensor>> reverse_seq(const std::vector<Nest<Tensor>>& steps,
                                       const Tensor& lengths) {
   if (!lengths.defined() || steps.empty()) return {steps.rbegin(), steps.rend()};
   return with_context("reverse_seq", [&] {
-    const Nest<Tensor> sequence = stack_steps("steps", steps);
+    const Nest<Tensor> sequence = stack_nests("steps", steps);
     if (sequence.leaves().empty()) return steps;
-    const Tensor& first = leading_leaf(steps[0]);
+    const Tensor& first = leading_leaf("steps[0]", steps[0]);
     check_lengths(lengths, first.shape(0));
     check_rows("steps[0]", steps[0], lengths.size(), first.device());
-    return unstack_steps(reverse_rows(sequence, lengths.to(first.device())), std::ssize(steps));
+    return unstack_nest(reverse_rows(sequence, lengths.to(first.device())), std::ssize(steps));
   });
 }
 

@@ -4,7 +4,7 @@
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
-#include "nestrnn/nest/tensors.h"
+#include "nestrnn/nest/specs.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {
@@ -52,12 +52,12 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
 
     mask_step(live, now.state, step);
     live = where(next.finished, false, live);
-    emits.push_back(std::move(step.output));
+    emits.push_back(compact(std::move(step.output)));
     now.input = std::move(next.input);
     now.state = std::move(step.state);
     if (!is_none(next.loop_state)) now.loop_state = std::move(next.loop_state);
   }
-  return {emits.empty() ? zero_steps(emitted, 0, batch, device) : stack_steps("emit", emits),
+  return {emits.empty() ? zero_steps(emitted, 0, batch, device) : stack_nests("emit", emits),
           std::move(now.state), std::move(now.loop_state)};
 }
 

@@ -48,6 +48,22 @@ void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_
   check_device("inputs", inputs, cell.plan() ? cell.plan()->device : first.device());
 }
 
+void take_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& lengths) {
+  const int time = options.time_major ? 0 : 1;
+  if (!options.mask.defined())
+    return lengths.assign(options.lengths, sequence.shape(time), sequence.shape(1 - time));
+  require(!options.lengths.defined(), "expected lengths or a mask, got both");
+  const TensorSpec expected({sequence.shape(0), sequence.shape(1)}, DType::boolean);
+  require(expected.accepts(options.mask), "mask: expected {}, got {}", expected, options.mask);
+  lengths.assign_mask(options.time_major ? options.mask : transpose(options.mask));
+}
+
+// Null if this run can't take the fused kernels.
+const FusedPlan* plan_for(const CellImpl& cell, const Pass& pass) {
+  const std::optional<FusedPlan>& plan = cell.plan();
+  return plan && pass.lengths.is_plain() ? &*plan : nullptr;
+}
+
 template <class T>
 SequenceBuffer<T> buffer_of(const Tensor& sequence, bool time_major) {
   const Strides& strides = sequence.strides();
@@ -95,8 +111,8 @@ RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tens
                    const Pass& pass) {
   const CellImpl& impl = CellImpl::of(cell);
   check_sequence(impl, inputs, true);
-  const auto& plan = impl.plan();
-  if (!plan) return impl.run(inputs, state, pass);
+  const FusedPlan* plan = plan_for(impl, pass);
+  if (plan == nullptr) return impl.run(inputs, state, pass);
   RnnResult result;
   run_fused(impl, *plan, inputs.leaf(), state, pass, true, result);
   return result;
@@ -122,13 +138,13 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   const Tensor& first = inputs.leaves()[0];
   const int64_t batch = first.shape(time_major ? 1 : 0);
   const Device device = first.device();
-  workspace.lengths.assign(options.lengths, first.shape(time_major ? 0 : 1), batch);
+  take_lengths(options, first, workspace.lengths);
   check_initial_state("initial_state", impl.spec().state, options.initial_state, batch, device);
   check_destinations(result, impl.spec(), inputs, options.initial_state);
 
   const FlushDenormals flush;
   const Pass pass{workspace.lengths, options.reverse, workspace};
-  if (const auto& plan = impl.plan()) {
+  if (const FusedPlan* plan = plan_for(impl, pass)) {
     return run_fused(impl, *plan, first, options.initial_state, pass, time_major, result);
   }
   const Nest<Tensor> state =

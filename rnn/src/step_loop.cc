@@ -4,7 +4,7 @@
 #include "core/internal/row_ops.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
-#include "nestrnn/nest/tensors.h"
+#include "nestrnn/nest/specs.h"
 #include "rnn/src/cell_impl.h"
 #include "rnn/src/steps.h"
 
@@ -26,36 +26,38 @@ Nest<TensorSpec> idle_output(const CellImpl& cell, const Nest<Tensor>& inputs,
 }
 
 RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Tensor> state,
-                      const Lengths& lengths) {
+                      const Lengths& lengths, const Tensor& live) {
   const Device device = inputs.leaves()[0].device();
   if (lengths.longest() == 0) {
     return {zero_steps(idle_output(cell, inputs, state), lengths.steps(), lengths.batch(), device),
             state};
   }
-  const Tensor live = lengths.rows().empty() ? Tensor() : live_steps(lengths, device);
   // Each step's output takes the place of its input.
-  std::vector<Nest<Tensor>> steps = unstack_steps(inputs, lengths.steps());
+  std::vector<Nest<Tensor>> steps = unstack_nest(inputs, lengths.steps());
   for (int64_t t = 0; t < lengths.longest(); ++t) {
     const Tensor live_now = t < lengths.shortest() ? Tensor() : index_along(live, 0, t);
     if (live_now.defined()) steps[t] = mask_input(live_now, steps[t]);
     Step next = cell.step(steps[t], state);
     if (live_now.defined()) mask_step(live_now, state, next);
-    steps[t] = std::move(next.output);
+    steps[t] = compact(std::move(next.output));
     state = std::move(next.state);
   }
   if (lengths.longest() < lengths.steps()) {
     std::fill(steps.begin() + lengths.longest(), steps.end(), map_structure(zeros_like, steps[0]));
   }
-  return {stack_steps("the cell's output", steps), std::move(state)};
+  return {stack_nests("the cell's output", steps), std::move(state)};
 }
 
 }  // namespace
 
 RnnResult CellImpl::run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                         const Pass& pass) const {
-  if (!pass.reverse) return run_forward(*this, inputs, state, pass.lengths);
-  const Tensor lengths = pass.lengths.to_tensor(inputs.leaves()[0].device());
-  RnnResult result = run_forward(*this, reverse_rows(inputs, lengths), state, pass.lengths);
+  const Device device = inputs.leaves()[0].device();
+  Tensor live = pass.lengths.is_full() ? Tensor() : pass.lengths.live(device);
+  if (!pass.reverse) return run_forward(*this, inputs, state, pass.lengths, live);
+  const Tensor lengths = pass.lengths.spans(device);
+  if (live.defined()) live = reverse_sequence(live, lengths);
+  RnnResult result = run_forward(*this, reverse_rows(inputs, lengths), state, pass.lengths, live);
   result.outputs = reverse_rows(result.outputs, lengths);
   // A scalar output has no rows, and goes with the longest.
   for (Tensor& leaf : result.outputs.leaves()) {

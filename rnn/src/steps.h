@@ -1,11 +1,10 @@
-// What the loops share: the rule for finished rows, and moving between steps and sequences.
+// What the loops share: the rule for finished rows, and where they start from.
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
-#include <vector>
 
+#include "nest/internal/sequences.h"
 #include "nestrnn/core/spec.h"
 #include "nestrnn/nest/nest.h"
 #include "rnn/internal/run.h"
@@ -21,16 +20,6 @@ Nest<Tensor> mask_input(const Tensor& live, const Nest<Tensor>& input);
 
 /// The same, for all steps of a time-major sequence at once.
 Nest<Tensor> zero_padding(const Nest<Tensor>& sequence, const Lengths& lengths);
-
-/// [T, B, ...] as [T * B, ...].
-Tensor merge_leading_axes(const Tensor& x);
-
-/// bool [T, B]: whether each row has each step.
-Tensor live_steps(const Lengths& lengths, Device device);
-
-/// A nest of [T, ...] from one of [...] for each step, all alike; and back.
-Nest<Tensor> stack_steps(std::string_view root, std::span<const Nest<Tensor>> steps);
-std::vector<Nest<Tensor>> unstack_steps(const Nest<Tensor>& sequence, int64_t steps);
 
 /// Zeros [steps, batch, ...] for the specs of one step. Other unknown sizes become 0.
 Nest<Tensor> zero_steps(const Nest<TensorSpec>& specs, int64_t steps, int64_t batch, Device device);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
@@ -71,6 +72,21 @@ void CpuBackend::reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tens
     for (int64_t i = 0; i < axis.outer; ++i) {
       const T* block = raw<T>(x) + i * axis.size * axis.inner;
       reduce_block(op, block, axis.size, axis.inner, out, i * axis.inner);
+    }
+  });
+}
+
+void CpuBackend::top_k(const Tensor& x, const Tensor& indices) const {
+  const int64_t width = x.shape(-1);
+  const int64_t k = indices.shape(-1);
+  visit_number(x.dtype(), [&]<class T>(T) {
+    for (int64_t row = 0; row < x.size() / width; ++row) {
+      const T* values = raw<T>(x) + row * width;
+      const auto precedes = [&](int64_t a, int64_t b) {
+        return ranks_before(values[a], a, values[b], b);
+      };
+      std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, width),
+                                     std::span(raw<int64_t>(indices) + row * k, k), precedes);
     }
   });
 }

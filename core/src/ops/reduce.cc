@@ -60,6 +60,13 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
   return reshape(result, shape);
 }
 
+Tensor largest_indices(const Tensor& x, int64_t k) {
+  Tensor indices =
+      Tensor::empty(x.shape().without_axis(-1).with_axis(-1, k), DType::int64, x.device());
+  if (indices.size() > 0) backend_of(x).top_k(x.contiguous(), indices);
+  return indices;
+}
+
 }  // namespace
 
 Tensor reduce_sum(const Tensor& x, const ReduceOptions& options) {
@@ -89,6 +96,17 @@ Tensor reduce_any(const Tensor& x, const ReduceOptions& options) {
 
 Tensor argmax(const Tensor& x, int axis) {
   return reduce("argmax", ReduceOp::argmax, Takes::numbers_or_booleans, x, {.axes = {axis}});
+}
+
+TopK top_k(const Tensor& x, int64_t k) {
+  check_input("top_k", x, Takes::numbers);
+  const int64_t width = x.shape(check_axis("top_k", x, -1));
+  require(0 <= k && k <= width, "top_k: expected k from 0 to {} for {}, got {}", width, x, k);
+  const Tensor indices = largest_indices(x, k);
+  const Shape rows = x.shape().without_axis(-1);
+  const Tensor starts =
+      reshape(arange(rows.elements(), DType::int64, x.device()) * width, rows.with_axis(-1, 1));
+  return {gather(reshape(x, {x.size()}), starts + indices), indices};
 }
 
 }  // namespace nestrnn

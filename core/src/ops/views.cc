@@ -94,6 +94,12 @@ Tensor internal::swap_axes(const Tensor& x, int a, int b) {
   return transpose(x, order);
 }
 
+Tensor internal::merge_leading_axes(const Tensor& x) {
+  Shape shape = x.shape().without_axis(0);
+  shape[0] *= x.shape(0);
+  return reshape(x, shape);
+}
+
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   check_input("broadcast_to", x);
   if (shape == x.shape()) return x;

@@ -80,6 +80,26 @@ __global__ void reduce(const __grid_constant__ ReduceArgs args) {
   }
 }
 
+// A pass for each result, which takes the best of those that rank after the one before.
+template <class T>
+__global__ void top_k(const __grid_constant__ TopKArgs args) {
+  const Group group(args.rows);
+  const T* x = static_cast<const T*>(args.x) + group.index * args.width;
+  const auto precedes = [&](int64_t a, int64_t b) { return ranks_before(x[a], a, x[b], b); };
+  const auto better = [&](int64_t a, int64_t b) {
+    return b < 0 || (a >= 0 && precedes(a, b)) ? a : b;
+  };
+  int64_t last = -1;
+  for (int64_t rank = 0; rank < args.k; ++rank) {
+    int64_t best = -1;
+    for (int64_t i = threadIdx.x; i < args.width; i += blockDim.x) {
+      if (last < 0 || precedes(last, i)) best = better(best, i);
+    }
+    last = merge_lanes(best, better);
+    if (group.writes && threadIdx.x == 0) args.indices[group.index * args.k + rank] = last;
+  }
+}
+
 template <class T>
 __global__ void normalize(const __grid_constant__ NormalizeArgs args) {
   const Group group(args.rows);
@@ -113,6 +133,10 @@ __global__ void normalize(const __grid_constant__ NormalizeArgs args) {
 
 Kernel<ReduceArgs> reduce_kernel(DType dtype) {
   return visit_element(dtype, []<class T>(T) -> Kernel<ReduceArgs> { return reduce<T>; });
+}
+
+Kernel<TopKArgs> top_k_kernel(DType dtype) {
+  return visit_number(dtype, []<class T>(T) -> Kernel<TopKArgs> { return top_k<T>; });
 }
 
 Kernel<NormalizeArgs> normalize_kernel(DType dtype) {

@@ -17,6 +17,13 @@ struct ReduceArgs {
   void* out;
 };
 
+/// x [rows, width] to indices [rows, k].
+struct TopKArgs {
+  const void* x;
+  int64_t rows, width, k;
+  int64_t* indices;
+};
+
 enum class Normalization : uint8_t { softmax, log_softmax, layer_norm };
 
 /// x [rows, width] to the same shape.
@@ -32,6 +39,7 @@ struct NormalizeArgs {
 };
 
 Kernel<ReduceArgs> reduce_kernel(DType dtype);
+Kernel<TopKArgs> top_k_kernel(DType dtype);
 Kernel<NormalizeArgs> normalize_kernel(DType dtype);
 
 }  // namespace nestrnn::internal::cuda

@@ -1,6 +1,7 @@
 #include "nestrnn/rnn/layers.h"
 
 #include "core/internal/backend.h"
+#include "core/internal/row_ops.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "rnn/src/cell_impl.h"

@@ -28,6 +28,15 @@ Tensor reduce_any(const Tensor& x, const ReduceOptions& options = {});
 /// The int64 index of the largest element along `axis`: the first of equals, or the first NaN.
 Tensor argmax(const Tensor& x, int axis = -1);
 
+struct TopK {
+  Tensor values;
+  Tensor indices;  ///< int64.
+};
+
+/// The `k` largest along the last axis, largest first, in the order in which `argmax` would take
+/// them.
+TopK top_k(const Tensor& x, int64_t k);
+
 Tensor softmax(const Tensor& x, int axis = -1);
 Tensor log_softmax(const Tensor& x, int axis = -1);
 

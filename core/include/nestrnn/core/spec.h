@@ -20,8 +20,17 @@ class TensorSpec {
   TensorSpec() = default;
   explicit TensorSpec(const Shape& shape, DType dtype = DType::float32);
 
+  /// Any shape at all.
+  static TensorSpec any_rank(DType dtype);
+
   DType dtype() const { return dtype_; }
-  const Shape& shape() const { return shape_; }
+  bool has_rank() const { return has_rank_; }
+
+  /// Throws if the rank is unknown.
+  const Shape& shape() const {
+    if (!has_rank_) fail_rank();
+    return shape_;
+  }
 
   /// Whether `tensor` is defined, and has this dtype, this rank and each known size.
   bool accepts(const Tensor& tensor) const;
@@ -29,8 +38,11 @@ class TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 
  private:
+  [[noreturn]] void fail_rank() const;
+
   Shape shape_;
   DType dtype_ = DType::float32;
+  bool has_rank_ = true;
 };
 
 /// The exact dtype and shape of `tensor`.
@@ -39,7 +51,7 @@ TensorSpec spec_of(const Tensor& tensor);
 /// A batch of rows of this shape: `per_row({64})` is float32[?,64].
 TensorSpec per_row(const Shape& row, DType dtype = DType::float32);
 
-/// "float32[?,64]".
+/// "float32[?,64]", or "float32[...]" for an unknown rank.
 std::string to_string(const TensorSpec& spec);
 std::ostream& operator<<(std::ostream& out, const TensorSpec& spec);
 

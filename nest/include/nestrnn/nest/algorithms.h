@@ -5,6 +5,7 @@
 #include <functional>
 #include <ranges>
 #include <span>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -12,6 +13,54 @@
 #include "nestrnn/nest/nest.h"
 
 namespace nestrnn {
+
+namespace detail {
+
+template <class T>
+inline constexpr bool kIsNest = false;
+template <class T>
+inline constexpr bool kIsNest<Nest<T>> = true;
+
+/// `structure` with `at(i)` for leaf i, or nothing if that returns nothing.
+template <class At>
+auto collect(const Structure& structure, const At& at) {
+  using Result = std::remove_cv_t<decltype(at(0))>;
+  const size_t count = structure.leaf_count();
+  if constexpr (std::is_void_v<Result>) {
+    for (size_t i = 0; i < count; ++i) at(i);
+  } else if constexpr (kIsNest<Result>) {
+    SmallVector<Structure> parts;
+    SmallVector<typename Result::Leaf> leaves;
+    for (size_t i = 0; i < count; ++i) {
+      const Result part = at(i);
+      parts.emplace_back(part.structure());
+      leaves.append(part.leaves());
+    }
+    return Result(graft(structure, parts), std::move(leaves));
+  } else {
+    SmallVector<Result> leaves;
+    leaves.reserve(count);
+    for (size_t i = 0; i < count; ++i) leaves.emplace_back(at(i));
+    return Nest<Result>(structure, std::move(leaves));
+  }
+}
+
+}  // namespace detail
+
+/// Whether it is a container, even an empty one.
+template <class T>
+bool is_nested(const Nest<T>& nest) {
+  return !nest.is_leaf();
+}
+
+/// Whether no container holds another.
+template <class T>
+bool is_flat(const Nest<T>& nest) {
+  for (size_t i = 0; i < nest.size(); ++i) {
+    if (!nest.structure().child(i).is_leaf()) return false;
+  }
+  return true;
+}
 
 /// The leaves, depth first, as a view into the nest.
 template <class T>
@@ -56,29 +105,46 @@ void assert_same_structure(const Nest<A>& expected, const Nest<B>& actual,
 }
 
 /// Calls `function` on the corresponding leaves of the nests, in order, and returns the results in
-/// the structure of the first; or nothing, if `function` returns nothing.
+/// the structure of the first; or nothing, if `function` returns nothing. A result that is a nest
+/// becomes a part of the whole.
 template <class Function, class First, class... Rest>
 auto map_structure(const StructureOptions& options, Function&& function, const Nest<First>& first,
                    const Nest<Rest>&... rest) {
   (assert_same_structure(first, rest, options), ...);
-  using Result = std::remove_cvref_t<std::invoke_result_t<Function&, const First&, const Rest&...>>;
-  const size_t count = first.leaves().size();
-  const auto at = [&](size_t i) -> decltype(auto) {
+  return detail::collect(first.structure(), [&](size_t i) {
     return std::invoke(function, first.leaves()[i], rest.leaves()[i]...);
-  };
-  if constexpr (std::is_void_v<Result>) {
-    for (size_t i = 0; i < count; ++i) at(i);
-  } else {
-    detail::SmallVector<Result> leaves;
-    leaves.reserve(count);
-    for (size_t i = 0; i < count; ++i) leaves.emplace_back(at(i));
-    return Nest<Result>(first.structure(), std::move(leaves));
-  }
+  });
 }
 
 template <class Function, class First, class... Rest>
 auto map_structure(Function&& function, const Nest<First>& first, const Nest<Rest>&... rest) {
   return map_structure(StructureOptions{}, std::forward<Function>(function), first, rest...);
+}
+
+/// The same, with each leaf's Path as the function's first argument.
+template <class Function, class First, class... Rest>
+auto map_structure_with_paths(Function&& function, const Nest<First>& first,
+                              const Nest<Rest>&... rest) {
+  size_t leaf = 0;
+  const auto with_path = [&](const auto&... leaves) {
+    return std::invoke(function, first.structure().path_of(leaf++), leaves...);
+  };
+  return map_structure(with_path, first, rest...);
+}
+
+/// For a function that returns a std::tuple, pair or array of n values: a std::tuple of n nests.
+template <class Function, class First, class... Rest>
+auto map_structure_split(Function&& function, const Nest<First>& first, const Nest<Rest>&... rest) {
+  auto joined = map_structure(std::forward<Function>(function), first, rest...);
+  const auto part = [&]<size_t kIndex>(std::integral_constant<size_t, kIndex>) {
+    return detail::collect(joined.structure(), [&](size_t i) {
+      return std::get<kIndex>(std::move(joined.leaves()[i]));
+    });
+  };
+  const auto parts = [&]<size_t... kIndices>(std::index_sequence<kIndices...>) {
+    return std::make_tuple(part(std::integral_constant<size_t, kIndices>())...);
+  };
+  return parts(std::make_index_sequence<std::tuple_size_v<typename decltype(joined)::Leaf>>());
 }
 
 }  // namespace nestrnn

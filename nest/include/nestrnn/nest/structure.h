@@ -13,7 +13,8 @@
 
 namespace nestrnn {
 
-enum class NestKind : uint8_t { leaf, tuple, list, dict, namedtuple };
+/// For `composite`, see `expand_composites`.
+enum class NestKind : uint8_t { leaf, tuple, list, dict, namedtuple, composite };
 
 /// Containers nest at most this deep.
 inline constexpr int kMaxNestDepth = 256;
@@ -37,6 +38,14 @@ struct Child {
   size_t origin;
 };
 
+constexpr bool has_keys(NestKind kind) { return kind >= NestKind::dict; }
+
+/// Throws past kMaxNestDepth.
+void check_depth(int depth);
+
+/// `outer` with a structure in the place of each leaf.
+Structure graft(const Structure& outer, std::span<const Structure> parts);
+
 /// Sorts the children of a dict, in place.
 Structure make_container(NestKind kind, std::string_view name, std::span<Child> children);
 
@@ -55,7 +64,7 @@ class Structure {
   bool is_leaf() const { return node_ == nullptr; }
   size_t leaf_count() const { return is_leaf() ? 1 : leaf_count_; }
 
-  /// A namedtuple's name; empty for the others.
+  /// A namedtuple's or composite's name; empty for the others.
   std::string_view name() const;
 
   /// The number of children. Those of a dict are in the order of their keys' bytes.

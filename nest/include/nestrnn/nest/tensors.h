@@ -1,14 +1,14 @@
 // Operations on all the tensors of a nest, whose leaves may differ in dtype and rank.
 #pragma once
 
-#include "nestrnn/core/spec.h"
 #include "nestrnn/core/tensor.h"
 #include "nestrnn/nest/nest.h"
 
 namespace nestrnn {
 
-/// The exact dtype and shape of each leaf.
-Nest<TensorSpec> specs_of(const Nest<Tensor>& nest);
+/// Throws unless both have the same structure and the very same tensors, and not just equal values.
+/// Against a copy from before a call, it shows whether the call changed its argument.
+void assert_same_leaves(const Nest<Tensor>& expected, const Nest<Tensor>& actual);
 
 /// In each leaf [B, ...], row b comes from `x` if the bool `condition[b]` holds, and else from `y`.
 /// Unlike `where`, it broadcasts nothing.

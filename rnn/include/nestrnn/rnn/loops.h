@@ -23,6 +23,10 @@ struct RnnOptions {
 
   /// Runs each row from its own last step to its first. Outputs stay aligned with their inputs.
   bool reverse = false;
+
+  /// In place of `lengths`: bool [T, B], or [B, T] if not time-major, which may have holes. A row
+  /// treats a step that is false as it does one past its end.
+  Tensor mask{};
 };
 
 struct RnnResult {
@@ -36,6 +40,7 @@ RnnResult dynamic_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOpt
 struct StaticRnnOptions {
   Tensor lengths{};
   Nest<Tensor> initial_state{};
+  Tensor mask{};  ///< bool [T, B].
 };
 
 struct StaticRnnResult {
@@ -52,6 +57,7 @@ struct BidirectionalOptions {
   Nest<Tensor> initial_state_fw{};
   Nest<Tensor> initial_state_bw{};
   bool time_major = true;
+  Tensor mask{};
 };
 
 struct BidirectionalResult {
@@ -69,6 +75,7 @@ struct StaticBidirectionalOptions {
   Tensor lengths{};
   Nest<Tensor> initial_state_fw{};
   Nest<Tensor> initial_state_bw{};
+  Tensor mask{};  ///< bool [T, B].
 };
 
 struct StaticBidirectionalResult {

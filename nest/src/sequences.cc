@@ -1,0 +1,59 @@
+#include "nest/internal/sequences.h"
+
+#include "core/internal/tensor_access.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn::internal {
+
+Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> parts) {
+  for (size_t i = 1; i < parts.size(); ++i) {
+    try {
+      check_alike("", parts[0], parts[i]);
+    } catch (const Error& error) {
+      fail(error.code(), "{}[{}]{}, as in the first", root, i, error.what());
+    }
+  }
+  Nest<Tensor> result = blank_like(parts[0].structure());
+  std::vector<Tensor> leaves(parts.size());
+  for (size_t leaf = 0; leaf < result.leaves().size(); ++leaf) {
+    if (!parts[0].leaves()[leaf].defined())
+      fail_leaf(fmt::format("{}[0]", root), parts[0], leaf, "a tensor");
+    for (size_t i = 0; i < parts.size(); ++i) leaves[i] = parts[i].leaves()[leaf];
+    result.leaves()[leaf] = stack(leaves);
+  }
+  return result;
+}
+
+std::vector<Nest<Tensor>> unstack_nest(const Nest<Tensor>& nest, int64_t count) {
+  std::vector<Nest<Tensor>> result(count, blank_like(nest.structure()));
+  for (size_t leaf = 0; leaf < nest.leaves().size(); ++leaf) {
+    std::vector<Tensor> rows = unstack(nest.leaves()[leaf]);
+    for (int64_t i = 0; i < count; ++i) result[i].leaves()[leaf] = std::move(rows[i]);
+  }
+  return result;
+}
+
+const Tensor& leading_leaf(std::string_view root, const Nest<Tensor>& nest) {
+  require(!nest.leaves().empty(), "{}: expected at least one tensor, to tell the number of rows",
+          root);
+  const Tensor& leaf = nest.leaves()[0];
+  if (!leaf.defined() || leaf.rank() == 0) fail_leaf(root, nest, 0, "a tensor with rows");
+  return leaf;
+}
+
+int64_t count_rows(std::string_view root, const Nest<Tensor>& nest) {
+  const Tensor& first = leading_leaf(root, nest);
+  check_rows(root, nest, first.shape(0), first.device());
+  return first.shape(0);
+}
+
+Nest<Tensor> compact(Nest<Tensor> nest) {
+  for (Tensor& leaf : nest.leaves()) {
+    const detail::TensorBody* base = leaf.defined() ? TensorAccess::body(leaf).base : nullptr;
+    if (base != nullptr && base->size > 2 * leaf.size() + 64) leaf = leaf.clone();
+  }
+  return nest;
+}
+
+}  // namespace nestrnn::internal
