@@ -17,6 +17,20 @@ struct BenchArguments {
 
 void bench_command(const JobArguments& arguments, const BenchArguments& bench);
 
+struct TuneArguments {
+  int64_t epochs = 30;
+  int64_t batch_size = 32;
+  double learning_rate = 0.05;
+  bool use_sgd = false;
+  double momentum = 0.9;
+  double clip_norm = 1;
+  double held_out = 0.2;
+  uint64_t seed = 0;
+};
+
+void tune_command(const JobArguments& job, const TuneArguments& settings,
+                  const std::string& output_path);
+
 void inspect_command(const std::string& path, const LoadOptions& options);
 
 void demo_command();

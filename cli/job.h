@@ -10,6 +10,7 @@ namespace nestrnn::cli {
 struct JobArguments {
   std::string model_path;
   std::string input_path;
+  std::string initial_state_path;
   LoadOptions load;
   bool batch_major = false;
   int threads = 1;
@@ -28,7 +29,7 @@ class Job {
   Arrays results() const;
 
  private:
-  void take_inputs(Arrays arrays, Device device);
+  void take_inputs(Arrays& arrays, const Nest<Tensor>& start, Device device);
 
   Model model_;
   Session session_;

@@ -1,5 +1,6 @@
 // The command line: its flags, its help, and its exit codes.
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <map>
 #include <new>
@@ -23,6 +24,7 @@ constexpr auto kExamples = R"(Examples:
   nestrnn inspect lstm.safetensors
   nestrnn run lstm.safetensors input.npz -o output.npz
   nestrnn bench lstm.safetensors input.npz --json
+  nestrnn tune lstm.safetensors speaker.npz -o state.safetensors
 
 Exit codes: 0 for success, 1 for bad input, 2 for bad usage.)";
 
@@ -34,6 +36,14 @@ Examples:
   nestrnn run lstm.safetensors input.npz -o output.npz
   nestrnn run checkpoint.safetensors input.npy --prefix encoder.
   nestrnn run layer.npz input.npz --weights keras --batch-major -o output.npz)";
+
+constexpr auto kTuneExamples =
+    R"(DATA holds `input`, optionally `lengths`, and `target`: floats like the output, for the
+mean squared error, or an integer class for each step, for cross-entropy.
+
+Example:
+  nestrnn tune lstm.safetensors speaker.npz -o state.safetensors
+  nestrnn run lstm.safetensors input.npz --initial-state state.safetensors)";
 
 // An option whose value is one of some names.
 template <class Target, class Value>
@@ -87,10 +97,12 @@ void add_device_flag(CLI::App& command, Device& device) {
   command.add_option_function<std::string>("--device", choose, "cpu (the default), cuda or cuda:N");
 }
 
-void add_job_flags(CLI::App& command, JobArguments& job) {
+void add_job_flags(CLI::App& command, JobArguments& job, const std::string& data = "INPUT") {
   command.add_option("MODEL", job.model_path, "Weights, as safetensors or npz")->required();
-  command.add_option("INPUT", job.input_path, "Arrays, as npz, safetensors or npy")->required();
+  command.add_option(data, job.input_path, "Arrays, as npz, safetensors or npy")->required();
   command.add_flag("--batch-major", job.batch_major, "Input and output are [batch, steps, ...]");
+  command.add_option("--initial-state", job.initial_state_path,
+                     "A state that every row starts from, as tune writes");
   add_load_flags(command, job.load);
   add_device_flag(command, job.load.device);
   command.add_option("--threads", job.threads, "The most threads to use (default: 1)")
@@ -98,10 +110,38 @@ void add_job_flags(CLI::App& command, JobArguments& job) {
 }
 
 // Unlike CLI::Range, it refuses NaN.
-std::string check_seconds(const std::string& text) {
-  const double seconds = std::strtod(text.c_str(), nullptr);
-  return seconds > 0 && seconds <= 86400 ? ""
-                                         : "expected more than 0 and at most 86400, got " + text;
+CLI::Validator number(const std::string& expected, bool (*is_fit)(double)) {
+  const auto check = [=](const std::string& text) {
+    return is_fit(std::strtod(text.c_str(), nullptr))
+               ? ""
+               : fmt::format("expected {}, got {}", expected, text);
+  };
+  return {check, ""};
+}
+
+std::string check_file_name(const std::string& path) {
+  return path.empty() ? "expected a file name" : "";
+}
+
+void add_tune_flags(CLI::App& command, TuneArguments& tune) {
+  const CLI::Validator count =
+      number("1 to a billion", [](double x) { return x >= 1 && x <= 1e9; });
+  const CLI::Validator positive =
+      number("a number above 0", [](double x) { return x > 0 && std::isfinite(x); });
+  const CLI::Validator fraction = number("0 to under 1", [](double x) { return x >= 0 && x < 1; });
+  const auto add = [&](const std::string& flag, auto& value, const std::string& help) {
+    return command.add_option(flag, value, fmt::format("{} (default: {})", help, value));
+  };
+  add("--epochs", tune.epochs, "Passes over the training rows")->check(count);
+  add("--batch-size", tune.batch_size, "Rows in a step")->check(count);
+  add("--learning-rate", tune.learning_rate, "The size of a step")->check(positive);
+  add_choice(command, "--optimizer", tune.use_sgd,
+             std::map<std::string, bool>{{"adam", false}, {"sgd", true}},
+             "The method (default: adam)");
+  add("--momentum", tune.momentum, "For sgd")->check(fraction);
+  add("--clip-norm", tune.clip_norm, "The largest norm of a gradient")->check(positive);
+  add("--held-out", tune.held_out, "The share of rows that only measure the loss")->check(fraction);
+  add("--seed", tune.seed, "For holding out and shuffling rows");
 }
 
 void log_to_terminal(bool verbose) {
@@ -132,17 +172,27 @@ int dispatch(int argc, char** argv) {
          "-o,--output", output,
          "An .npz or .safetensors for the output and final state, or an .npy for the output "
          "alone (default: print a summary)")
-      ->check([](const std::string& path) { return path.empty() ? "expected a file name" : ""; });
+      ->check(check_file_name);
   run.footer(kRunExamples)->callback([&] { run_command(job, output); });
 
   BenchArguments timing;
   CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, without loading");
   add_job_flags(bench, job);
   bench.add_option("--seconds", timing.seconds, "How long to measure (default: 1)")
-      ->check(check_seconds);
+      ->check(
+          number("more than 0 and at most 86400", [](double x) { return x > 0 && x <= 86400; }));
   bench.add_flag("--json", timing.json, "Prints median_us and p99_us as JSON");
   bench.footer("Example:\n  nestrnn bench lstm.safetensors input.npz --seconds 3 --json");
   bench.callback([&] { bench_command(job, timing); });
+
+  TuneArguments tuning;
+  CLI::App& tune = *app.add_subcommand("tune", "Learns an initial state, with the weights frozen");
+  add_job_flags(tune, job, "DATA");
+  tune.add_option("-o,--output", output, "The .safetensors to write")
+      ->required()
+      ->check(check_file_name);
+  add_tune_flags(tune, tuning);
+  tune.footer(kTuneExamples)->callback([&] { tune_command(job, tuning, output); });
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
   inspect.add_option("FILE", job.model_path, "A safetensors, npz or npy file")->required();

@@ -28,8 +28,13 @@ class HeldSignals {
 }  // namespace
 
 void check_output(const std::string& output, std::initializer_list<std::string> sources) {
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::path(output).parent_path();
+  if (!folder.empty() && !std::filesystem::is_directory(folder, ignored)) {
+    throw Error(ErrorCode::io,
+                fmt::format("{}: can't write it: there is no folder {}", output, folder.string()));
+  }
   for (const std::string& source : sources) {
-    std::error_code ignored;
     if (std::filesystem::equivalent(source, output, ignored)) {
       throw Error(ErrorCode::invalid_argument,
                   fmt::format("{}: the output would replace {}", output, source));
@@ -37,10 +42,10 @@ void check_output(const std::string& output, std::initializer_list<std::string> 
   }
 }
 
-void write_output(const std::string& path, const ArrayFile& file) {
+void write_whole(const std::function<void()>& write) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like any other
   const HeldSignals held;
-  write_arrays(path, file);
+  write();
 }
 
 }  // namespace nestrnn::cli

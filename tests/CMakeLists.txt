@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 # Tests spend their time in the library, so they compile without optimisation, and from one
@@ -9,6 +10,7 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(nestrnn_test_support STATIC ${support})
 nestrnn_configure(nestrnn_test_support)
 target_include_directories(nestrnn_test_support PUBLIC .)
+target_precompile_headers(nestrnn_test_support PRIVATE support/common.h)
 target_link_libraries(nestrnn_test_support PUBLIC nestrnn_headers GTest::gtest hwy::hwy)
 # Each program that links it chooses the real library or the emulated one.
 target_link_libraries(
@@ -20,7 +22,7 @@ target_compile_definitions(nestrnn_test_support
 file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc
      serve/*_test.cc)
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
-                    LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen)
+                    LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck)
 target_precompile_headers(nestrnn_tests PRIVATE support/common.h)
 if(NESTRNN_BUILD_CLI)
   target_sources(nestrnn_tests PRIVATE cli/cli_test.cc)

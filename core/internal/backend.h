@@ -66,6 +66,12 @@ class Backend {
   /// Picks along `axis` by contiguous indices, whose range the back end checks.
   virtual void gather(const Tensor& indices, int axis, Leaves leaves) const = 0;
 
+  /// Adds each slice of the floats `values` [outer, indices, inner] to `out` at its index, in
+  /// order. Both inputs are contiguous. An index that is out of range, which gather has reported,
+  /// is skipped.
+  virtual void scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
+                           const Tensor& out) const = 0;
+
   /// [A, B, ...] to [B, A, ...].
   virtual void swap_leading_axes(Leaves leaves) const = 0;
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "nestrnn/core/tensor.h"
 
@@ -20,9 +21,20 @@ struct TensorAccess {
   }
 };
 
+/// Whether it is a wrapper of a transform's: see trace.h.
+inline bool is_traced(const Tensor& tensor) {
+  return tensor.defined() && TensorAccess::body(tensor).ownership == detail::Ownership::traced;
+}
+
+/// Such a wrapper of `value`, which shows `shape` and holds `tracer`.
+Tensor wrapper(const Tensor& value, const Shape& shape, std::shared_ptr<void> tracer);
+
+[[noreturn]] void fail_traced(const Tensor& tensor);
+
 /// The first element, on whatever device, with no check of dtype or ownership.
 template <class T = std::byte>
 T* raw(const Tensor& tensor) {
+  if (is_traced(tensor)) fail_traced(tensor);
   return reinterpret_cast<T*>(TensorAccess::body(tensor).data);
 }
 
@@ -43,7 +55,7 @@ Strides row_major_strides(const Shape& shape);
 
 /// Whether the memory is the host's.
 inline bool is_borrowed(const Tensor& tensor) {
-  return TensorAccess::body(tensor).ownership != detail::Ownership::library;
+  return TensorAccess::body(tensor).ownership >= detail::Ownership::host;
 }
 
 /// Whether writing changes no value that someone else relies on: the memory is borrowed and not

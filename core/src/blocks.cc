@@ -120,7 +120,7 @@ void* LargeBlocks::take(size_t bytes) {
 
 void LargeBlocks::give(void* block, size_t bytes) {
   release(blocks_.back().memory);
-  std::shift_right(blocks_.begin(), blocks_.end(), 1);
+  std::ranges::rotate(blocks_, blocks_.end() - 1);
   blocks_[0] = {block, bytes};
 }
 

@@ -3,6 +3,7 @@
 #include "core/internal/check.h"
 #include "core/internal/dispatch.h"
 #include "core/internal/row_ops.h"
+#include "core/internal/trace.h"
 #include "nestrnn/core/elementwise.h"
 
 namespace nestrnn {
@@ -36,8 +37,9 @@ void append_values(const Tensor& x, bool shorten, std::string& text) {
 std::string to_string(const Tensor& tensor) {
   std::string text = internal::describe(tensor);
   if (!tensor.defined() || tensor.size() == 0) return text;
+  if (internal::is_batched(tensor)) return text + " for each example";
   text += ' ';
-  append_values(tensor.to(Device::cpu()), tensor.size() > kShownWhole, text);
+  append_values(internal::value_of(tensor).to(Device::cpu()), tensor.size() > kShownWhole, text);
   return text;
 }
 

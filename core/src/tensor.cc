@@ -6,6 +6,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 
 namespace nestrnn {
 
@@ -13,6 +14,22 @@ using internal::byte_size;
 using internal::cuda_backend;
 using internal::raw;
 using internal::require;
+
+namespace {
+
+// A copy to `device`, which may be the one that it is on.
+Tensor traced_copy(const Tensor& x, Device device) {
+  using namespace internal;
+  const auto copy = [device](Inputs in) {
+    return in[0].device() == device ? in[0].clone() : in[0].to(device);
+  };
+  return trace_one(
+      broadcasting(
+          {"copy", copy, [home = x.device()](const Backward& b) { return b.gradient().to(home); }}),
+      {x});
+}
+
+}  // namespace
 
 void detail::fail_undefined() {
   internal::fail(ErrorCode::invalid_argument, "expected a tensor, got an undefined one (None)");
@@ -29,6 +46,7 @@ Tensor Tensor::copy_of(const void* values, size_t count, DType dtype, const Shap
 Tensor Tensor::to(Device device) const {
   const Device source = this->device();
   if (source == device) return *this;
+  if (internal::is_traced(*this)) return traced_copy(*this, device);
   if (!source.is_cpu() && !device.is_cpu()) return to(Device::cpu()).to(device);
   const Tensor from = contiguous();
   Tensor result = empty(shape(), dtype(), device);
@@ -43,6 +61,7 @@ Tensor Tensor::to(Device device) const {
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 
 Tensor Tensor::clone() const {
+  if (internal::is_traced(*this)) return traced_copy(*this, device());
   Tensor result = empty(shape(), dtype(), device());
   if (size() > 0) internal::backend_of(result).copy(*this, result);
   return result;
@@ -52,7 +71,7 @@ const void* Tensor::readable(DType dtype) const {
   require(this->dtype() == dtype, "can't read {} as {}: cast it first", *this, dtype);
   require(device().is_cpu(), "can't read {} in place: bring it to the CPU first", *this);
   require(is_contiguous(), "can't read this view of {} in place: call contiguous() first", *this);
-  return raw(*this);
+  return raw(internal::is_traced(*this) ? internal::value_of(*this) : *this);
 }
 
 void* Tensor::writable(DType dtype) {

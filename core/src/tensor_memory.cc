@@ -129,6 +129,15 @@ Tensor narrow(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t s
   return attach(body, x, size, offset);
 }
 
+Tensor wrapper(const Tensor& value, const Shape& shape, std::shared_ptr<void> tracer) {
+  TensorBody* body = new_row_major(shape, shape.elements(), value.dtype(), 0);
+  body->device = value.device();
+  body->ownership = Ownership::traced;
+  body->contiguous = value.is_contiguous();
+  body->owner = std::move(tracer);
+  return TensorAccess::adopt(body);
+}
+
 Strides row_major_strides(const Shape& shape) {
   Strides strides = shape;
   fill_row_major(strides);
@@ -145,6 +154,7 @@ bool is_writable(const Tensor& tensor) {
 }
 
 bool overlap(const Tensor& a, const Tensor& b) {
+  if (is_traced(a) || is_traced(b)) return false;
   if (a.size() == 0 || b.size() == 0 || a.device() != b.device()) return false;
   return raw(a) < end_of(b) && raw(b) < end_of(a);
 }

@@ -40,6 +40,8 @@ class CudaBackend final : public Accelerator {
   void select_rows(const Tensor& condition, Leaves leaves,
                    std::span<const Tensor> other) const override;
   void gather(const Tensor& indices, int axis, Leaves leaves) const override;
+  void scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
+                   const Tensor& out) const override;
   void swap_leading_axes(Leaves leaves) const override;
   void reverse_sequence(const Tensor& lengths, Leaves leaves) const override;
   std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias) const override;

@@ -5,6 +5,7 @@
 
 #include "core/internal/tensor_access.h"
 #include "cuda/src/cuda_backend.h"
+#include "nestrnn/core/elementwise.h"
 
 namespace nestrnn::internal::cuda {
 namespace {
@@ -38,6 +39,15 @@ void CudaBackend::top_k(const Tensor& x, const Tensor& indices) const {
   const int64_t rows = x.size() / width;
   stream()->launch(top_k_kernel(x.dtype()), groups_of(rows, width),
                    {raw(x), rows, width, indices.shape(-1), raw<int64_t>(indices)});
+}
+
+void CudaBackend::scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
+                              const Tensor& out) const {
+  const Tensor wide = cast(indices, DType::int64);
+  const int64_t columns = axis.outer * axis.inner;
+  stream()->launch(
+      scatter_kernel(out.dtype()), shape_for(columns),
+      {raw(values), raw<int64_t>(wide), columns, wide.size(), axis.size, axis.inner, raw(out)});
 }
 
 void CudaBackend::softmax(const Tensor& x, bool logarithm, const Tensor& out) const {

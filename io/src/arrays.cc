@@ -5,6 +5,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/log.h"
+#include "core/internal/trace.h"
 #include "io/src/formats.h"
 #include "io/src/names.h"
 
@@ -85,7 +86,7 @@ void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {
     ArrayFile ready = file;
     for (auto& [name, tensor] : ready.arrays) {
       require(tensor.defined(), "{}: expected a tensor, got None", printable(name));
-      tensor = tensor.to(Device::cpu()).contiguous();
+      tensor = value_of(tensor).to(Device::cpu()).contiguous();
     }
     OutputFile output(path);
     if (file.format == FileFormat::npy) {

@@ -41,7 +41,7 @@ void widen(const Tensor& tensor) {
       if (!std::in_range<Held>(value))
         fail(ErrorCode::unsupported, "{} does not fit in int64", value);
     }
-    raw<Held>(tensor)[i] = static_cast<Held>(value);
+    raw<Held>(tensor)[i] = static_cast<Held>(+value);
   }
 }
 

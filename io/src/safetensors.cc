@@ -48,7 +48,7 @@ Entry parse_entry(const std::string& name, const json& entry) {
 std::map<std::string, std::string> parse_metadata(const json& metadata) {
   if (metadata.is_null()) return {};
   const auto is_text = [](const json& value) { return value.is_string(); };
-  if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text)) {
+  if (!metadata.is_object() || !std::ranges::all_of(metadata, is_text)) {
     fail(ErrorCode::bad_file, "damaged header: expected strings in {}", kMetadata);
   }
   return metadata.get<std::map<std::string, std::string>>();
@@ -124,8 +124,9 @@ void write_safetensors(OutputFile& file, const ArrayFile& contents) {
   // Wide elements first, which leaves each tensor aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> arrays(contents.arrays.begin(),
                                                      contents.arrays.end());
-  std::ranges::stable_sort(arrays, {},
-                           [](const auto& array) { return -size_of(array.second.dtype()); });
+  std::ranges::sort(arrays, {}, [](const auto& array) {
+    return std::pair(-size_of(array.second.dtype()), std::string_view(array.first));
+  });
 
   json header = json::object();
   if (!contents.metadata.empty()) header[kMetadata] = contents.metadata;

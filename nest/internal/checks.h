@@ -26,7 +26,7 @@ std::string leaf_name(std::string_view root, const Structure& structure, size_t 
                             ErrorCode code = ErrorCode::invalid_argument);
 
 /// Axis 0 is the batch. A scalar has none, and is shared by all rows.
-inline bool is_batched(const TensorSpec& spec) { return spec.shape().rank() > 0; }
+inline bool has_rows(const TensorSpec& spec) { return spec.shape().rank() > 0; }
 
 /// Throws unless each batch size is unknown. A fixed one would fit some calls, and not others.
 void check_batch_axis(std::string_view root, const Nest<TensorSpec>& specs, bool allows_scalars);
@@ -36,7 +36,7 @@ TensorSpec with_batch(const TensorSpec& spec, int64_t batch);
 
 /// Whether `spec`, with the batch size filled in, accepts `tensor`.
 inline bool fits(const TensorSpec& spec, int64_t batch, const Tensor& tensor) {
-  return spec.accepts(tensor) && (!is_batched(spec) || tensor.shape(0) == batch);
+  return spec.accepts(tensor) && (!has_rows(spec) || tensor.shape(0) == batch);
 }
 
 /// Throws unless each leaf fits its spec.

@@ -23,6 +23,9 @@ const Tensor& leading_leaf(std::string_view root, const Nest<Tensor>& nest);
 /// The number of rows, which all leaves must share.
 int64_t count_rows(std::string_view root, const Nest<Tensor>& nest);
 
+/// `where` on each leaf of two nests that are alike, by one bool scalar.
+Nest<Tensor> choose_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no);
+
 /// For a result that a loop keeps: copies each leaf that is a view of something much larger, which
 /// would otherwise live as long.
 Nest<Tensor> compact(Nest<Tensor> nest);

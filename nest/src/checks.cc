@@ -15,7 +15,7 @@ void fail_leaf(std::string_view root, const Nest<Tensor>& nest, size_t leaf,
 void check_batch_axis(std::string_view root, const Nest<TensorSpec>& specs, bool allows_scalars) {
   for (size_t i = 0; i < specs.leaves().size(); ++i) {
     const TensorSpec& spec = specs.leaves()[i];
-    if (is_batched(spec) ? spec.shape()[0] == kUnknown : allows_scalars) continue;
+    if (has_rows(spec) ? spec.shape()[0] == kUnknown : allows_scalars) continue;
     fail(ErrorCode::invalid_argument,
          "{}: expected an unknown batch size on axis 0, as per_row gives, got {}",
          leaf_name(root, specs.structure(), i), spec);
@@ -24,7 +24,7 @@ void check_batch_axis(std::string_view root, const Nest<TensorSpec>& specs, bool
 
 TensorSpec with_batch(const TensorSpec& spec, int64_t batch) {
   Shape shape = spec.shape();
-  if (is_batched(spec)) shape[0] = batch;
+  if (has_rows(spec)) shape[0] = batch;
   return TensorSpec(shape, spec.dtype());
 }
 

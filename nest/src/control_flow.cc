@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nest/internal/sequences.h"
 #include "nestrnn/core/ops.h"
@@ -22,6 +23,12 @@ Tensor as_scalar(const Predicate& predicate) {
   return reshape(value, {});
 }
 
+// Each example takes `yes` or `no`, by its own flag.
+Nest<Tensor> choose(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no) {
+  check_alike("with a condition that differs between examples, the result", no, yes);
+  return choose_leaves(flag, yes, no);
+}
+
 void check_branches(const Nest<Tensor>& if_true, const Nest<Tensor>& if_false) {
   try {
     check_accepts("the false branch", specs_of(map_structure(&Tensor::dtype, if_true)), if_false);
@@ -40,14 +47,18 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
     require(most >= 0, "expected maximum_iterations of 0 or more, got {}", most);
     require(condition && body, "expected a condition and a body, got an empty function");
     if (options.shape_invariants) check_accepts("values", *options.shape_invariants, values);
-    for (int64_t i = 0; i < most && as_scalar(condition(values)).item<bool>(); ++i) {
+    Tensor going;  // under vectorized_map, an example that has stopped stays so
+    for (int64_t i = 0; i < most; ++i) {
+      const Tensor holds = as_scalar(condition(values));
+      going = is_batched(going) ? logical_and(going, holds.to(going.device())) : holds;
+      if (!any_true(going)) break;
       Nest<Tensor> next = body(values);
       if (options.shape_invariants) {
         check_accepts("the body's result", *options.shape_invariants, next);
       } else {
         check_alike("the body's result", values, next, ErrorCode::type_mismatch);
       }
-      values = std::move(next);
+      values = is_batched(going) ? choose(going, next, values) : std::move(next);
     }
     return std::move(values);
   });
@@ -58,10 +69,12 @@ Nest<Tensor> cond(const Predicate& predicate, const std::function<Nest<Tensor>()
   return with_context("cond", [&] {
     require(if_true && if_false, "expected two branches, got an empty function");
     const Tensor choice = as_scalar(predicate);
-    if (!options.check_branches) return choice.item<bool>() ? if_true() : if_false();
+    if (!options.check_branches && !is_batched(choice))
+      return choice.item<bool>() ? if_true() : if_false();
     Nest<Tensor> yes = if_true();
     Nest<Tensor> no = if_false();
     check_branches(yes, no);
+    if (is_batched(choice)) return choose(choice, yes, no);
     return choice.item<bool>() ? yes : no;
   });
 }

@@ -118,7 +118,7 @@ Structure make_container(NestKind kind, std::string_view name, std::span<Child> 
   }
   Structure made = build(request, hash);
   if (StructureNode::of(made)->weight <= kHeaviestRemembered) {
-    std::shift_right(set.begin(), set.end(), 1);
+    std::ranges::rotate(set, set.end() - 1);
     set[0] = made;
   }
   return made;

@@ -2,7 +2,8 @@
 
 #include "core/internal/tensor_access.h"
 #include "nest/internal/checks.h"
-#include "nestrnn/core/layout.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/nest/algorithms.h"
 
 namespace nestrnn::internal {
 
@@ -46,6 +47,14 @@ int64_t count_rows(std::string_view root, const Nest<Tensor>& nest) {
   const Tensor& first = leading_leaf(root, nest);
   check_rows(root, nest, first.shape(0), first.device());
   return first.shape(0);
+}
+
+Nest<Tensor> choose_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no) {
+  return map_structure(
+      [&](const Tensor& a, const Tensor& b) {
+        return a.defined() ? where(flag.to(a.device()), a, b) : a;
+      },
+      yes, no);
 }
 
 Nest<Tensor> compact(Nest<Tensor> nest) {

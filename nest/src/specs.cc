@@ -112,7 +112,7 @@ Nest<TensorSpec> add_batch_axis(const Nest<TensorSpec>& specs, int64_t batch_siz
 Nest<TensorSpec> remove_batch_axis(const Nest<TensorSpec>& specs) {
   const auto remove = [](const Path& path, const TensorSpec& spec) {
     if (!spec.has_rank()) return spec;
-    require(is_batched(spec), "remove_batch_axis: specs{}: {} has no axis", to_string(path), spec);
+    require(has_rows(spec), "remove_batch_axis: specs{}: {} has no axis", to_string(path), spec);
     return TensorSpec(spec.shape().without_axis(0), spec.dtype());
   };
   return map_structure_with_paths(remove, specs);

@@ -42,12 +42,16 @@ class Lengths {
   Tensor live(Device device) const;
 
  private:
+  // Inside vectorized_map, where each example has lengths of its own.
+  void assign_batched(const Tensor& lengths);
+
   int64_t steps_ = 0;
   int64_t batch_ = 0;
   int64_t shortest_ = 0;
   int64_t longest_ = 0;
   std::vector<RowLength> rows_;
   Tensor mask_;
+  Tensor batched_;
 };
 
 /// What a run needs beside its arguments. One that is kept makes later runs free of allocation.

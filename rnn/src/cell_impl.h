@@ -48,7 +48,8 @@ RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tens
                    const Pass& pass);
 
 /// One step of a built-in cell that has a plan. Its output is the last leaf of its state.
-Step step_fused(const CellImpl& cell, const Tensor& input, const Nest<Tensor>& state);
+Step step_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& input,
+                const Nest<Tensor>& state);
 
 template <class T>
 Nest<T> bidirectional_state(const Nest<T>& forward, const Nest<T>& backward) {

@@ -33,6 +33,7 @@ void detach(Nest<Tensor>& values) {
 void check_receives(std::string_view root, const Nest<Tensor>& values, const Nest<Tensor>& places) {
   if (!has_borrowed(places)) return;
   for (size_t i = 0; const Tensor& value : values.leaves()) {
+    if (is_traced(value) && is_hosts(places.leaves()[i])) fail_traced(value);
     can_write(root, places, i++, value.shape(), value.dtype(), value.device());
   }
 }
@@ -66,7 +67,8 @@ void check_destinations(const RnnResult& result, const CellSpec& spec, const Nes
       const Tensor* before = &nest == &result.state && i < initial_state.leaves().size()
                                  ? &initial_state.leaves()[i]
                                  : nullptr;
-      const bool in_place = before != nullptr && before->defined() && raw(*before) == raw(leaf);
+      const bool in_place = before != nullptr && before->defined() && !is_traced(*before) &&
+                            raw(*before) == raw(leaf);
       if (overlaps_any(leaf, inputs, nullptr) || overlaps_any(leaf, result.outputs, &leaf) ||
           overlaps_any(leaf, result.state, &leaf) ||
           overlaps_any(leaf, initial_state, in_place ? before : nullptr)) {

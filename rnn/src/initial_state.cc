@@ -103,6 +103,18 @@ Nest<Tensor> TrainableInitialState::operator()(int64_t batch_size) const {
   return map_structure(repeat, values_);
 }
 
+Nest<Tensor> TrainableInitialState::operator()(int64_t batch_size,
+                                               const Nest<Tensor>& parameters) const {
+  TrainableInitialState trial = *this;
+  trial.assign(parameters);
+  return trial(batch_size);
+}
+
+Nest<Tensor> TrainableInitialState::parameters() const {
+  return map_structure([](const Tensor& value, bool trained) { return trained ? value : Tensor(); },
+                       values_, mask_);
+}
+
 void TrainableInitialState::assign(const Nest<Tensor>& values) {
   with_context(kTrainable, [&] {
     check_structure("values", values_.structure(), values.structure());

@@ -2,6 +2,7 @@
 
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 #include "rnn/internal/run.h"
 
@@ -11,9 +12,10 @@ void Lengths::assign(const Tensor& lengths, int64_t steps, int64_t batch) {
   steps_ = shortest_ = longest_ = steps;
   batch_ = batch;
   rows_.clear();
-  mask_ = {};
+  mask_ = batched_ = {};
   if (!lengths.defined()) return;
   check_lengths(lengths, batch);
+  if (is_traced(lengths)) return assign_batched(lengths);
   const Tensor host = lengths.to(Device::cpu());
   rows_.reserve(batch);
   for (int64_t row = 0; row < batch; ++row) {
@@ -33,6 +35,18 @@ void Lengths::assign(const Tensor& lengths, int64_t steps, int64_t batch) {
   if (is_full()) rows_.clear();
 }
 
+void Lengths::assign_batched(const Tensor& lengths) {
+  longest_ = 0;
+  for (int64_t i = 0;
+       const int64_t length : cast(all_examples(lengths), DType::int64).to_vector<int64_t>()) {
+    check_length(length, i++ % batch_, steps_);
+    shortest_ = std::min(shortest_, length);
+    longest_ = std::max(longest_, length);
+  }
+  batched_ = cast(lengths, DType::int64);
+  mask_ = less(expand_dims(arange(steps_, DType::int64, lengths.device()), 1), batched_);
+}
+
 void Lengths::assign_mask(const Tensor& mask) {
   assign({}, mask.shape(0), mask.shape(1));
   mask_ = mask;
@@ -45,6 +59,7 @@ Tensor Lengths::live(Device device) const {
 }
 
 Tensor Lengths::spans(Device device) const {
+  if (batched_.defined()) return batched_.to(device);
   Tensor lengths = Tensor::empty({batch_}, DType::int64);
   const std::span<int64_t> values = lengths.mutable_data<int64_t>();
   std::ranges::fill(values, steps_);

@@ -1,6 +1,7 @@
 #include "nestrnn/rnn/raw_rnn.h"
 
 #include "core/internal/flush_denormals.h"
+#include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
@@ -33,7 +34,7 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
   now.state = complete_state(cell.spec().state, now.state, batch, device);
 
   std::vector<Nest<Tensor>> emits;
-  for (Tensor live = logical_not(now.finished); reduce_any(live).item<bool>();) {
+  for (Tensor live = logical_not(now.finished); any_true(live);) {
     const int64_t time = std::ssize(emits) + 1;
     if (time > maximum_iterations) {
       fail(ErrorCode::limit_exceeded, "some rows have not finished at maximum_iterations ({})",
@@ -51,6 +52,11 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
     check_device("emit", step.output, device);
 
     mask_step(live, now.state, step);
+    if (is_batched(live) && !is_none(next.loop_state) && !is_none(now.loop_state)) {
+      // Under vectorized_map, an example whose rows have all finished would have left the loop.
+      check_alike("the next loop state", now.loop_state, next.loop_state);
+      next.loop_state = choose_leaves(reduce_any(live), next.loop_state, now.loop_state);
+    }
     live = where(next.finished, false, live);
     emits.push_back(compact(std::move(step.output)));
     now.input = std::move(next.input);

@@ -4,6 +4,7 @@
 
 #include "core/internal/flush_denormals.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/tensors.h"
@@ -45,7 +46,8 @@ void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_
     fail_leaf("inputs", inputs, i,
               to_string(TensorSpec(expected, step != nullptr ? step->dtype() : leaf.dtype())));
   }
-  check_device("inputs", inputs, cell.plan() ? cell.plan()->device : first.device());
+  const std::optional<FusedPlan>& plan = cell.plan();
+  check_device("inputs", inputs, plan ? plan->device : first.device());
 }
 
 void take_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& lengths) {
@@ -59,9 +61,13 @@ void take_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& le
 }
 
 // Null if this run can't take the fused kernels.
-const FusedPlan* plan_for(const CellImpl& cell, const Pass& pass) {
+const FusedPlan* plan_for(const CellImpl& cell, const Nest<Tensor>& inputs,
+                          const Nest<Tensor>& state, const Pass& pass) {
   const std::optional<FusedPlan>& plan = cell.plan();
-  return plan && pass.lengths.is_plain() ? &*plan : nullptr;
+  return plan && pass.lengths.is_plain() && !any_traced(inputs.leaves()) &&
+                 !any_traced(state.leaves())
+             ? &*plan
+             : nullptr;
 }
 
 template <class T>
@@ -111,15 +117,15 @@ RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tens
                    const Pass& pass) {
   const CellImpl& impl = CellImpl::of(cell);
   check_sequence(impl, inputs, true);
-  const FusedPlan* plan = plan_for(impl, pass);
+  const FusedPlan* plan = plan_for(impl, inputs, state, pass);
   if (plan == nullptr) return impl.run(inputs, state, pass);
   RnnResult result;
   run_fused(impl, *plan, inputs.leaf(), state, pass, true, result);
   return result;
 }
 
-Step step_fused(const CellImpl& cell, const Tensor& input, const Nest<Tensor>& state) {
-  const FusedPlan& plan = cell.plan().value();
+Step step_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& input,
+                const Nest<Tensor>& state) {
   require(input.device() == plan.device, "input: expected a tensor on {}, got {}", plan.device,
           input);
   Workspace workspace;
@@ -144,7 +150,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
 
   const FlushDenormals flush;
   const Pass pass{workspace.lengths, options.reverse, workspace};
-  if (const FusedPlan* plan = plan_for(impl, pass)) {
+  if (const FusedPlan* plan = plan_for(impl, inputs, options.initial_state, pass)) {
     return run_fused(impl, *plan, first, options.initial_state, pass, time_major, result);
   }
   const Nest<Tensor> state =

@@ -1,7 +1,6 @@
 // The loop that any cell can take: one step at a time, on whole batches.
 #include <algorithm>
 
-#include "core/internal/row_ops.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/specs.h"
@@ -34,8 +33,9 @@ RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Ten
   }
   // Each step's output takes the place of its input.
   std::vector<Nest<Tensor>> steps = unstack_nest(inputs, lengths.steps());
+  const std::vector<Tensor> live_at = live.defined() ? unstack(live) : std::vector<Tensor>();
   for (int64_t t = 0; t < lengths.longest(); ++t) {
-    const Tensor live_now = t < lengths.shortest() ? Tensor() : index_along(live, 0, t);
+    const Tensor live_now = t < lengths.shortest() ? Tensor() : live_at[t];
     if (live_now.defined()) steps[t] = mask_input(live_now, steps[t]);
     Step next = cell.step(steps[t], state);
     if (live_now.defined()) mask_step(live_now, state, next);
@@ -62,7 +62,8 @@ RnnResult CellImpl::run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
   // A scalar output has no rows, and goes with the longest.
   for (Tensor& leaf : result.outputs.leaves()) {
     if (leaf.rank() > 1) continue;
-    const Tensor longest = full({1}, pass.lengths.longest(), DType::int64, leaf.device());
+    const Tensor longest =
+        reduce_max(concat({lengths, zeros({1}, DType::int64, device)}, 0), {.keep_dims = true});
     leaf = squeeze(reverse_sequence(expand_dims(leaf, 1), longest), 1);
   }
   return result;

@@ -15,23 +15,30 @@ using detail::SmallVector;
 // Gathers leaves from several nests, so that a GPU masks them all in one launch.
 class RowSelection {
  public:
+  explicit RowSelection(const Tensor& live) : live_(live) {}
+
   // With no `others`, finished rows become zeros.
   void add(std::span<Tensor> leaves, std::span<const Tensor> others = {}) {
     for (size_t i = 0; i < leaves.size(); ++i) {
-      if (leaves[i].rank() == 0) continue;
+      if (leaves[i].rank() == 0) {
+        leaves[i] =
+            where(reduce_any(live_), leaves[i], others.empty() ? zeros_like(leaves[i]) : others[i]);
+        continue;
+      }
       places_.emplace_back(&leaves[i]);
       in_.emplace_back(leaves[i]);
       others_.emplace_back(others.empty() ? Tensor() : others[i]);
     }
   }
 
-  void apply(const Tensor& live) {
+  void apply() {
     SmallVector<Tensor> out(in_.size());
-    select_rows(live, in_, others_, out);
+    select_rows(live_, in_, others_, out);
     for (size_t i = 0; i < out.size(); ++i) *places_[i] = std::move(out[i]);
   }
 
  private:
+  const Tensor& live_;
   SmallVector<Tensor*> places_;
   SmallVector<Tensor> in_;
   SmallVector<Tensor> others_;
@@ -40,17 +47,17 @@ class RowSelection {
 }  // namespace
 
 void mask_step(const Tensor& live, const Nest<Tensor>& previous, Step& step) {
-  RowSelection selection;
+  RowSelection selection(live);
   selection.add(step.output.leaves());
   selection.add(step.state.leaves(), previous.leaves());
-  selection.apply(live);
+  selection.apply();
 }
 
 Nest<Tensor> mask_input(const Tensor& live, const Nest<Tensor>& input) {
   Nest<Tensor> masked = input;
-  RowSelection selection;
+  RowSelection selection(live);
   selection.add(masked.leaves());
-  selection.apply(live);
+  selection.apply();
   return masked;
 }
 

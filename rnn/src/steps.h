@@ -12,7 +12,7 @@
 namespace nestrnn::internal {
 
 /// The one rule for finished rows. Where `live` [B] is false, the output becomes zeros, and the
-/// state goes back to `previous`. Scalars have no rows, and stay as they are.
+/// state goes back to `previous`. A scalar has no rows, and goes on while any row does.
 void mask_step(const Tensor& live, const Nest<Tensor>& previous, Step& step);
 
 /// Zeros in the rows where `live` is false, so that padding can't upset a cell.

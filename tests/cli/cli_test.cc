@@ -81,14 +81,14 @@ TEST_F(Program, RefusesBadInputInOneLineAndKeepsTheOldOutput) {
       refusal({{"input", zeros({6, 2, 4})}}),
       "nestrnn: bad.npz: input: expected floats [steps, batch, 3 features], got float32[6,2,4]\n");
   EXPECT_EQ(refusal({{"input", x_}, {"state/1/c", zeros({3, 5})}}),
-            "nestrnn: bad.npz: state/1/c: expected float32[2,5] for an input of 2 rows, got "
+            "nestrnn: bad.npz: state/1/c: expected float32[2,5] for 2 rows, got "
             "float32[3,5]\n");
   EXPECT_EQ(refusal({{"input", x_}, {"lengths", Tensor::of({1, 7})}}),
             "nestrnn: bad.npz: lengths[1]: expected 0 to 6 (the steps), got 7\n");
   EXPECT_EQ(refusal({{"x\n", x_}}),
             "nestrnn: bad.npz: expected an array named input, got x\\x0a\n");
   EXPECT_TRUE(refusal({{"input", x_}, {"length", arange(2)}})
-                  .starts_with("nestrnn: bad.npz: the model has no use for length;"));
+                  .starts_with("nestrnn: bad.npz: there is no use for length;"));
   EXPECT_EQ(bytes_of("y.npz"), "earlier");
 
   EXPECT_EQ(run("run model.safetensors input.npz -o ./model.safetensors"), 1);
@@ -126,6 +126,73 @@ TEST_F(Program, DescribesItselfAndItsFiles) {
   }
   EXPECT_EQ(run("run model.safetensors input.npz --verbose"), 0);
   EXPECT_TRUE(says("err", "LSTM, 2 layers"));
+}
+
+class Tuning : public Program {
+ protected:
+  // Outputs of the model from a state that it doesn't know.
+  Tuning() {
+    const Model model = Model::load(path("model.safetensors"));
+    const TrainableInitialState hidden(Weights().state_for(model.cell(), 1));
+    data_ = {{"input", Random(1).normal({5, 20, 3})}, {"lengths", mixed_lengths(5, 20)}};
+    data_["target"] =
+        dynamic_rnn(model.cell(), data_["input"], {data_["lengths"], hidden(20)}).outputs;
+  }
+
+  int tune(const std::string& flags) {
+    put_arrays("data.npz", data_);
+    return run("tune model.safetensors data.npz " + flags);
+  }
+
+  // How many times smaller the loss that it printed became.
+  double gain() const {
+    std::smatch found;
+    const std::string printed = bytes_of("out");
+    EXPECT_TRUE(
+        std::regex_search(printed, found, std::regex("held-out rows: (\\S+) before, (\\S+) after")))
+        << printed;
+    return found.empty() ? 0 : std::stod(found[1]) / std::stod(found[2]);
+  }
+
+  Arrays data_;
+};
+
+TEST_F(Tuning, LearnsAStateThatRunThenUses) {
+  ASSERT_EQ(tune("-o state.safetensors --batch-size 4"), 0);
+  EXPECT_GT(gain(), 100);
+  EXPECT_EQ(bytes_of("err"), "");
+  put_arrays("rows.npz", {{"input", data_["input"]}, {"lengths", data_["lengths"]}});
+  ASSERT_EQ(run("run model.safetensors rows.npz --initial-state state.safetensors -o y.npz"), 0);
+  EXPECT_TRUE(near(arrays_in("y.npz")["output"], data_["target"], 0.03));
+
+  ASSERT_EQ(tune("-o again.safetensors --batch-size 4"), 0);
+  ASSERT_EQ(tune("-o other.safetensors --batch-size 4 --seed 1"), 0);
+  EXPECT_EQ(bytes_of("again.safetensors"), bytes_of("state.safetensors"));
+  EXPECT_NE(bytes_of("other.safetensors"), bytes_of("state.safetensors"));
+
+  put_arrays("small.safetensors", state_dict(4, 3, 4, 2));
+  EXPECT_EQ(run("run small.safetensors rows.npz --initial-state state.safetensors"), 1);
+  EXPECT_TRUE(says("err", "state.safetensors is not for this model"));
+}
+
+TEST_F(Tuning, LearnsFromBatchMajorClasses) {
+  data_["input"] = transpose(data_["input"], {1, 0, 2});
+  data_["target"] = transpose(argmax(data_["target"]));
+  ASSERT_EQ(tune("-o state.safetensors --batch-major --optimizer sgd --learning-rate 0.5"), 0);
+  EXPECT_TRUE(says("out", "cross-entropy"));
+  EXPECT_GT(gain(), 1.05);
+}
+
+TEST_F(Tuning, StopsAtNaNAndWritesNothing) {
+  data_["target"] = where(equal(counting({20, 1}), 3), kNaN, data_["target"]);
+  data_.erase("lengths");
+  EXPECT_EQ(tune("-o state.safetensors"), 1);
+  EXPECT_TRUE(says("err", "data.npz: the loss is NaN"));
+  data_.erase("target");
+  EXPECT_EQ(tune("-o state.safetensors"), 1);
+  EXPECT_TRUE(says("err", "target: expected floats [5,20,5]"));
+  EXPECT_EQ(tune("-o state.safetensors --held-out 1"), 2);
+  EXPECT_FALSE(std::filesystem::exists(path("state.safetensors")));
 }
 
 TEST_F(Program, SaysWhyItCantUseAGpu) {

@@ -61,16 +61,23 @@ void register_family(const std::string& family, const Ops& ops, Device device) {
 }
 
 void register_conformance(Device device) {
+  register_family("nest", nest_ops(), device);
+  register_family("composites", composite_ops(), device);
+  register_family("batching", batching_ops(), device);
+  register_family("control_flow", control_flow_ops(), device);
+  register_family("gradients", gradient_ops(), device);
   register_family("ops", row_ops(), device);
   register_family("loops", loop_ops(), device);
   register_family("raw_rnn", raw_rnn_ops(), device);
 }
 
 Tensor Args::tensor(const std::string& key) const {
+  if (is_substituted(key)) return substitutes_->at(&json(key));
   return json(key).is_null() ? Tensor() : read_tensor(json(key), device_);
 }
 
 Tensors Args::tree(const std::string& key) const {
+  if (is_substituted(key)) return substitutes_->at(&json(key));
   return json(key).is_null() ? Tensors() : read_tensors(json(key), device_);
 }
 

@@ -17,16 +17,21 @@ namespace nestrnn::test {
 
 using Json = nlohmann::json;
 
+/// Values to read in place of some parts of the JSON.
+using Substitutes = std::map<const Json*, Tensors>;
+
 /// The arguments of a case, with tensors read onto one device.
 class Args {
  public:
-  Args(const Json& json, Device device) : json_(json), device_(device) {}
+  Args(const Json& json, Device device, const Substitutes* substitutes = nullptr)
+      : json_(json), device_(device), substitutes_(substitutes) {}
 
   Device device() const { return device_; }
   const Json& json() const { return json_; }
   const Json& json(const std::string& key) const { return json_.at(key); }
   bool has(const std::string& key) const { return json_.contains(key) && !json_.at(key).is_null(); }
-  Args with(const Json& part) const { return {part, device_}; }
+  Args with(const Json& part) const { return {part, device_, substitutes_}; }
+  Args substituting(const Substitutes& substitutes) const { return {json_, device_, &substitutes}; }
   Args operator[](const std::string& key) const { return with(json(key)); }
 
   bool flag(const std::string& key) const { return json(key).get<bool>(); }
@@ -42,8 +47,13 @@ class Args {
   std::vector<Tensors> trees(const std::string& key) const;
 
  private:
+  bool is_substituted(const std::string& key) const {
+    return substitutes_ != nullptr && substitutes_->contains(&json(key));
+  }
+
   const Json& json_;
   Device device_;
+  const Substitutes* substitutes_;
 };
 
 struct Op {
@@ -72,6 +82,9 @@ Tensors read_tensors(const Json& tree, Device device);
 Json write(const Tensors& nest);
 Json write(const std::vector<Tensors>& nests);
 
+/// A dict as a JSON object of trees.
+Json write_parts(const Tensors& parts);
+
 /// Each leaf in a tuple of one: the fault of structure that some cases ask for.
 Tensors wrap_leaves(const Tensors& nest);
 
@@ -81,6 +94,15 @@ std::string difference(const Json& got, const Json& want);
 /// The cell that a case describes, in TensorFlow's layout.
 Cell read_cell(const Args& cell);
 
+/// The parts of the result of a loop that gradients go through, as a dict.
+Tensors run_loop(const std::string& name, const Args& args);
+Tensors run_raw_rnn(const Args& args);
+
+Ops gradient_ops();
+Ops nest_ops();
+Ops composite_ops();
+Ops batching_ops();
+Ops control_flow_ops();
 Ops row_ops();
 Ops loop_ops();
 Ops raw_rnn_ops();

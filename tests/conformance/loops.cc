@@ -20,11 +20,11 @@ Json run_cell_step(const Args& a) {
   return {{"output", write(step.output)}, {"state", write(step.state)}};
 }
 
-Json run_dynamic(const Args& a) {
+Tensors run_dynamic(const Args& a) {
   const RnnResult result =
       dynamic_rnn(read_cell(a["cell"]), a.tree("inputs"),
                   {a.tensor("lengths"), a.tree("initial_state"), a.flag("time_major")});
-  return {{"outputs", write(result.outputs)}, {"state", write(result.state)}};
+  return dict({{"outputs", result.outputs}, {"state", result.state}});
 }
 
 Json run_static(const Args& a) {
@@ -33,15 +33,15 @@ Json run_static(const Args& a) {
   return {{"outputs", write(result.outputs)}, {"state", write(result.state)}};
 }
 
-Json run_bidirectional(const Args& a) {
+Tensors run_bidirectional(const Args& a) {
   const BidirectionalResult result =
       bidirectional_dynamic_rnn(read_cell(a["cell_fw"]), read_cell(a["cell_bw"]), a.tree("inputs"),
                                 {a.tensor("lengths"), a.tree("initial_state_fw"),
                                  a.tree("initial_state_bw"), a.flag("time_major")});
-  return {{"outputs_fw", write(result.outputs_fw)},
-          {"outputs_bw", write(result.outputs_bw)},
-          {"state_fw", write(result.state_fw)},
-          {"state_bw", write(result.state_bw)}};
+  return dict({{"outputs_fw", result.outputs_fw},
+               {"outputs_bw", result.outputs_bw},
+               {"state_fw", result.state_fw},
+               {"state_bw", result.state_bw}});
 }
 
 Json run_static_bidirectional(const Args& a) {
@@ -54,6 +54,14 @@ Json run_static_bidirectional(const Args& a) {
 }
 
 }  // namespace
+
+Tensors run_loop(const std::string& name, const Args& args) {
+  const std::map<std::string, Tensors (*)(const Args&)> loops{
+      {"dynamic_rnn", run_dynamic},
+      {"bidirectional_dynamic_rnn", run_bidirectional},
+      {"raw_rnn", run_raw_rnn}};
+  return loops.at(name)(args);
+}
 
 Ops row_ops() {
   return {
@@ -77,12 +85,14 @@ Ops loop_ops() {
   return {
       {"zero_state", {{"state_size", "batch_size", "dtype"}, run_zero_state}},
       {"cell_step", {{"cell", "input", "state"}, run_cell_step}},
-      {"dynamic_rnn", {{"cell", "inputs", "time_major", "lengths", "initial_state"}, run_dynamic}},
+      {"dynamic_rnn",
+       {{"cell", "inputs", "time_major", "lengths", "initial_state"},
+        [](const Args& a) { return write_parts(run_dynamic(a)); }}},
       {"static_rnn", {{"cell", "inputs", "lengths", "initial_state"}, run_static}},
       {"bidirectional_dynamic_rnn",
        {{"cell_fw", "cell_bw", "inputs", "time_major", "lengths", "initial_state_fw",
          "initial_state_bw"},
-        run_bidirectional}},
+        [](const Args& a) { return write_parts(run_bidirectional(a)); }}},
       {"static_bidirectional_rnn",
        {{"cell_fw", "cell_bw", "inputs", "lengths", "initial_state_fw", "initial_state_bw"},
         run_static_bidirectional}},

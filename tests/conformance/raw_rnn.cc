@@ -45,9 +45,8 @@ LoopFunction over_sequence(const Args& a, const Cell& cell) {
       step.loop_state =
           dict({{"total", zero_state(cell.spec().output, batch, device)}, {"calls", int32({}, 0)}});
     } else if (kind == "accumulate") {
-      step.loop_state =
-          dict({{"total", map_structure(std::plus<Tensor>(), carried["total"], output)},
-                {"calls", carried["calls"] + 1}});
+      step.loop_state = dict({{"total", map_structure(std::plus<>(), carried["total"], output)},
+                              {"calls", carried["calls"] + 1}});
     }
     if (kind == "custom_emit" && t == 0) {
       step.emit = dict({{"y", one_row_of(cell.spec().output, device)},
@@ -61,7 +60,9 @@ LoopFunction over_sequence(const Args& a, const Cell& cell) {
   };
 }
 
-Json run(const Args& a) {
+}  // namespace
+
+Tensors run_raw_rnn(const Args& a) {
   const Cell cell = read_cell(a["cell"]);
   const LoopFunction inner = a.text("loop_fn") == "greedy" ? greedy(a) : over_sequence(a, cell);
   const std::map<std::string, Tensors LoopStep::*> parts{
@@ -76,18 +77,14 @@ Json run(const Args& a) {
         }
         return step;
       });
-  return {{"emit", write(result.emit)},
-          {"state", write(result.state)},
-          {"loop_state", write(result.loop_state)}};
+  return dict({{"emit", result.emit}, {"state", result.state}, {"loop_state", result.loop_state}});
 }
-
-}  // namespace
 
 Ops raw_rnn_ops() {
   return {{"raw_rnn",
            {{"cell", "initial_state", "loop_fn", "fault", "inputs", "lengths", "finished",
              "embedding", "projection", "start_ids", "end_id", "max_steps"},
-            run}}};
+            [](const Args& a) { return write_parts(run_raw_rnn(a)); }}}};
 }
 
 }  // namespace nestrnn::test

@@ -16,7 +16,8 @@ bool is_tensor(const Json& json) {
 }
 
 Json sorted_pairs(Json pairs) {
-  std::sort(pairs.begin(), pairs.end(), [](const Json& a, const Json& b) { return a[0] < b[0]; });
+  std::ranges::sort(pairs.get_ref<Json::array_t&>(), {},
+                    [](const Json& pair) { return pair[0].get<std::string>(); });
   return pairs;
 }
 
@@ -29,8 +30,8 @@ std::string number_difference(double got, double want, double tolerance) {
 }  // namespace
 
 Nest<Json> read_tree(const Json& tree) {
-  if (tree.contains("leaf")) return Nest<Json>(tree.at("leaf"));
-  if (tree.contains("none")) return Nest<Json>(Json());
+  if (tree.contains("leaf") || tree.contains("none"))
+    return pack_sequence_as(Structure(), std::span(&tree.front(), 1));
   if (tree.contains("tuple") || tree.contains("list")) {
     std::vector<Nest<Json>> children;
     for (const Json& child : tree.front()) children.push_back(read_tree(child));
@@ -108,18 +109,15 @@ Json write(const std::vector<Tensors>& nests) {
   return array;
 }
 
+Json write_parts(const Tensors& parts) {
+  Json object = Json::object();
+  for (size_t i = 0; i < parts.size(); ++i)
+    object[std::string(parts.structure().key(i))] = write(parts[i]);
+  return object;
+}
+
 Tensors wrap_leaves(const Tensors& nest) {
-  const Structure& structure = nest.structure();
-  if (nest.is_leaf()) return tuple(nest);
-  std::vector<Tensors> children;
-  std::vector<std::pair<std::string, Tensors>> fields;
-  for (size_t i = 0; i < nest.size(); ++i) {
-    fields.emplace_back(structure.key(i), children.emplace_back(wrap_leaves(nest[i])));
-  }
-  if (structure.kind() == NestKind::tuple) return tuple_of(children);
-  if (structure.kind() == NestKind::list) return list_of(children);
-  return structure.kind() == NestKind::dict ? dict_of(fields)
-                                            : namedtuple_of(structure.name(), fields);
+  return map_structure([](const Tensor& x) { return tuple(x); }, nest);
 }
 
 std::string difference(const Json& got, const Json& want) {

@@ -76,6 +76,13 @@ TEST(Argmax, TakesTheFirstOfEquals) {
   EXPECT_TRUE(same(argmax(x, 0), Tensor::of<int64_t>({1, 1, 1})));
 }
 
+TEST(TopK, GivesTheLargestFirst) {
+  const TopK best = top_k(floats({1, 5, 0, 5, -kInfinity, kNaN, 9, -kInfinity}, {2, 4}), 3);
+  EXPECT_TRUE(same(best.values, floats({5, 5, 1, kNaN, 9, -kInfinity}, {2, 3})));
+  EXPECT_TRUE(same(best.indices, Tensor::of<int64_t>({1, 3, 0, 1, 2, 0}, {2, 3})));
+  EXPECT_TRUE(throws([] { top_k(zeros({2}), 3); }, "expected k from 0 to 2"));
+}
+
 TEST(Softmax, MatchesItsDefinition) {
   for_each_instruction_set([] {
     for (const int64_t width : {1, 7, 16, 601}) {

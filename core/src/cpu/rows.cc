@@ -63,6 +63,24 @@ void CpuBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
   });
 }
 
+void CpuBackend::scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
+                             const Tensor& out) const {
+  visit_values(indices, [&](auto picks) {
+    visit_float(out.dtype(), [&]<class T>(T) {
+      const T* from = raw<T>(values);
+      for (int64_t block = 0; block < axis.outer; ++block) {
+        for (const int64_t pick : picks) {
+          if (0 <= pick && pick < axis.size) {
+            T* to = raw<T>(out) + (block * axis.size + pick) * axis.inner;
+            for (int64_t i = 0; i < axis.inner; ++i) to[i] += from[i];
+          }
+          from += axis.inner;
+        }
+      }
+    });
+  });
+}
+
 void CpuBackend::swap_leading_axes(Leaves leaves) const {
   for (size_t i = 0; i < leaves.in.size(); ++i) {
     if (leaves.out[i].size() > 0) copy(swap_axes(leaves.in[i], 0, 1), leaves.out[i]);

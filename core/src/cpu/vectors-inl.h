@@ -7,6 +7,7 @@
 #endif
 
 #include <cstdint>
+#include <numbers>
 
 #include <hwy/highway.h>
 
@@ -75,10 +76,12 @@ template <int kShift = 0>
 HWY_INLINE ExpParts exp_parts(Vec x) {
   // Adding 1.5 * 2^23 rounds x / ln 2 to an integer n, and leaves n's biased form in the low bits.
   const Vec rounder = splat(0x1.8p23F + 127 + kShift);
-  const Vec rounded = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vec n = hn::Sub(rounded, rounder);
   // r = x - n ln 2, with ln 2 in two parts of which the first multiplies exactly.
-  const Vec r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  constexpr double kHigh = 355.0 / 512;
+  constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
+  const Vec r = hn::MulAdd(n, splat(-kLow), hn::MulAdd(n, splat(-kHigh), x));
   // A minimax fit of exp(r) - 1 for |r| <= ln 2 / 2.
   const Vec r2 = hn::Mul(r, r);
   const Vec low = hn::MulAdd(r, splat(0.166665435F), splat(0.49999997F));

@@ -1,4 +1,5 @@
 #include "core/internal/backend.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/creation.h"
 #include "nestrnn/core/elementwise.h"
@@ -27,9 +28,53 @@ Tensor with_tensors(std::string_view name, Takes takes, const Operand& a, const 
   return apply(*like, *b.tensor());
 }
 
+// The gradient of the operand on this side, 0 or 1. A tie goes to the first.
+Tensor side_gradient(BinaryOp op, const Backward& b, size_t side) {
+  const Tensor& g = b.gradient();
+  if (op == BinaryOp::add) return g;
+  if (op == BinaryOp::subtract) return side == 0 ? g : -g;
+  const Tensor& x = b.in[0];
+  const Tensor& y = b.in[1];
+  if (op == BinaryOp::multiply) return g * b.in[1 - side];
+  if (op == BinaryOp::divide) return side == 0 ? g / y : -g * (x / y) / y;
+  if (op == BinaryOp::pow && side == 0) return g * y * pow(x, where(equal(y, 0), 0, y - 1));
+  if (op == BinaryOp::pow) return g * pow(x, y) * log(where(greater(x, 0), x, 1));
+  const Tensor takes_first = op == BinaryOp::minimum ? less_equal(x, y) : greater_equal(x, y);
+  return side == 0 ? where(takes_first, g, 0) : where(takes_first, 0, g);
+}
+
+Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& left,
+              const Operand& right);
+
+Tensor traced_binary(std::string_view name, BinaryOp op, Takes takes, const Tensor& x,
+                     const Tensor& y) {
+  broadcast_shapes(name, x.shape(), y.shape());  // so that an error speaks of one example's shapes
+  Op traced =
+      broadcasting({name, [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); }});
+  if (op != BinaryOp::mod) {
+    traced.gradient = [op](const Backward& b) {
+      return Results{b.wants(0) ? side_gradient(op, b, 0) : Tensor(),
+                     b.wants(1) ? side_gradient(op, b, 1) : Tensor()};
+    };
+  }
+  if (op != BinaryOp::add && op != BinaryOp::subtract) traced.keeps = Keeps::inputs;
+  return trace_one(traced, {x, y});
+}
+
+Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y) {
+  const auto gradient = [](const Backward& b) {
+    return Results{Tensor(), b.wants(1) ? where(b.in[0], b.gradient(), 0) : Tensor(),
+                   b.wants(2) ? where(b.in[0], 0, b.gradient()) : Tensor()};
+  };
+  return trace_one(broadcasting({"where", [](Inputs in) { return where(in[0], in[1], in[2]); },
+                                 gradient, Keeps::inputs}),
+                   {condition, x, y});
+}
+
 Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& left,
               const Operand& right) {
   return with_tensors(name, takes, left, right, [&](const Tensor& a, const Tensor& b) {
+    if (is_traced(a) || is_traced(b)) return traced_binary(name, op, takes, a, b);
     const DType dtype = is_comparison(op) ? DType::boolean : a.dtype();
     Tensor out =
         a.shape() == b.shape()
@@ -111,6 +156,7 @@ Tensor where(const Tensor& condition, const Operand& x, const Operand& y) {
     check_same_device("where", condition, a);
     const Shape values = broadcast_shapes("where", a.shape(), b.shape());
     const Shape shape = broadcast_shapes("where", condition.shape(), values);
+    if (is_traced(condition) || is_traced(a) || is_traced(b)) return traced_where(condition, a, b);
     Tensor out = Tensor::empty(shape, a.dtype(), a.device());
     if (out.size() > 0) backend_of(out).select(condition, a, b, out);
     return out;

@@ -1,4 +1,6 @@
 #include "core/internal/backend.h"
+#include "core/internal/row_ops.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/ops.h"
 
@@ -28,6 +30,12 @@ Tensor as_matrices(const Tensor& x, const Shape& leading) {
   return row_major || column_major ? matrices : matrices.clone();
 }
 
+Results matmul_gradient(const Backward& b) {
+  const auto flipped = [](const Tensor& x) { return swap_axes(x, -2, -1); };
+  return {b.wants(0) ? matmul(b.gradient(), flipped(b.in[1])) : Tensor(),
+          b.wants(1) ? matmul(flipped(b.in[0]), b.gradient()) : Tensor()};
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -42,6 +50,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.rank() > 2 && b.rank() == 2)
     return reshape(matmul(reshape(a, {-1, a.shape(-1)}), b), shape);
 
+  if (is_traced(a) || is_traced(b)) [[unlikely]] {
+    return trace_one(broadcasting({"matmul", [](Inputs in) { return matmul(in[0], in[1]); },
+                                   matmul_gradient, Keeps::inputs}),
+                     {a, b});
+  }
   const Tensor out =
       Tensor::empty({leading.elements(), shape[-2], shape[-1]}, a.dtype(), a.device());
   backend_of(out).matmul(as_matrices(a, leading), as_matrices(b, leading), out);

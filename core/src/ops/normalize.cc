@@ -1,7 +1,8 @@
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
-#include "nestrnn/core/math.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn {
 
@@ -9,12 +10,38 @@ using namespace internal;
 
 namespace {
 
+const ReduceOptions& last_axis() {
+  static const ReduceOptions options{.axes = {-1}, .keep_dims = true};
+  return options;
+}
+
+Tensor softmax_gradient(bool logarithm, const Tensor& y, const Tensor& g) {
+  return logarithm ? g - exp(y) * reduce_sum(g, last_axis())
+                   : y * (g - reduce_sum(g * y, last_axis()));
+}
+
+// In ops, whose rules are then its own.
+Tensor traced_layer_norm(const Tensor& x, const LayerNormOptions& options) {
+  const Tensor centred = x - reduce_mean(x, last_axis());
+  Tensor y = centred / sqrt(reduce_mean(centred * centred, last_axis()) + options.epsilon);
+  if (options.scale.defined()) y = y * options.scale;
+  return options.offset.defined() ? y + options.offset : y;
+}
+
 Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool logarithm) {
   check_input(name, x, Takes::floats);
   const int last = x.rank() - 1;
   axis = check_axis(name, x, axis);
   if (axis != last) {
     return swap_axes(softmax_along(name, swap_axes(x, axis, last), last, logarithm), axis, last);
+  }
+  if (is_traced(x)) [[unlikely]] {
+    return trace_one(
+        broadcasting(
+            {name, [=](Inputs in) { return softmax_along(name, in[0], -1, logarithm); },
+             [=](const Backward& b) { return softmax_gradient(logarithm, b.out[0], b.gradient()); },
+             Keeps::outputs}),
+        {x});
   }
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.size() > 0) backend_of(out).softmax(x.contiguous(), logarithm, out);
@@ -44,6 +71,8 @@ Tensor layer_norm(const Tensor& x, const LayerNormOptions& options) {
           options.epsilon);
   const LayerNormOptions checked{per_feature("scale", options.scale, x),
                                  per_feature("offset", options.offset, x), options.epsilon};
+  if (is_traced(x) || is_traced(checked.scale) || is_traced(checked.offset))
+    return traced_layer_norm(x, checked);
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.size() > 0) backend_of(out).layer_norm(x.contiguous(), checked, out);
   return out;

@@ -2,14 +2,69 @@
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
-#include "nestrnn/core/layout.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn {
 
 using namespace internal;
 
+namespace {
+
+Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int64_t step) {
+  const auto gradient = [=, size = x.shape(axis)](const Backward& b) {
+    const Tensor& g = b.gradient();
+    // Each index reads its own gradient, or else a zero that is put after them.
+    const Tensor places = arange(size, DType::int64, g.device()) - first;
+    const Tensor taken =
+        logical_and(logical_and(greater_equal(places, 0), less(places, stop - first)),
+                    equal(mod(places, step), 0));
+    const Tensor zero =
+        zeros(g.shape().without_axis(axis).with_axis(axis, 1), g.dtype(), g.device());
+    return gather(concat({g, zero}, axis), where(taken, places / step, g.shape(axis)), axis);
+  };
+  return trace_one(
+      {"slice", [=](Inputs in) { return slice(in[0], axis, first, stop, step); }, gradient,
+       Keeps::nothing, [=](const Batch& b) { return slice(b.in[0], axis + 1, first, stop, step); }},
+      {x});
+}
+
+// One record serves all the parts, so that the way back is linear in their number.
+Results traced_split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
+  return trace({"split", [=](Inputs in) { return split(in[0], sizes, axis); },
+                [=](const Backward& b) { return concat(b.gradients, axis); }, Keeps::nothing,
+                [=](const Batch& b) { return split(b.in[0], sizes, axis + 1); }},
+               {&x, 1});
+}
+
+Results traced_unstack(const Tensor& x, int axis) {
+  return trace({"unstack", [=](Inputs in) { return unstack(in[0], axis); },
+                [=](const Backward& b) { return stack(b.gradients, axis); }, Keeps::nothing,
+                [=](const Batch& b) { return unstack(b.in[0], axis + 1); }},
+               {&x, 1});
+}
+
+Tensor traced_concat(Inputs parts, int axis) {
+  std::vector<int64_t> sizes;
+  for (const Tensor& part : parts) sizes.push_back(part.shape(axis));
+  return trace({"concat", [=](Inputs in) { return concat(in, axis); },
+                [=](const Backward& b) { return split(b.gradient(), sizes, axis); }, Keeps::nothing,
+                [=](const Batch& b) { return concat(b.all(), axis + 1); }},
+               parts)[0];
+}
+
+Tensor traced_stack(Inputs parts, int axis) {
+  return trace({"stack", [=](Inputs in) { return stack(in, axis); },
+                [=](const Backward& b) { return unstack(b.gradient(), axis); }, Keeps::nothing,
+                [=](const Batch& b) { return stack(b.all(), axis + 1); }},
+               parts)[0];
+}
+
+}  // namespace
+
 Tensor internal::index_along(const Tensor& x, int axis, int64_t index) {
+  if (is_traced(x)) return squeeze(slice(x, axis, index, index + 1), axis);
   return view(x, x.shape().without_axis(axis), x.strides().without_axis(axis),
               index * x.strides()[axis]);
 }
@@ -22,23 +77,26 @@ Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end, int64_t step
   require(0 <= first && first <= stop && stop <= size,
           "slice: {} to {} is no range on axis {} of {}", begin, end, axis, x);
   require(step > 0, "slice: expected a positive step, got {}", step);
+  if (is_traced(x)) return traced_slice(x, axis, first, stop, step);
   return narrow(x, axis, first, first == stop ? 0 : (stop - first - 1) / step + 1, step);
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
   axis = check_axis("split", x, axis);
-  std::vector<Tensor> parts;
-  parts.reserve(sizes.size());
   int64_t begin = 0;
   for (const int64_t size : sizes) {
     require(0 <= size && size <= x.shape(axis) - begin,
             "split: a part of size {} at {} does not fit on axis {} of {}", size, begin, axis, x);
-    parts.push_back(narrow(x, axis, begin, size));
     begin += size;
   }
   require(begin == x.shape(axis),
           "split: expected sizes that add up to {} for axis {} of {}, got {}", x.shape(axis), axis,
           x, begin);
+  if (is_traced(x)) return traced_split(x, sizes, axis);
+  std::vector<Tensor> parts;
+  parts.reserve(sizes.size());
+  for (int64_t at = 0; const int64_t size : sizes)
+    parts.push_back(narrow(x, axis, std::exchange(at, at + size), size));
   return parts;
 }
 
@@ -48,11 +106,16 @@ void detail::split_evenly(const Tensor& x, int axis, std::span<Tensor> parts) {
   const int64_t size = x.shape(axis) / count;
   require(size * count == x.shape(axis), "split: axis {} of {} has no {} equal parts", axis, x,
           count);
+  if (is_traced(x)) {
+    std::ranges::move(traced_split(x, std::vector(count, size), axis), parts.begin());
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) parts[i] = narrow(x, axis, i * size, size);
 }
 
 std::vector<Tensor> unstack(const Tensor& x, int axis) {
   axis = check_axis("unstack", x, axis);
+  if (is_traced(x)) return traced_unstack(x, axis);
   std::vector<Tensor> parts;
   parts.reserve(x.shape(axis));
   for (int64_t i = 0; i < x.shape(axis); ++i) parts.push_back(index_along(x, axis, i));
@@ -72,6 +135,7 @@ Tensor concat(std::span<const Tensor> parts, int axis) {
             part);
     require(!__builtin_add_overflow(total, shape[axis], &total), "concat: too many elements");
   }
+  if (any_traced(parts)) return traced_concat(parts, axis);
   shape[axis] = total;
   Tensor out = Tensor::empty(shape, parts[0].dtype(), parts[0].device());
   int64_t begin = 0;
@@ -90,6 +154,7 @@ Tensor stack(std::span<const Tensor> parts, int axis) {
     check_same_kind("stack", first, part);
     require(part.shape() == first.shape(), "stack: expected one shape, got {} and {}", first, part);
   }
+  if (any_traced(parts)) return traced_stack(parts, axis);
   const int64_t count = std::ssize(parts);
   Tensor out = Tensor::empty(first.shape().with_axis(axis, count), first.dtype(), first.device());
   if (out.size() == 0) return out;

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/internal/backend.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/ops.h"
 
@@ -24,9 +25,25 @@ AxisSet chosen_axes(std::string_view name, const Tensor& x, const Axes& axes) {
   return chosen;
 }
 
+// Equal extremes share the gradient.
+Tensor reduce_gradient(ReduceOp op, const Shape& shape, const Axes& axes, const Backward& b) {
+  if (op == ReduceOp::sum) return broadcast_to(b.gradient(), shape);
+  const Tensor chosen = cast(equal(b.in[0], b.out[0]), b.gradient().dtype());
+  return chosen * b.gradient() / reduce_sum(chosen, {axes, true});
+}
+
 // Reduces the adjacent axes from `first` to `last`, and leaves them with size 1.
 Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
   Shape shape = x.shape();
+  if (is_traced(x)) [[unlikely]] {
+    Axes axes;
+    for (int axis = first; axis <= last; ++axis) axes.push_back(axis);
+    return trace_one({"reduce", [=](Inputs in) { return reduce_run(op, in[0], first, last); },
+                      [=](const Backward& b) { return reduce_gradient(op, shape, axes, b); },
+                      op == ReduceOp::sum ? Keeps::nothing : Keeps::both,
+                      [=](const Batch& b) { return reduce_run(op, b.in[0], first + 1, last + 1); }},
+                     {x});
+  }
   AxisSplit split{split_at(shape, first).outer, 1, split_at(shape, last).inner};
   for (int axis = first; axis <= last; ++axis) split.size *= std::exchange(shape[axis], 1);
   Tensor out = Tensor::empty(shape, op == ReduceOp::argmax ? DType::int64 : x.dtype(), x.device());
@@ -49,6 +66,7 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
     if (!identity) fail(ErrorCode::invalid_argument, "{}: an axis of {} is empty", name, x);
     return full(shape, *identity, x.dtype(), x.device());
   }
+  if (x.rank() == 0) return x;
   Tensor result = x;
   for (int last = x.rank() - 1; last >= 0; --last) {
     if (!chosen[last]) continue;
@@ -61,6 +79,9 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
 }
 
 Tensor largest_indices(const Tensor& x, int64_t k) {
+  if (is_traced(x))
+    return trace_one(broadcasting({"top_k", [=](Inputs in) { return largest_indices(in[0], k); }}),
+                     {x});
   Tensor indices =
       Tensor::empty(x.shape().without_axis(-1).with_axis(-1, k), DType::int64, x.device());
   if (indices.size() > 0) backend_of(x).top_k(x.contiguous(), indices);

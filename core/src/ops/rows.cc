@@ -4,8 +4,9 @@
 
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
-#include "nestrnn/core/layout.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn {
 
@@ -34,10 +35,91 @@ void for_leaves(std::span<const Tensor> in, std::span<Tensor> out, const ShapeOf
   run(backend_of(in[0]), Leaves{all_contiguous(in, copies), out});
 }
 
+// Traced leaves go one by one, through ops that have rules. It says whether they were traced.
+template <class Apply>
+bool trace_each(const Tensor& picks, Inputs in, Inputs other, std::span<Tensor> out,
+                const Apply& apply) {
+  if (!is_traced(picks) && !any_traced(in) && !any_traced(other)) return false;
+  for (size_t i = 0; i < in.size(); ++i) out[i] = apply(in[i], i);
+  return true;
+}
+
+// Moves the `count` axes from `from` on, so that they start at `to`.
+Tensor move_axes(const Tensor& x, int from, int count, int to) {
+  Axes order;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis < from || axis >= from + count) order.push_back(axis);
+  }
+  for (int i = 0; i < count; ++i) order = order.with_axis(to + i, from + i);
+  return transpose(x, order);
+}
+
+// The gradient of gather: zeros of `shape`, plus each slice of `values` at its index.
+Tensor scatter_add(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
+  if (is_traced(values) || is_traced(indices)) {
+    return trace_one(
+        {"the gradient of gather",
+         [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
+         [=](const Backward& b) { return gather(b.gradient(), b.in[1], axis); }, Keeps::inputs},
+        {values, indices});
+  }
+  if (size_of(values.dtype()) == 2)
+    return cast(scatter_add(cast(values, DType::float32), indices, axis, shape), values.dtype());
+  Tensor out = zeros(shape, values.dtype(), values.device());
+  if (values.size() > 0 && out.size() > 0)
+    backend_of(out).scatter_add(values.contiguous(), indices.contiguous(), split_at(shape, axis),
+                                out);
+  return out;
+}
+
+Tensor batch_gather(const Batch& b, int axis) {
+  const Tensor& x = b.in[0];
+  const Tensor& indices = b.in[1];
+  if (!b.batched[1]) return gather(x, indices, axis + 1);
+  if (!b.batched[0]) return move_axes(gather(x, indices, axis), axis, 1, 0);
+  // Index i of example n becomes row i * N + n, so one that is out of range stays so.
+  Shape column = indices.shape();
+  std::fill(column.begin() + 1, column.end(), 1);
+  const Tensor examples = reshape(arange(b.size, DType::int64, x.device()), column);
+  const Tensor rows = clip(cast(indices, DType::int64), -1, x.shape(axis + 1)) * b.size + examples;
+  const Tensor picked = gather(merge_leading_axes(move_axes(x, axis + 1, 1, 0)), rows);
+  return move_axes(picked, 1, indices.rank() - 1, axis + 1);
+}
+
+Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
+  return trace_one(
+      {"gather", [=](Inputs in) { return gather(in[0], in[1], axis); },
+       [=](const Backward& b) { return scatter_add(b.gradient(), b.in[1], axis, b.in[0].shape()); },
+       Keeps::inputs, [=](const Batch& b) { return batch_gather(b, axis); }},
+      {x, indices});
+}
+
+// The rows of all examples make one batch.
+Tensor batch_reverse(const Batch& b) {
+  const Tensor steps = move_axes(b.all(0), 0, 1, 1);
+  Shape merged = steps.shape().without_axis(1);
+  merged[1] *= b.size;
+  const Tensor reversed = reverse_sequence(reshape(steps, merged), merge_leading_axes(b.all(1)));
+  return move_axes(reshape(reversed, steps.shape()), 1, 1, 0);
+}
+
+Tensor traced_reverse(const Tensor& x, const Tensor& lengths) {
+  return trace_one({"reverse_sequence", [](Inputs in) { return reverse_sequence(in[0], in[1]); },
+                    [](const Backward& b) { return reverse_sequence(b.gradient(), b.in[1]); },
+                    Keeps::inputs, batch_reverse},
+                   {x, lengths});
+}
+
 }  // namespace
 
 void internal::select_rows(const Tensor& condition, std::span<const Tensor> in,
                            std::span<const Tensor> other, std::span<Tensor> out) {
+  const auto select = [&](const Tensor& x, size_t i) {
+    Tensor rows = condition;
+    while (rows.rank() < x.rank()) rows = expand_dims(rows, -1);
+    return other[i].defined() ? where(rows, x, other[i]) : where(rows, x, 0);
+  };
+  if (trace_each(condition, in, other, out, select)) return;
   for_leaves(in, out, std::identity{}, [&](const Backend& backend, Leaves leaves) {
     std::vector<Tensor> copies;
     backend.select_rows(condition.contiguous(), leaves, all_contiguous(other, copies));
@@ -46,6 +128,9 @@ void internal::select_rows(const Tensor& condition, std::span<const Tensor> in,
 
 void internal::gather_along(const Tensor& indices, int axis, std::span<const Tensor> in,
                             std::span<Tensor> out) {
+  if (trace_each(indices, in, {}, out,
+                 [&](const Tensor& x, size_t) { return traced_gather(x, indices, axis); }))
+    return;
   const auto shape_of = [&](const Shape& source) {
     Shape shape = source.without_axis(axis);
     for (int i = 0; i < indices.rank(); ++i) shape = shape.with_axis(axis + i, indices.shape(i));
@@ -57,6 +142,9 @@ void internal::gather_along(const Tensor& indices, int axis, std::span<const Ten
 }
 
 void internal::swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> out) {
+  if (trace_each({}, in, {}, out,
+                 [](const Tensor& x, size_t) { return swap_axes(x, 0, 1).contiguous(); }))
+    return;
   const auto shape_of = [](Shape shape) {
     std::swap(shape[0], shape[1]);
     return shape;
@@ -67,6 +155,9 @@ void internal::swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> o
 
 void internal::reverse_steps(const Tensor& lengths, std::span<const Tensor> in,
                              std::span<Tensor> out) {
+  if (trace_each(lengths, in, {}, out,
+                 [&](const Tensor& x, size_t) { return traced_reverse(x, lengths); }))
+    return;
   for_leaves(in, out, std::identity{}, [&](const Backend& backend, Leaves leaves) {
     backend.reverse_sequence(lengths.contiguous(), leaves);
   });

@@ -1,4 +1,5 @@
 #include "core/internal/backend.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/activation.h"
 #include "nestrnn/core/elementwise.h"
@@ -9,8 +10,34 @@ using namespace internal;
 
 namespace {
 
+Tensor unary_gradient(Unary function, const Backward& b) {
+  const Tensor& g = b.gradient();
+  switch (function.op) {
+    case UnaryOp::negative: return -g;
+    case UnaryOp::abs: return where(equal(b.in[0], 0), 0, where(less(b.in[0], 0), -g, g));
+    case UnaryOp::log: return g / b.in[0];
+    case UnaryOp::exp: return g * b.out[0];
+    case UnaryOp::sqrt: return g / (2 * b.out[0]);
+    case UnaryOp::sigmoid: return g * b.out[0] * (1 - b.out[0]);
+    case UnaryOp::tanh: return g * (1 - b.out[0] * b.out[0]);
+    case UnaryOp::relu: return where(greater(b.out[0], 0), g, 0);
+    case UnaryOp::softsign: return g * pow(1 - abs(b.out[0]), 2);
+    case UnaryOp::hard_sigmoid: return where(less(abs(b.out[0] - 0.5), 0.5), g * function.slope, 0);
+    case UnaryOp::linear: break;
+  }
+  return g;
+}
+
 Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x) {
   check_input(name, x, takes);
+  if (is_traced(x)) [[unlikely]] {
+    const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log;
+    return trace_one(
+        broadcasting({name, [=](Inputs in) { return unary(name, function, takes, in[0]); },
+                      [=](const Backward& b) { return unary_gradient(function, b); },
+                      reads_input ? Keeps::inputs : Keeps::outputs}),
+        {x});
+  }
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.size() > 0) backend_of(out).unary(function, x, out);
   return out;
@@ -49,6 +76,12 @@ Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, Takes::floa
 Tensor cast(const Tensor& x, DType dtype) {
   check_input("cast", x);
   if (x.dtype() == dtype) return x;
+  if (is_traced(x)) [[unlikely]] {
+    return trace_one(
+        broadcasting({"cast", [=](Inputs in) { return cast(in[0], dtype); },
+                      [from = x.dtype()](const Backward& b) { return cast(b.gradient(), from); }}),
+        {x});
+  }
   Tensor out = Tensor::empty(x.shape(), dtype, x.device());
   if (out.size() > 0) backend_of(out).copy(x, out);
   return out;

@@ -4,6 +4,7 @@
 
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/layout.h"
 
@@ -49,12 +50,46 @@ std::optional<Strides> strides_for(const Tensor& x, const Shape& shape) {
   return strides;
 }
 
+Tensor traced_reshape(const Tensor& x, const Shape& shape) {
+  return trace_one(
+      {"reshape", [=](Inputs in) { return reshape(in[0], shape); },
+       [before = x.shape()](const Backward& b) { return reshape(b.gradient(), before); },
+       Keeps::nothing,
+       [=](const Batch& b) { return reshape(b.in[0], shape.with_axis(0, b.size)); }},
+      {x});
+}
+
+// `order` names each axis once, counted from the front.
+Tensor traced_transpose(const Tensor& x, const Axes& order) {
+  Axes inverse = order;
+  for (int i = 0; i < order.rank(); ++i) inverse[static_cast<int>(order[i])] = i;
+  const auto batch = [=](const Batch& b) {
+    Axes shifted{0};
+    for (const int64_t axis : order) shifted.push_back(axis + 1);
+    return transpose(b.in[0], shifted);
+  };
+  return trace_one(
+      {"transpose", [=](Inputs in) { return transpose(in[0], order); },
+       [=](const Backward& b) { return transpose(b.gradient(), inverse); }, Keeps::nothing, batch},
+      {x});
+}
+
+Tensor traced_broadcast(const Tensor& x, const Shape& shape) {
+  return trace_one({"broadcast_to", [=](Inputs in) { return broadcast_to(in[0], shape); },
+                    [](const Backward& b) { return b.gradient(); }, Keeps::nothing,
+                    [=](const Batch& b) {
+                      return broadcast_to(b.aligned(shape.rank())[0], shape.with_axis(0, b.size));
+                    }},
+                   {x});
+}
+
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
   check_input("reshape", x);
   if (shape == x.shape()) return x;
   const Shape inferred = infer_size(x, shape);
+  if (is_traced(x)) return traced_reshape(x, inferred);
   if (const auto strides = strides_for(x, inferred)) return view(x, inferred, *strides);
   return view(x.clone(), inferred, row_major_strides(inferred));
 }
@@ -76,15 +111,17 @@ Tensor transpose(const Tensor& x, const Axes& order) {
           "transpose: expected an order of {} axes for {}, got {}", x.rank(), x, order);
   Shape shape;
   Strides strides;
+  Axes axes;
   std::bitset<kMaxRank> seen;
   for (int i = 0; i < x.rank(); ++i) {
     const int axis = order.rank() == 0 ? x.rank() - 1 - i : check_axis("transpose", x, order[i]);
     require(!seen[axis], "transpose: the order {} names axis {} twice", order, axis);
     seen.set(axis);
+    axes.push_back(axis);
     shape.push_back(x.shape(axis));
     strides.push_back(x.strides()[axis]);
   }
-  return view(x, shape, strides);
+  return is_traced(x) ? traced_transpose(x, axes) : view(x, shape, strides);
 }
 
 Tensor internal::swap_axes(const Tensor& x, int a, int b) {
@@ -105,6 +142,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   if (shape == x.shape()) return x;
   require(broadcast_shapes("broadcast_to", x.shape(), shape) == shape,
           "broadcast_to: {} does not broadcast to {}", x, shape);
+  if (is_traced(x)) return traced_broadcast(x, shape);
   Strides strides = shape;
   for (int axis = -shape.rank(); axis < 0; ++axis) {
     strides[axis] = -axis <= x.rank() && x.shape(axis) != 1 ? x.strides()[axis] : 0;

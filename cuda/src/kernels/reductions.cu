@@ -101,6 +101,20 @@ __global__ void top_k(const __grid_constant__ TopKArgs args) {
 }
 
 template <class T>
+__global__ void scatter_add(const __grid_constant__ ScatterArgs args) {
+  for_each_index(args.columns, [&](int64_t column) {
+    const int64_t block = column / args.inner;
+    const T* from =
+        static_cast<const T*>(args.values) + block * (args.count - 1) * args.inner + column;
+    T* to = static_cast<T*>(args.out) + block * (args.size - 1) * args.inner + column;
+    for (int64_t i = 0; i < args.count; ++i) {
+      const int64_t index = args.indices[i];
+      if (0 <= index && index < args.size) to[index * args.inner] += from[i * args.inner];
+    }
+  });
+}
+
+template <class T>
 __global__ void normalize(const __grid_constant__ NormalizeArgs args) {
   const Group group(args.rows);
   const int64_t width = args.width;
@@ -137,6 +151,10 @@ Kernel<ReduceArgs> reduce_kernel(DType dtype) {
 
 Kernel<TopKArgs> top_k_kernel(DType dtype) {
   return visit_number(dtype, []<class T>(T) -> Kernel<TopKArgs> { return top_k<T>; });
+}
+
+Kernel<ScatterArgs> scatter_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) -> Kernel<ScatterArgs> { return scatter_add<T>; });
 }
 
 Kernel<NormalizeArgs> normalize_kernel(DType dtype) {

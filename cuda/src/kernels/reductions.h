@@ -24,6 +24,16 @@ struct TopKArgs {
   int64_t* indices;
 };
 
+/// Adds values [outer, count, inner] into out [outer, size, inner]. A thread takes one of the
+/// `outer * inner` columns through all the indices, so that the sums need no atomics and have one
+/// order.
+struct ScatterArgs {
+  const void* values;
+  const int64_t* indices;
+  int64_t columns, count, size, inner;
+  void* out;
+};
+
 enum class Normalization : uint8_t { softmax, log_softmax, layer_norm };
 
 /// x [rows, width] to the same shape.
@@ -40,6 +50,7 @@ struct NormalizeArgs {
 
 Kernel<ReduceArgs> reduce_kernel(DType dtype);
 Kernel<TopKArgs> top_k_kernel(DType dtype);
+Kernel<ScatterArgs> scatter_kernel(DType dtype);
 Kernel<NormalizeArgs> normalize_kernel(DType dtype);
 
 }  // namespace nestrnn::internal::cuda

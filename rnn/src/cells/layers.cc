@@ -2,6 +2,7 @@
 
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
+#include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "rnn/src/cell_impl.h"
@@ -13,6 +14,11 @@ namespace nestrnn {
 using namespace internal;
 
 namespace {
+
+// `x` may have one axis.
+Tensor times(const Tensor& x, const Tensor& matrix) {
+  return x.rank() == 1 ? squeeze(matmul(expand_dims(x, 0), matrix), 0) : matmul(x, matrix);
+}
 
 // A function of each row alone, which can therefore take all steps at once.
 class StatelessCell final : public CellImpl {
@@ -42,7 +48,8 @@ Linear::Linear(const Tensor& weight, const Tensor& bias)
     : weight_(owned(weight)), bias_(owned(bias)) {
   check_float_matrix("Linear: weight", weight_);
   if (bias_.defined()) check_weight("Linear: bias", bias_, {weight_.shape(0)}, weight_);
-  if (weight_.dtype() == DType::float32 && weight_.size() > 0) {
+  if (weight_.dtype() == DType::float32 && weight_.size() > 0 && !is_traced(weight_) &&
+      !is_traced(bias_)) {
     packed_ = backend_of(weight_).pack(weight_, bias_);
   }
 }
@@ -56,9 +63,15 @@ Tensor Linear::operator()(const Tensor& x) const {
   Shape shape = x.shape();
   shape[-1] = weight_.shape(0);
   if (packed_ == nullptr) {
-    const Tensor y =
-        reshape(matmul(x.rank() == 1 ? expand_dims(x, 0) : x, transpose(weight_)), shape);
+    const Tensor y = times(x, transpose(weight_));
     return bias_.defined() ? y + bias_ : y;
+  }
+  if (is_traced(x)) [[unlikely]] {
+    return trace_one(broadcasting({"Linear", [self = *this](Inputs in) { return self(in[0]); },
+                                   [weight = weight_](const Backward& b) {
+                                     return times(b.gradient(), weight);
+                                   }}),
+                     {x});
   }
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
   if (y.size() > 0) packed_->run(x.contiguous(), y);

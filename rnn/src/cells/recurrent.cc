@@ -1,6 +1,10 @@
 // The basic RNN, the GRU and the LSTM: their checks, and the choice between kernels and ops.
+#include <array>
+#include <mutex>
+
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
+#include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/cells.h"
 #include "rnn/src/cell_impl.h"
@@ -26,7 +30,10 @@ class RecurrentCell final : public CellImpl {
   explicit RecurrentCell(RecurrentLayer layer)
       : CellImpl(spec_for(layer)), layer_(std::move(layer)) {
     const Tensor& weight = layer_.input_weight;
-    if (weight.dtype() != DType::float32) return;
+    const bool traced =
+        any_traced(std::array{weight, layer_.recurrent_weight, layer_.bias, layer_.recurrent_bias,
+                              layer_.projection, layer_.peepholes});
+    if (traced || weight.dtype() != DType::float32) return;
     const FusedDirection direction{.kernel = backend_of(weight).pack(layer_),
                                    .outputs = layer_.outputs(),
                                    .weights = weight.size() + layer_.recurrent_weight.size(),
@@ -35,12 +42,23 @@ class RecurrentCell final : public CellImpl {
   }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
-    if (!plan()) return step_by_ops(layer_, input.leaf(), state);
-    return step_fused(*this, input.leaf(), state);
+    const std::optional<FusedPlan>& fused = plan();
+    if (fused && !is_traced(input.leaf()) && !any_traced(state.leaves()))
+      return step_fused(*this, *fused, input.leaf(), state);
+    return equations().step(input.leaf(), state);
   }
 
  private:
+  // Made on first use, since it packs the weights once more, which inference never needs.
+  const Equations& equations() const {
+    const std::scoped_lock lock(mutex_);
+    if (equations_ == nullptr) equations_ = std::make_unique<Equations>(layer_);
+    return *equations_;
+  }
+
   RecurrentLayer layer_;
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<const Equations> equations_;
 };
 
 Tensor sum_of_defined(const Tensor& a, const Tensor& b) {

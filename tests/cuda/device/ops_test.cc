@@ -70,6 +70,11 @@ const std::vector<OpCase> kOps{
                             : tuple(reduce_max(x, {{1}}), reduce_min(x, {{1}}), argmax(x),
                                     softmax(x), cast(x, int32));
      }},
+    {"top_k", kNumbers,
+     [](T a, T) {
+       const TopK best = top_k(a, std::min<int64_t>(a.shape(1), 9));
+       return tuple(best.values, best.indices);
+     }},
     {"softmax", kFloats, [](T a, T) { return tuple(softmax(a), log_softmax(a), softmax(a, 0)); }},
     {"layer_norm", kFloats,
      [](T a, T b) {

@@ -24,7 +24,8 @@ struct TensorAccess;
 
 namespace detail {
 
-enum class Ownership : uint8_t { library, host, host_read_only };
+/// A traced tensor has no memory: it wraps another, for `value_and_grad` or `vectorized_map`.
+enum class Ownership : uint8_t { library, traced, host, host_read_only };
 
 /// What a Tensor points to. It is here only so that the accessors inline.
 struct TensorBody {
@@ -37,7 +38,7 @@ struct TensorBody {
   bool contiguous = true;
   size_t block_bytes = 0;
   TensorBody* base = nullptr;   // for a view, the body that holds the memory
-  std::shared_ptr<void> owner;  // keeps borrowed or device memory alive
+  std::shared_ptr<void> owner;  // of borrowed or device memory, or of what is wrapped
   Shape shape;
   Strides strides;
 };

@@ -12,8 +12,9 @@ namespace nestrnn::detail {
 
 /// A vector whose first few elements lie inline, and the rest in a cached block. Unlike
 /// std::vector, it stores real bools. It is no part of the supported API.
-template <class T, size_t kInline = std::max<size_t>(1, 64 / sizeof(T))>
+template <class T, size_t kInline = std::max<size_t>(1, 64 / sizeof(T[1]))>
 class SmallVector {
+  static constexpr size_t kBytes = sizeof(T[1]);
   static_assert(alignof(T) <= kBlockAlignment);
 
  public:
@@ -24,7 +25,10 @@ class SmallVector {
   }
   SmallVector(const SmallVector& other) : SmallVector() { append(other); }
   SmallVector(SmallVector&& other) noexcept { take(other); }
-  SmallVector& operator=(const SmallVector& other) { return *this = SmallVector(other); }
+  SmallVector& operator=(const SmallVector& other) {
+    if (this != &other) *this = SmallVector(other);
+    return *this;
+  }
   SmallVector& operator=(SmallVector&& other) noexcept {
     if (this != &other) {
       release();
@@ -44,7 +48,7 @@ class SmallVector {
 
   void reserve(size_t capacity) {
     if (capacity <= capacity_) return;
-    T* grown = static_cast<T*>(allocate_block(capacity * sizeof(T)));
+    T* grown = static_cast<T*>(allocate_block(capacity * kBytes));
     std::uninitialized_move_n(data_, size_, grown);
     const size_t size = size_;
     release();
@@ -83,7 +87,7 @@ class SmallVector {
 
   void release() {
     std::destroy_n(data_, size_);
-    if (capacity_ > kInline) free_block(data_, capacity_ * sizeof(T));
+    if (capacity_ > kInline) free_block(static_cast<void*>(data_), capacity_ * kBytes);
     data_ = inline_data();
     size_ = 0;
     capacity_ = kInline;
@@ -101,7 +105,7 @@ class SmallVector {
     size_ = std::exchange(other.size_, 0);
   }
 
-  alignas(T) std::byte inline_[kInline * sizeof(T)];
+  alignas(T) std::byte inline_[kInline * kBytes];
   T* data_ = inline_data();
   size_t size_ = 0;
   size_t capacity_ = kInline;

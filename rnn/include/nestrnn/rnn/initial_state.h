@@ -34,6 +34,12 @@ class TrainableInitialState {
   /// The values, repeated for each row of a batch.
   Nest<Tensor> operator()(int64_t batch_size) const;
 
+  /// The same, with `parameters` in the place of the trained leaves: for use in `value_and_grad`.
+  Nest<Tensor> operator()(int64_t batch_size, const Nest<Tensor>& parameters) const;
+
+  /// The trained leaves, with None for the others.
+  Nest<Tensor> parameters() const;
+
   const Nest<Tensor>& values() const { return values_; }
   const Nest<bool>& mask() const { return mask_; }
 

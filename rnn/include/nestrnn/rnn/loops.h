@@ -1,8 +1,8 @@
 // Loops that run a cell over a batch of B sequences of up to T steps.
 //
 // All of them treat a finished row alike: its output is zeros and its state stays as it was,
-// whatever its padding holds. A scalar leaf has no rows to freeze, so it always takes the new
-// value.
+// whatever its padding holds. A scalar leaf has no rows to freeze, so it goes on while any row
+// does.
 #pragma once
 
 #include <vector>

@@ -1,0 +1,40 @@
+// Taking the arrays of a file that a model can use. Errors name the array, and `about` the file.
+#pragma once
+
+#include <string>
+
+#include "nestrnn/core/error.h"
+#include "nestrnn/io/arrays.h"
+#include "nestrnn/serve/model.h"
+
+namespace nestrnn::cli {
+
+[[noreturn]] void refuse(const std::string& message);
+
+/// Runs `action`, and puts the path before the message of an Error.
+template <class Action>
+decltype(auto) about(const std::string& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw Error(error.code(), path + ": " + error.what());
+  }
+}
+
+/// Each of these removes what it returns from `arrays`. This one is undefined if there is none.
+Tensor take(Arrays& arrays, const std::string& name);
+
+/// `input`, as float32.
+Tensor take_input(Arrays& arrays, const Model& model, bool batch_major);
+
+/// The state leaves, as float32 with so many rows, and None for those that are not there.
+Nest<Tensor> take_state(Arrays& arrays, const Model& model, int64_t rows);
+
+/// Throws if any array is left. `known` lists those that would have been taken.
+void refuse_others(const Arrays& arrays, const std::string& known);
+
+/// One row for each leaf of the state, or None: from what `tune` saves, or from arrays that are
+/// named as state leaves.
+Nest<Tensor> read_initial_state(const std::string& path, const Model& model);
+
+}  // namespace nestrnn::cli

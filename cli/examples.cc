@@ -1,0 +1,63 @@
+#include "examples.h"
+
+#include "data.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/rnn/training.h"
+#include "text.h"
+
+namespace nestrnn::cli {
+namespace {
+
+Tensor take_target(Arrays& arrays, const Tensor& input, int64_t width) {
+  const Tensor target = take(arrays, "target");
+  const Shape classes = input.shape().without_axis(2);
+  const Shape values = classes.with_axis(2, width);
+  if (target.defined() && is_integer(target.dtype()) && target.shape() == classes) return target;
+  if (target.defined() && is_floating(target.dtype()) && target.shape() == values)
+    return cast(target, DType::float32);
+  refuse(fmt::format("target: expected floats {} like the output, or integer classes {}, got {}",
+                     to_string(values), to_string(classes),
+                     target.defined() ? brief(target) : "no such array"));
+}
+
+Tensor time_first(const Tensor& x) {
+  return x.rank() == 2 ? transpose(x) : transpose(x, {1, 0, 2});
+}
+
+}  // namespace
+
+Examples Examples::read(const JobArguments& arguments, const Model& model) {
+  Arrays arrays = read_arrays(arguments.input_path).arrays;
+  return about(arguments.input_path, [&] {
+    const int64_t width = model.cell().spec().output.leaf().shape()[1];
+    Examples all{take_input(arrays, model, arguments.batch_major), {}, take(arrays, "lengths")};
+    all.target = take_target(arrays, all.input, width);
+    refuse_others(arrays, "input, target, lengths");
+    if (arguments.batch_major) all = {time_first(all.input), time_first(all.target), all.lengths};
+    if (!all.lengths.defined())
+      all.lengths = full({all.input.shape(1)}, all.input.shape(0), DType::int64);
+    // The loss judges the lengths and classes, now and not in the middle of training.
+    all.loss(broadcast_to(zeros({}), {all.input.shape(0), all.input.shape(1), width}));
+    return Examples{all.input.contiguous(), all.target.contiguous(),
+                    cast(all.lengths, DType::int64)};
+  });
+}
+
+int64_t Examples::counted_steps() const { return reduce_sum(lengths).item<int64_t>(); }
+
+Examples Examples::pick(std::span<const int64_t> chosen, Device device) const {
+  const Tensor indices = Tensor::of(chosen, {std::ssize(chosen)});
+  const Tensor their_lengths = gather(lengths, indices);
+  const auto longest = reduce_max(their_lengths).item<int64_t>();
+  const auto take_rows = [&](const Tensor& x) {
+    return gather(slice(x, 0, 0, longest), indices, 1).to(device);
+  };
+  return {take_rows(input), take_rows(target), their_lengths};
+}
+
+Tensor Examples::loss(const Tensor& outputs) const {
+  return has_classes() ? cross_entropy(outputs, target, {lengths})
+                       : mean_squared_error(outputs, target, {lengths});
+}
+
+}  // namespace nestrnn::cli

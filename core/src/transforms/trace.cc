@@ -1,0 +1,81 @@
+#include "core/internal/trace.h"
+
+#include <atomic>
+
+#include "core/internal/check.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal {
+namespace {
+
+std::atomic<int64_t> next_level{0};
+
+const Transform::Tracer* tracer_of(const Tensor& tensor) {
+  if (!is_traced(tensor)) return nullptr;
+  const auto* tracer =
+      static_cast<const Transform::Tracer*>(TensorAccess::body(tensor).owner.get());
+  require(!tracer->transform->batches() || !tracer->transform->has_ended(),
+          "a batched value was used after its vectorized_map had ended; return it from the "
+          "function instead");
+  return tracer;
+}
+
+const Tensor& innermost(const Tensor& tensor) {
+  const Transform::Tracer* tracer = tracer_of(tensor);
+  return tracer != nullptr ? innermost(tracer->value) : tensor;
+}
+
+}  // namespace
+
+Transform::Transform() : level_(next_level++) {}
+
+const Transform::Tracer* Transform::own(const Tensor& tensor) const {
+  const Tracer* tracer = tracer_of(tensor);
+  return tracer != nullptr && tracer->transform.get() == this ? tracer : nullptr;
+}
+
+Tensor Transform::wrap(const Tensor& value, const Shape& shape, int64_t slot) {
+  return wrapper(value, shape, std::make_shared<Tracer>(Tracer{shared_from_this(), value, slot}));
+}
+
+Results trace(const Op& op, Inputs in) {
+  Transform* top = nullptr;
+  for (const Tensor& tensor : in) {
+    const Transform::Tracer* tracer = tracer_of(tensor);
+    if (tracer != nullptr && (top == nullptr || tracer->transform->level() > top->level()))
+      top = tracer->transform.get();
+  }
+  return top != nullptr ? top->apply(op, in) : op.run(in);
+}
+
+Op broadcasting(Op op) {
+  op.batch = [run = op.run](const Batch& batch) { return run(batch.aligned()); };
+  return op;
+}
+
+bool is_batched(const Tensor& tensor) {
+  const Transform::Tracer* tracer = tracer_of(tensor);
+  return tracer != nullptr && (tracer->transform->batches() || is_batched(tracer->value));
+}
+
+Tensor all_examples(const Tensor& tensor) { return innermost(tensor); }
+
+const Tensor& value_of(const Tensor& tensor) {
+  require(!is_batched(tensor),
+          "can't read {} on the host inside vectorized_map: it has a value for each example",
+          tensor);
+  return innermost(tensor);
+}
+
+bool any_true(const Tensor& flags) {
+  const Tensor all = all_examples(flags);
+  return (all.size() == 1 ? all : reduce_any(all)).item<bool>();
+}
+
+void fail_traced(const Tensor& tensor) {
+  value_of(tensor);
+  fail(ErrorCode::unsupported,
+       "this can't take {}, which value_and_grad is following; use stop_gradient", tensor);
+}
+
+}  // namespace nestrnn::internal

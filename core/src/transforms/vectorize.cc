@@ -1,0 +1,108 @@
+// A batched value shows one example's shape, and holds all of them, on a new axis 0.
+#include "core/internal/check.h"
+#include "core/internal/trace.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal {
+namespace {
+
+Tensor repeated(const Tensor& x, int64_t size) {
+  return broadcast_to(x, x.shape().with_axis(0, size));
+}
+
+// With no examples, one of zeros tells the shapes.
+Results one_by_one(const Op& op, const Batch& batch) {
+  std::vector<std::vector<Tensor>> rows;
+  for (const Tensor& x : batch.all()) {
+    rows.push_back(batch.size > 0
+                       ? unstack(x)
+                       : std::vector{zeros(x.shape().without_axis(0), x.dtype(), x.device())});
+  }
+  std::vector<std::vector<Tensor>> columns;
+  for (size_t example = 0; example < rows[0].size(); ++example) {
+    std::vector<Tensor> in;
+    in.reserve(rows.size());
+    for (const std::vector<Tensor>& row : rows) in.push_back(row[example]);
+    const Results out = op.run(in);
+    columns.resize(out.size());
+    for (size_t i = 0; i < out.size(); ++i) columns[i].push_back(out[i]);
+  }
+  Results results;
+  for (const std::vector<Tensor>& column : columns)
+    results.push_back(slice(stack(column), 0, 0, batch.size));
+  return results;
+}
+
+class Map final : public Transform {
+ public:
+  Map(int64_t size, bool may_loop) : size_(size), may_loop_(may_loop) {}
+
+  bool batches() const override { return true; }
+
+  Tensor enter(const Tensor& rows) { return wrap(rows, rows.shape().without_axis(0), 0); }
+
+  Tensor leave(const Tensor& result) const {
+    const Tracer* tracer = own(result);
+    return (tracer != nullptr ? tracer->value : repeated(result, size_)).contiguous();
+  }
+
+  Results apply(const Op& op, Inputs in) override {
+    std::vector<Tensor> values;
+    std::vector<bool> batched;
+    for (const Tensor& tensor : in) {
+      const Tracer* tracer = own(tensor);
+      values.push_back(tracer != nullptr ? tracer->value : tensor);
+      batched.push_back(tracer != nullptr);
+    }
+    if (!op.batch && !may_loop_) {
+      fail(ErrorCode::unsupported, "{} has no batching rule, and fallback_to_while_loop is off",
+           op.name);
+    }
+    const Batch batch{values, std::move(batched), size_};
+    Results out = op.batch ? op.batch(batch) : one_by_one(op, batch);
+    for (Tensor& tensor : out) tensor = enter(tensor);
+    return out;
+  }
+
+ private:
+  int64_t size_;
+  bool may_loop_;
+};
+
+}  // namespace
+
+Tensor Batch::all(size_t input) const {
+  return batched[input] ? in[input] : repeated(in[input], size);
+}
+
+std::vector<Tensor> Batch::all() const {
+  std::vector<Tensor> result;
+  result.reserve(in.size());
+  for (size_t i = 0; i < in.size(); ++i) result.push_back(all(i));
+  return result;
+}
+
+std::vector<Tensor> Batch::aligned(int rank) const {
+  for (size_t i = 0; i < in.size(); ++i) rank = std::max(rank, in[i].rank() - (batched[i] ? 1 : 0));
+  std::vector<Tensor> result(in.begin(), in.end());
+  for (size_t i = 0; i < in.size(); ++i) {
+    while (batched[i] && result[i].rank() <= rank) result[i] = expand_dims(result[i], 1);
+  }
+  return result;
+}
+
+Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
+                  bool may_loop) {
+  const auto map = std::make_shared<Map>(size, may_loop);
+  const Ending ending(*map);
+  std::vector<Tensor> example;
+  for (const Tensor& rows : in)
+    example.push_back(rows.shape(0) == size ? map->enter(rows) : squeeze(rows, 0));
+  Results results = function(example);
+  for (Tensor& result : results) {
+    if (result.defined()) result = map->leave(result);
+  }
+  return results;
+}
+
+}  // namespace nestrnn::internal

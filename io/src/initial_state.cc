@@ -1,0 +1,35 @@
+#include "nestrnn/io/initial_state.h"
+
+#include "core/internal/check.h"
+#include "nestrnn/core/creation.h"
+#include "nestrnn/io/nests.h"
+#include "nestrnn/nest/fields.h"
+
+namespace nestrnn {
+namespace {
+
+// Files hold these names.
+struct InitialState {
+  Nest<Tensor> values;
+  Nest<Tensor> mask;  // bool scalars
+  NESTRNN_FIELDS(InitialState, values, mask)
+};
+
+}  // namespace
+
+void save_initial_state(const std::filesystem::path& path, const TrainableInitialState& state) {
+  const auto as_tensor = [](bool trained) { return full({}, trained, DType::boolean); };
+  save_nest(path, to_nest(InitialState{state.values(), map_structure(as_tensor, state.mask())}));
+}
+
+TrainableInitialState load_initial_state(const std::filesystem::path& path, Device device) {
+  const Nest<Tensor> nest = load_nest(path);
+  return internal::with_context(internal::printable(path.string()), [&] {
+    const auto [values, mask] = from_nest<InitialState>(nest);
+    return TrainableInitialState(
+        map_structure([&](const Tensor& x) { return x.to(device); }, values),
+        map_structure([](const Tensor& x) { return x.item<bool>(); }, mask));
+  });
+}
+
+}  // namespace nestrnn
