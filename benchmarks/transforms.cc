@@ -10,14 +10,15 @@ namespace {
 void state_gradient(benchmark::State& state) {
   const Workload w{"", 4, 1, 1, state.range(1), state.range(1), state.range(0), state.range(2)};
   const Model model = make_model(w);
-  const Tensor x = Random(1).normal({w.steps, w.batch, w.features});
-  const Tensor target = Random(2).normal({w.steps, w.batch, w.hidden});
+  const Tensor x = Random(1).uniform({w.steps, w.batch, w.features});
+  const Tensor target = Random(2).uniform({w.steps, w.batch, w.hidden});
   const TrainableInitialState start(model.cell());
   const auto loss = [&](const Nest<Tensor>& parameters) {
     return mean_squared_error(
         dynamic_rnn(model.cell(), x, {.initial_state = start(w.batch, parameters)}).outputs,
         target);
   };
+  value_and_grad(loss, start.parameters());  // which packs the weights
   while (state.KeepRunning()) benchmark::DoNotOptimize(value_and_grad(loss, start.parameters()));
 }
 BENCHMARK(state_gradient)

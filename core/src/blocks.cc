@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 #include <new>
+
+#include <sys/mman.h>
 
 #include "core/internal/check.h"
 #include "core/internal/large_blocks.h"
@@ -38,6 +41,17 @@ constexpr SizeClass size_class(size_t bytes) {
 }
 
 void release(void* block) { ::operator delete(block, std::align_val_t{kBlockAlignment}); }
+
+// The first touch of each small page of a large block traps into the kernel, which costs more than
+// the op that fills it.
+void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, block, bytes) != nullptr) {
+    ::madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // a hint, which may fail
+  }
+#endif
+}
 
 class Cache {
  public:
@@ -91,6 +105,7 @@ void* detail::allocate_block(size_t bytes) {
   block =
       ::operator new(kCaches ? size.bytes : bytes, std::align_val_t{kBlockAlignment}, std::nothrow);
   if (block == nullptr) internal::fail(ErrorCode::out_of_memory, "no memory for {} bytes", bytes);
+  prefer_huge_pages(block, bytes);
   return block;
 }
 
