@@ -1,4 +1,4 @@
-"""Times nests beside optree, and gradients beside PyTorch, in turn in one run.
+"""Times nests beside optree, gradients beside PyTorch, and some of our own benchmarks in pairs.
 
 usage: python benchmarks/peers.py build/bin/nestrnn_benchmarks   (needs torch and optree)
 """
@@ -9,12 +9,14 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from functools import partial
 
 import optree
 import torch
 
 Call = Callable[[], object]
 ROUNDS = 7
+GRADIENT = "state_gradient/batch:16/hidden:128/steps:{}"
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3}
 
 
@@ -49,22 +51,31 @@ def torch_calls() -> dict[str, Call]:
         outputs, _ = lstm(x, tuple(leaf.repeat(1, batch, 1) for leaf in state))
         return torch.autograd.grad(torch.nn.functional.mse_loss(outputs, target), state)
 
-    return {f"state_gradient/batch:{batch}/hidden:{hidden}/steps:{steps}": gradient}
+    return {GRADIENT.format(steps): gradient}
+
+
+def report(name: str, first: Callable[[], float], second: Callable[[], float]) -> None:
+    """The two take turns, since a shared machine's speed drifts."""
+    pairs = [(first(), second()) for _ in range(ROUNDS)]
+    medians = "".join(f"{statistics.median(times):>14.3f}" for times in zip(*pairs, strict=True))
+    print(f"{name:<58}{medians}{statistics.median(a / b for a, b in pairs):>9.2f}")
 
 
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     torch.set_num_threads(1)
-    print(f"median microseconds; optree {optree.__version__}, torch {torch.__version__}")
-    print(f"{'':<46}{'peer':>11}{'nestrnn':>11}{'speed-up':>10}")
+
+    def ours(name: str) -> Callable[[], float]:
+        return partial(time_nestrnn, sys.argv[1], name)
+
+    print(f"median microseconds and ratio; optree {optree.__version__}, torch {torch.__version__}")
     for name, call in (optree_calls() | torch_calls()).items():
         call()
-        pairs = [(time_python(call), time_nestrnn(sys.argv[1], name)) for _ in range(ROUNDS)]
-        theirs, ours = (statistics.median(times) for times in zip(*pairs, strict=True))
-        speedup = statistics.median(peer / own for peer, own in pairs)
-        print(f"{name:<46}{theirs:>11.3f}{ours:>11.3f}{speedup:>10.2f}")
+        report(f"{name}: peer, ours", partial(time_python, call), ours(name))
+    report("gradient: 10,000 steps, 1,000", *(ours(GRADIENT.format(n)) for n in (10000, 1000)))
+    report("dense layer: mapped, batched", ours("dense_layer/mapped"), ours("dense_layer/batched"))
 
 
-if __name__ == "__main__":
+if __name____ == "__main__":
     main()
