@@ -35,19 +35,19 @@ Tensor take_input(Arrays& arrays, const Model& model, bool batch_major) {
   return cast(input, DType::float32);
 }
 
-Nest<Tensor> take_state(Arrays& arrays, const Model& model, int64_t rows) {
-  auto name = model.state_names().begin();
-  const auto take_leaf = [&](const TensorSpec& spec) {
-    const Shape shape{rows, spec.shape()[1]};
-    const Tensor leaf = take(arrays, *name);
-    if (leaf.defined() && !fits(shape, leaf)) {
-      refuse(fmt::format("{}: expected {} for {} row{}, got {}", *name,
-                         to_string(TensorSpec(shape)), rows, rows == 1 ? "" : "s", brief(leaf)));
+Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start) {
+  auto next_name = model.state_names().begin();
+  const auto take_leaf = [&](const Tensor& usual) {
+    const std::string& name = *next_name++;
+    const Tensor leaf = take(arrays, name);
+    if (!leaf.defined()) return usual;
+    if (!fits(usual.shape(), leaf)) {
+      refuse(fmt::format("{}: expected {} for {} row{}, got {}", name, brief(usual), usual.shape(0),
+                         usual.shape(0) == 1 ? "" : "s", brief(leaf)));
     }
-    ++name;
-    return leaf.defined() ? cast(leaf, DType::float32) : leaf;
+    return cast(leaf, DType::float32).to(usual.device());
   };
-  return map_structure(take_leaf, model.cell().spec().state);
+  return map_structure(take_leaf, start);
 }
 
 void refuse_others(const Arrays& arrays, const std::string& known) {
@@ -55,19 +55,24 @@ void refuse_others(const Arrays& arrays, const std::string& known) {
     refuse(fmt::format("there is no use for {}; expected only {}", names_of(arrays), known));
 }
 
-Nest<Tensor> read_initial_state(const std::string& path, const Model& model) {
+TrainableInitialState read_initial_state(const std::string& path, const Model& model,
+                                         Device device) {
+  TrainableInitialState zero(model.cell(), {.device = device});
+  if (path.empty()) return zero;
   ArrayFile file = read_arrays(path);
   if (file.metadata.contains("nestrnn.nest.version")) {
-    const Nest<Tensor> values = load_initial_state(path).values();
-    return about(path + " is not for this model",
-                 [&] { return convert_to_signature(model.cell().spec().state, values); });
+    const TrainableInitialState saved = load_initial_state(path, device);
+    return about(path + " is not for this model", [&] {
+      return TrainableInitialState(convert_to_signature(model.cell().spec().state, saved.values()),
+                                   saved.mask());
+    });
   }
   return about(path, [&] {
     file.arrays.erase("output");
     if (file.arrays.empty()) refuse("expected a state, got none");
-    Nest<Tensor> state = take_state(file.arrays, model, 1);
+    const Nest<Tensor> values = take_state(file.arrays, model, zero.values());
     refuse_others(file.arrays, fmt::format("{}", fmt::join(model.state_names(), ", ")));
-    return state;
+    return TrainableInitialState(values);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "nestrnn/core/error.h"
 #include "nestrnn/io/arrays.h"
+#include "nestrnn/rnn/initial_state.h"
 #include "nestrnn/serve/model.h"
 
 namespace nestrnn::cli {
@@ -27,14 +28,15 @@ Tensor take(Arrays& arrays, const std::string& name);
 /// `input`, as float32.
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major);
 
-/// The state leaves, as float32 with so many rows, and None for those that are not there.
-Nest<Tensor> take_state(Arrays& arrays, const Model& model, int64_t rows);
+/// The state leaves, in the place of those of `start`, whose shapes they must have.
+Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start);
 
 /// Throws if any array is left. `known` lists those that would have been taken.
 void refuse_others(const Arrays& arrays, const std::string& known);
 
-/// One row for each leaf of the state, or None: from what `tune` saves, or from arrays that are
-/// named as state leaves.
-Nest<Tensor> read_initial_state(const std::string& path, const Model& model);
+/// From what `tune` saves, or from arrays of one row that are named as state leaves. Zeros for no
+/// path.
+TrainableInitialState read_initial_state(const std::string& path, const Model& model,
+                                         Device device);
 
 }  // namespace nestrnn::cli

@@ -24,6 +24,20 @@ Tensor time_first(const Tensor& x) {
   return x.rank() == 2 ? transpose(x) : transpose(x, {1, 0, 2});
 }
 
+// Now, and not in the middle of training.
+void check_steps(const Examples& all, int64_t classes) {
+  const Tensor blank = zeros(all.input.shape().without_axis(2));
+  mean_squared_error(blank, blank, {all.lengths});  // which judges the lengths
+  if (!all.has_classes() || blank.size() == 0) return;
+  const Tensor counted =
+      less(expand_dims(arange(blank.shape(0)), 1), cast(all.lengths, DType::int64));
+  const Tensor ids = cast(where(counted, all.target, 0), DType::int64);
+  for (const int64_t id : {reduce_min(ids).item<int64_t>(), reduce_max(ids).item<int64_t>()}) {
+    if (id < 0 || id >= classes)
+      refuse(fmt::format("target: expected classes from 0 to {}, got {}", classes - 1, id));
+  }
+}
+
 }  // namespace
 
 Examples Examples::read(const JobArguments& arguments, const Model& model) {
@@ -36,8 +50,7 @@ Examples Examples::read(const JobArguments& arguments, const Model& model) {
     if (arguments.batch_major) all = {time_first(all.input), time_first(all.target), all.lengths};
     if (!all.lengths.defined())
       all.lengths = full({all.input.shape(1)}, all.input.shape(0), DType::int64);
-    // The loss judges the lengths and classes, now and not in the middle of training.
-    all.loss(broadcast_to(zeros({}), {all.input.shape(0), all.input.shape(1), width}));
+    check_steps(all, width);
     return Examples{all.input.contiguous(), all.target.contiguous(),
                     cast(all.lengths, DType::int64)};
   });

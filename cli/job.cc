@@ -1,8 +1,6 @@
 #include "job.h"
 
 #include "data.h"
-#include "nestrnn/core/layout.h"
-#include "nestrnn/nest/algorithms.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -13,27 +11,22 @@ Job::Job(const JobArguments& arguments)
       options_{.time_major = !arguments.batch_major} {
   ArrayFile file = read_arrays(arguments.input_path);
   if (file.format == FileFormat::npy) file.arrays = {{"input", file.arrays.begin()->second}};
-  const Nest<Tensor> start =
-      arguments.initial_state_path.empty()
-          ? map_structure([](const TensorSpec&) { return Tensor(); }, model_.cell().spec().state)
-          : read_initial_state(arguments.initial_state_path, model_);
+  const TrainableInitialState start =
+      read_initial_state(arguments.initial_state_path, model_, arguments.load.device);
   about(arguments.input_path, [&] {
     take_inputs(file.arrays, start, arguments.load.device);
     run();  // what only the run can judge, such as the lengths, is still about this file
   });
 }
 
-void Job::take_inputs(Arrays& arrays, const Nest<Tensor>& start, Device device) {
+void Job::take_inputs(Arrays& arrays, const TrainableInitialState& start, Device device) {
   const Tensor input = take_input(arrays, model_, !options_.time_major);
   const int64_t batch = input.shape(options_.time_major ? 1 : 0);
-  const auto choose = [&](const Tensor& given, const Tensor& row) {
-    if (given.defined()) return given.to(device);
-    return row.defined() ? tile(row, {batch, 1}).to(device) : row;
-  };
   input_ = input.to(device);
   options_.lengths = take(arrays, "lengths");
-  options_.initial_state = map_structure(choose, take_state(arrays, model_, batch), start);
+  options_.initial_state = take_state(arrays, model_, start(batch));
   arrays.erase("output");  // so that one run's file, with an input added, can start the next
+  arrays.erase("target");  // and the data of `tune` can be run
   refuse_others(arrays, fmt::format("input, lengths, {}", fmt::join(model_.state_names(), ", ")));
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "nestrnn/io/arrays.h"
+#include "nestrnn/rnn/initial_state.h"
 #include "nestrnn/serve/session.h"
 
 namespace nestrnn::cli {
@@ -29,7 +30,7 @@ class Job {
   Arrays results() const;
 
  private:
-  void take_inputs(Arrays& arrays, const Nest<Tensor>& start, Device device);
+  void take_inputs(Arrays& arrays, const TrainableInitialState& start, Device device);
 
   Model model_;
   Session session_;

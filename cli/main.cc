@@ -190,9 +190,16 @@ int dispatch(int argc, char** argv) {
   add_job_flags(tune, job, "DATA");
   tune.add_option("-o,--output", output, "The .safetensors to write")
       ->required()
-      ->check(check_file_name);
+      ->check([](const std::string& path) {
+        return path.ends_with(".npz") || path.ends_with(".npy") ? "a state is saved as safetensors"
+                                                                : check_file_name(path);
+      });
   add_tune_flags(tune, tuning);
-  tune.footer(kTuneExamples)->callback([&] { tune_command(job, tuning, output); });
+  tune.footer(kTuneExamples)->callback([&] {
+    if (tune.count("--momentum") > 0 && !tuning.use_sgd)
+      throw CLI::ValidationError("--momentum", "it needs --optimizer sgd");
+    tune_command(job, tuning, output);
+  });
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
   inspect.add_option("FILE", job.model_path, "A safetensors, npz or npy file")->required();

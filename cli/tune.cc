@@ -41,14 +41,7 @@ class Tuner {
         model_(Model::load(job.model_path, job.load)),
         session_(model_, {.threads = job.threads}),
         examples_(Examples::read(job, model_)),
-        state_(model_.cell(), {.device = device_}) {
-    if (job.initial_state_path.empty()) return;
-    const auto choose = [&](const Tensor& given, const Tensor& zero) {
-      return given.defined() ? given.to(device_) : zero;
-    };
-    state_.assign(
-        map_structure(choose, read_initial_state(job.initial_state_path, model_), state_.values()));
-  }
+        state_(read_initial_state(job.initial_state_path, model_, device_)) {}
 
   const Examples& examples() const { return examples_; }
   const TrainableInitialState& state() const { return state_; }

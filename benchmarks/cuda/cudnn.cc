@@ -95,20 +95,21 @@ double time_cudnn(const Workload& w, cudnnRNNAlgo_t algorithm) {
   });
 }
 
-double time_best_cudnn(const Workload& w) {
+// `notes` receives the time or refusal of each algorithm, by its number.
+double time_best_cudnn(const Workload& w, std::string& notes) {
   double best = std::numeric_limits<double>::infinity();
-  std::string reasons;
   for (const cudnnRNNAlgo_t algorithm :
        {CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST_STATIC,
         CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H, CUDNN_RNN_ALGO_PERSIST_DYNAMIC}) {
     try {
-      best = std::min(best, time_cudnn(w, algorithm));
+      const double us = time_cudnn(w, algorithm);
+      notes += fmt::format(" {}:{:.0f}", static_cast<int>(algorithm), us);
+      best = std::min(best, us);
     } catch (const Refused& refusal) {
-      reasons.append(" ").append(refusal.what());
+      notes += fmt::format(" {}:{}", static_cast<int>(algorithm), refusal.what());
     }
   }
-  if (std::isinf(best))
-    throw std::runtime_error(fmt::format("cuDNN refused {}:{}", w.name, reasons));
+  if (std::isinf(best)) throw std::runtime_error(fmt::format("cuDNN refused {}:{}", w.name, notes));
   return best;
 }
 
@@ -124,10 +125,13 @@ void compare() {
   fmt::print("{:<18}{:>11}{:>11}{:>10}\n", "median us", "cuDNN", "nestrnn", "speed-up");
   double logarithms = 0;
   for (const Workload& w : kWorkloads) {
-    const double theirs = time_best_cudnn(w);
+    std::string notes;
+    const double theirs = time_best_cudnn(w, notes);
     const double ours = time_nestrnn(w);
     logarithms += std::log(theirs / ours);
-    fmt::print("{:<18}{:>11.1f}{:>11.1f}{:>10.2f}\n", w.name, theirs, ours, theirs / ours);
+    fmt::print("{:<18}{:>11.1f}{:>11.1f}{:>10.2f} {}\n", w.name, theirs, ours, theirs / ours,
+               notes);
+    std::fflush(stdout);  // so that a time limit loses no row
   }
   fmt::print("geometric mean {:.2f}   (target 1.2)\n", std::exp(logarithms / kWorkloads.size()));
 }

@@ -3,10 +3,9 @@
 //
 //   nestrnn_custom_cell run MODEL INPUT -o OUTPUT
 //   nestrnn_custom_cell bench MODEL INPUT
-#include <algorithm>
-#include <chrono>
 #include <iostream>
 
+#include "../median.h"
 #include "nestrnn/nestrnn.h"
 
 namespace {
@@ -27,19 +26,6 @@ Cell layer_norm_lstm(const Arrays& weights) {
           }};
 }
 
-double median_us(const std::function<void()>& call) {
-  using Clock = std::chrono::steady_clock;
-  std::vector<double> samples;
-  for (const auto end = Clock::now() + std::chrono::milliseconds(180);
-       samples.size() < 5 || Clock::now() < end;) {
-    const auto start = Clock::now();
-    call();
-    samples.push_back(std::chrono::duration<double, std::micro>(Clock::now() - start).count());
-  }
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
-
 void answer(const std::vector<std::string>& words) {
   const Cell cell = layer_norm_lstm(
       read_arrays(std::filesystem::path(words.at(2)).replace_filename("weights.npz")).arrays);
@@ -49,7 +35,7 @@ void answer(const std::vector<std::string>& words) {
                        {.initial_state = dict({{"c", input.at("c")}, {"h", input.at("h")}})});
   };
   if (words.at(1) == "bench") {
-    std::cout << "{\"median_us\": " << median_us(run) << "}\n";
+    std::cout << "{\"median_us\": " << bench::median_us(run) << "}\n";
     return;
   }
   const Nest<Tensor> state = run().state;

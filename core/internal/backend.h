@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "core/internal/functions.h"
@@ -106,8 +107,11 @@ class Accelerator : public Backend {
   /// Waits, and throws what a kernel has reported. So does `download`.
   virtual void synchronize() const = 0;
 
-  /// On the host's own stream, unless that is null.
-  virtual std::unique_ptr<DeviceQueue> make_queue(void* hosts_stream) const = 0;
+  /// Holds the owner of borrowed memory, and on release first waits for work that may be using it.
+  virtual std::shared_ptr<void> guard(std::shared_ptr<void> owner) const = 0;
+
+  /// On the host's own stream, if there is one.
+  virtual std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const = 0;
 };
 
 const Backend& cpu_backend();

@@ -59,10 +59,15 @@ struct fmt::formatter<T> {
   constexpr auto parse(format_parse_context& context) { return context.begin(); }
 
   auto format(const T& value, format_context& context) const {
+    std::string text;
     if constexpr (std::same_as<T, nestrnn::Tensor>) {
-      return fmt::format_to(context.out(), "{}", nestrnn::internal::describe(value));
+      text = nestrnn::internal::describe(value);
     } else {
-      return fmt::format_to(context.out(), "{}", nestrnn::to_string(value));
+      text = nestrnn::to_string(value);
     }
+    // Not format_to, whose symbol in a libfmt built by g++ has another name than clang expects.
+    auto out = context.out();
+    for (const char letter : text) *out++ = letter;
+    return out;
   }
 };

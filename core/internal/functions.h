@@ -38,6 +38,7 @@ enum class BinaryOp : uint8_t {
   add,
   subtract,
   multiply,
+  scale,  // multiply, but 0 wherever the first operand is
   divide,
   mod,
   pow,
@@ -123,7 +124,9 @@ NESTRNN_ANY_DEVICE T combine(BinaryOp op, T a, T b) {
     using W = Wrapping<T>;
     if (op == BinaryOp::add) return static_cast<T>(static_cast<W>(a) + static_cast<W>(b));
     if (op == BinaryOp::subtract) return static_cast<T>(static_cast<W>(a) - static_cast<W>(b));
-    if (op == BinaryOp::multiply) return static_cast<T>(static_cast<W>(a) * static_cast<W>(b));
+    if (op == BinaryOp::scale && a == 0) return 0;
+    if (op == BinaryOp::multiply || op == BinaryOp::scale)
+      return static_cast<T>(static_cast<W>(a) * static_cast<W>(b));
     if (op == BinaryOp::divide) return quotient(a, b);
     if (op == BinaryOp::mod) return floor_mod(a, b);
   }

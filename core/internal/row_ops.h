@@ -16,6 +16,9 @@ void select_rows(const Tensor& condition, std::span<const Tensor> in, std::span<
 void gather_along(const Tensor& indices, int axis, std::span<const Tensor> in,
                   std::span<Tensor> out);
 
+/// The gradient of gather: zeros of `shape`, plus each slice of `values` at its index.
+Tensor scatter_add(const Tensor& values, const Tensor& indices, int axis, const Shape& shape);
+
 /// Contiguous copies with axes 0 and 1 exchanged.
 void swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> out);
 

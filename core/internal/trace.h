@@ -26,12 +26,23 @@ struct Results : std::vector<Tensor> {
   Results(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
 };
 
+/// The part of a gradient that lies at some indices of one axis. The rest is zero.
+struct Piece {
+  int axis;
+  Tensor indices;
+  Tensor values;  // shaped as gather gives them
+};
+
 /// What a gradient rule is given.
 struct Backward {
   Inputs in;  // if the op keeps them
   Inputs out;
   Inputs gradients;  // of each output
   std::span<const int64_t> slots;
+
+  /// The first input's gradient may go here, and not be returned. A loop that reads a sequence step
+  /// by step then costs its steps, and not their square.
+  std::vector<Piece>& pieces;
 
   const Tensor& gradient() const { return gradients[0]; }
 
@@ -92,6 +103,9 @@ Tensor all_examples(const Tensor& tensor);
 
 /// The plain tensor that holds its value. Throws if it is batched.
 const Tensor& value_of(const Tensor& tensor);
+
+/// Their sum, in which None counts as zero. It is None if both are.
+Tensor add_defined(const Tensor& a, const Tensor& b);
 
 /// Whether a bool tensor holds a true anywhere, in any example. It waits for the device.
 bool any_true(const Tensor& flags);

@@ -104,6 +104,8 @@ Tensor Tensor::borrowed(const void* data, DType dtype, const Shape& shape, bool 
   require(data != nullptr || size == 0, "Tensor::borrow: a null pointer for shape {}", shape);
   require(reinterpret_cast<uintptr_t>(data) % size_of(dtype) == 0,
           "Tensor::borrow: the address is not aligned for {}", dtype);
+  if (!options.device.is_cpu())
+    options.owner = internal::cuda_backend(options.device.index()).guard(std::move(options.owner));
   TensorBody* body = new_row_major(shape, size, dtype, 0);
   if (data != nullptr) body->data = static_cast<std::byte*>(const_cast<void*>(data));
   body->ownership = read_only ? Ownership::host_read_only : Ownership::host;

@@ -1,5 +1,8 @@
 #include "cuda/src/blas.h"
 
+#include <map>
+#include <mutex>
+
 #include "core/internal/check.h"
 #include "core/internal/log.h"
 
@@ -10,7 +13,6 @@ namespace {
 
 struct Api {
   decltype(&cublasCreate_v2) create = NESTRNN_CUBLAS(cublasCreate_v2);
-  decltype(&cublasDestroy_v2) destroy = NESTRNN_CUBLAS(cublasDestroy_v2);
   decltype(&cublasSetStream_v2) set_stream = NESTRNN_CUBLAS(cublasSetStream_v2);
   decltype(&cublasSetWorkspace_v2) set_workspace = NESTRNN_CUBLAS(cublasSetWorkspace_v2);
   decltype(&cublasGetStatusString) describe = NESTRNN_CUBLAS(cublasGetStatusString);
@@ -21,6 +23,18 @@ struct Api {
 const Api& api() {
   static const Api loaded;
   return loaded;
+}
+
+// Destroying a handle waits for the whole GPU, which would break another thread's capture of a
+// graph. So handles are kept for the next stream.
+struct Spare {
+  std::mutex mutex;
+  std::multimap<int, cublasHandle_t> handles;
+};
+
+Spare& spare() {
+  static Spare& instance = *new Spare;
+  return instance;
 }
 
 void check(cublasStatus_t status, std::string_view action) {
@@ -48,11 +62,22 @@ cublasStatus_t call(Function function, cublasHandle_t handle, const Gemm& gemm) 
 
 }  // namespace
 
-Blas::Blas() { check(api().create(&handle_), "start"); }
+Blas::Blas(int device) : device_(device) {
+  const std::scoped_lock lock(spare().mutex);
+  if (auto unused = spare().handles.extract(device)) {
+    handle_ = unused.mapped();
+  } else {
+    check(api().create(&handle_), "start");
+  }
+}
 
 Blas::~Blas() {
-  if (api().destroy(handle_) != CUBLAS_STATUS_SUCCESS)
-    write_log(LogLevel::warning, "cuda: cuBLAS can't stop");
+  try {
+    const std::scoped_lock lock(spare().mutex);
+    spare().handles.emplace(device_, handle_);
+  } catch (const std::exception& error) {
+    write_log(LogLevel::warning, error.what());
+  }
 }
 
 void Blas::multiply(const Gemm& gemm, cudaStream_t stream, void* workspace) {

@@ -37,7 +37,8 @@ class Blas {
   /// With a workspace of ours, cuBLAS allocates nothing, as it must not in a captured graph.
   static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
-  Blas();
+  /// With that GPU current.
+  explicit Blas(int device);
   ~Blas();
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
@@ -45,6 +46,7 @@ class Blas {
   void multiply(const Gemm& gemm, cudaStream_t stream, void* workspace);
 
  private:
+  int device_;
   cublasHandle_t handle_ = nullptr;
   cudaStream_t stream_ = nullptr;
 };

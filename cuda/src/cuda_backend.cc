@@ -11,10 +11,6 @@ namespace nestrnn::internal {
 namespace cuda {
 namespace {
 
-// The pool keeps this much across a synchronisation. By default it keeps nothing, and then each
-// call pays the driver for its memory again.
-constexpr uint64_t kPoolKeepsBytes = uint64_t{1} << 30;
-
 int attribute_of(cudaDeviceAttr attribute, int device) {
   int value = 0;
   check(cudaDeviceGetAttribute(&value, attribute, device), "query the GPU");
@@ -50,7 +46,7 @@ CudaBackend::CudaBackend(int device)
     : device_(device),
       processors_(attribute_of(cudaDevAttrMultiProcessorCount, device)),
       shared_bytes_(attribute_of(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) {
-  const DeviceGuard guard(device);
+  const DeviceGuard current(device);
   // A pool of our own, so that the host's keeps its settings.
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
@@ -59,7 +55,8 @@ CudaBackend::CudaBackend(int device)
   cudaMemPool_t pool = nullptr;
   check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
   pool_.reset(pool);
-  uint64_t threshold = kPoolKeepsBytes;
+  // By default a pool gives its spare memory back at each wait, and each call pays for it again.
+  uint64_t threshold = ~uint64_t{0};
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold),
         "set up a memory pool");
   default_stream_ = std::make_unique<Stream>(device, pool);

@@ -23,7 +23,8 @@ class CudaBackend final : public Accelerator {
   void upload(const void* host, void* device, size_t bytes) const override;
   void download(const void* device, void* host, size_t bytes) const override;
   void synchronize() const override;
-  std::unique_ptr<DeviceQueue> make_queue(void* hosts_stream) const override;
+  std::shared_ptr<void> guard(std::shared_ptr<void> owner) const override;
+  std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const override;
 
   void copy(const Tensor& from, const Tensor& to) const override;
   void fill(uint64_t bits, const Tensor& out) const override;

@@ -13,12 +13,18 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
+struct Block {
+  void* memory;
+  size_t bytes;
+  uint64_t taken_in;  // the id of a call, or 0
+};
+
 struct Call {
   const CudaBackend* backend;
   Stream* stream;
   uint64_t id;
   Call* outer;
-  std::vector<std::pair<void*, uint64_t>> dropped{};  // memory, and the call that took it
+  std::vector<Block> dropped{};
 };
 
 constinit thread_local Call* innermost = nullptr;
@@ -29,13 +35,13 @@ Call* current_call(const CudaBackend& backend) {
   return call;
 }
 
-void release(const CudaBackend& backend, void* memory, uint64_t taken_in) noexcept {
+void release(const CudaBackend& backend, const Block& block) noexcept {
   try {
     Call* call = current_call(backend);
-    if (call != nullptr && call->id != taken_in) {
-      call->dropped.emplace_back(memory, taken_in);
+    if (call != nullptr && call->id != block.taken_in) {
+      call->dropped.push_back(block);
     } else {
-      backend.stream()->free(memory);
+      backend.stream()->free(block.memory, block.bytes);
     }
   } catch (const std::exception& error) {
     write_log(LogLevel::debug, error.what());  // as happens while the process ends
@@ -65,7 +71,7 @@ class SessionQueue final : public DeviceQueue {
       StreamLock(stream_)->synchronize();
     });  // after a failure too: kernels may be running
     innermost = call.outer;
-    for (const auto& [memory, taken_in] : call.dropped) release(backend_, memory, taken_in);
+    for (const Block& block : call.dropped) release(backend_, block);
     if (failure) std::rethrow_exception(failure);
   }
 
@@ -86,7 +92,7 @@ std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
   const Call* call = current_call(*this);
   const uint64_t taken_in = call != nullptr ? call->id : 0;
   return {stream()->allocate(bytes),
-          [this, taken_in](void* memory) { release(*this, memory, taken_in); }};
+          [this, bytes, taken_in](void* memory) { release(*this, {memory, bytes, taken_in}); }};
 }
 
 void CudaBackend::upload(const void* host, void* device, size_t bytes) const {
@@ -99,10 +105,21 @@ void CudaBackend::download(const void* device, void* host, size_t bytes) const {
 
 void CudaBackend::synchronize() const { stream()->synchronize(); }
 
-std::unique_ptr<DeviceQueue> CudaBackend::make_queue(void* hosts_stream) const {
-  const DeviceGuard guard(device_);
-  return std::make_unique<SessionQueue>(*this, pool_.get(),
-                                        static_cast<cudaStream_t>(hosts_stream));
+std::shared_ptr<void> CudaBackend::guard(std::shared_ptr<void> owner) const {
+  return {nullptr, [this, held = std::move(owner)](void*) {
+            try {
+              stream()->wait();
+            } catch (const std::exception& error) {
+              write_log(LogLevel::debug, error.what());
+            }
+          }};
+}
+
+std::unique_ptr<DeviceQueue> CudaBackend::make_queue(std::optional<void*> hosts_stream) const {
+  auto* hosts = static_cast<cudaStream_t>(hosts_stream.value_or(nullptr));
+  if (hosts_stream && hosts == nullptr) hosts = cudaStreamLegacy;
+  const DeviceGuard current(device_);
+  return std::make_unique<SessionQueue>(*this, pool_.get(), hosts);
 }
 
 }  // namespace nestrnn::internal::cuda

@@ -12,6 +12,16 @@ namespace {
 
 constexpr size_t kGraphsKept = 32;
 
+// A call to the pool costs about as much as a launch, and a nest has many small leaves. A kept
+// block would hide a use after free from the sanitizers.
+#ifdef NESTRNN_SANITIZED
+constexpr size_t kLargestKept = 0;
+#else
+constexpr size_t kLargestKept = size_t{1} << 20;
+#endif
+constexpr size_t kMostKeptBytes = size_t{32} << 20;
+constexpr size_t kLeastBlockBytes = 512;  // what the pool spends on even the smallest
+
 // Non-blocking, so that it never waits for the host's work on the legacy stream.
 cudaStream_t new_stream() {
   cudaStream_t stream = nullptr;
@@ -41,16 +51,22 @@ Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
 }
 
 Stream::~Stream() {
+  release_kept();
   if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
 }
 
 void* Stream::allocate(size_t bytes) {
+  if (const auto kept = kept_.extract(bytes)) {
+    kept_bytes_ -= std::max(bytes, kLeastBlockBytes);
+    return kept.mapped();
+  }
   void* memory = nullptr;
   cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
   if (status == cudaErrorMemoryAllocation) {
     // What has been freed may still wait in the stream, or lie in the pool in pieces.
     std::ignore = cudaGetLastError();
-    check(cudaStreamSynchronize(stream_), "finish its work");
+    release_kept();
+    wait();
     check(cudaMemPoolTrimTo(pool_, 0), "give memory back");
     status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
   }
@@ -58,7 +74,21 @@ void* Stream::allocate(size_t bytes) {
   return memory;
 }
 
-void Stream::free(void* memory) { check_quietly(cudaFreeAsync(memory, stream_), "free memory"); }
+void Stream::free(void* memory, size_t bytes) {
+  if (bytes > kLargestKept) return check_quietly(cudaFreeAsync(memory, stream_), "free memory");
+  if (kept_bytes_ > kMostKeptBytes) release_kept();
+  kept_.emplace(bytes, memory);
+  kept_bytes_ += std::max(bytes, kLeastBlockBytes);
+}
+
+void Stream::release_kept() {
+  for (const auto& block : kept_)
+    check_quietly(cudaFreeAsync(block.second, stream_), "free memory");
+  kept_.clear();
+  kept_bytes_ = 0;
+}
+
+void Stream::wait() { check(cudaStreamSynchronize(stream_), "finish its work"); }
 
 // The host's memory may be pinned, and then the copy has not even begun when the call returns.
 void Stream::upload(const void* host, void* device, size_t bytes) {
@@ -77,7 +107,7 @@ void Stream::download(const void* device, void* host, size_t bytes) {
 }
 
 void Stream::synchronize() {
-  check(cudaStreamSynchronize(stream_), "finish its work");
+  wait();
   const int64_t word = std::exchange(*status_, 0);
   require(word == 0, "cuda:{}: an earlier {} {} is out of range", device_,
           fault_of(word) == Fault::index ? "gather: index" : "reversal: length", value_of(word));
@@ -102,7 +132,7 @@ cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) const {
 }
 
 void Stream::start_blas() {
-  if (!blas_) blas_ = std::make_unique<Blas>();
+  if (!blas_) blas_ = std::make_unique<Blas>(device_);
   if (workspace_ == nullptr) workspace_ = allocate(Blas::kWorkspaceBytes);
 }
 
@@ -127,6 +157,11 @@ Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(std::exchange(stream_, usual), &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  // A host thread that waits for the whole GPU spoils any capture.
+  if (status == cudaErrorStreamCaptureInvalidated) {
+    std::ignore = cudaGetLastError();
+    return nullptr;
+  }
   if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
   cudaGraphExec_t ready = nullptr;
@@ -140,7 +175,12 @@ void Stream::replay(const GraphKey& key, int64_t times, const std::function<void
   if (known != graphs_.end()) {
     graphs_.splice(graphs_.begin(), graphs_, known);
   } else {
-    graphs_.emplace_front(key, capture(enqueue));
+    Graph graph = capture(enqueue);
+    if (graph == nullptr) {
+      for (int64_t i = 0; i < times; ++i) enqueue();
+      return;
+    }
+    graphs_.emplace_front(key, std::move(graph));
     if (graphs_.size() > kGraphsKept) graphs_.pop_back();
   }
   for (int64_t i = 0; i < times; ++i)

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
 #include "cuda/src/blas.h"
 #include "cuda/src/kernels/kernel.h"
@@ -33,11 +34,14 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
 
   void* allocate(size_t bytes);
-  void free(void* memory);
+  void free(void* memory, size_t bytes);
   void upload(const void* host, void* device, size_t bytes);
   void download(const void* device, void* host, size_t bytes);
 
-  /// Waits for the work so far, and throws what a kernel has reported.
+  /// Waits for the work so far.
+  void wait();
+
+  /// The same, and then throws what a kernel has reported.
   void synchronize();
 
   /// Has later work on this stream wait for the work so far on `earlier`.
@@ -68,6 +72,7 @@ class Stream {
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
   cudaLaunchConfig_t configure(const LaunchShape& shape) const;
+  void release_kept();
   void start_blas();
   Graph capture(const std::function<void()>& enqueue);
 
@@ -81,6 +86,8 @@ class Stream {
   Owned<int64_t*, cudaFreeHost> status_;
   std::unique_ptr<Blas> blas_;
   void* workspace_ = nullptr;
+  std::unordered_multimap<size_t, void*> kept_;  // small blocks, which later work here may reuse
+  size_t kept_bytes_ = 0;
   std::list<std::pair<GraphKey, Graph>> graphs_;  // the latest first
 };
 

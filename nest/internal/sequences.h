@@ -11,8 +11,12 @@
 
 namespace nestrnn::internal {
 
-/// The parts must be alike, and there is at least one. `root` names them in an error.
+/// The parts must be alike, and there is at least one. None stays None. `root` names them in an
+/// error.
 Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> parts);
+
+/// What stacking no parts like this one gives.
+Nest<Tensor> no_rows_of(const Nest<Tensor>& part);
 
 /// Each leaf has `count` rows.
 std::vector<Nest<Tensor>> unstack_nest(const Nest<Tensor>& nest, int64_t count);

@@ -30,8 +30,16 @@ Nest<Tensor> choose(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tens
 }
 
 void check_branches(const Nest<Tensor>& if_true, const Nest<Tensor>& if_false) {
+  constexpr std::string_view kRoot = "the false branch";
   try {
-    check_accepts("the false branch", specs_of(map_structure(&Tensor::dtype, if_true)), if_false);
+    check_structure(kRoot, if_true.structure(), if_false.structure());
+    for (size_t i = 0; i < if_true.leaves().size(); ++i) {
+      const Tensor& a = if_true.leaves()[i];
+      const Tensor& b = if_false.leaves()[i];
+      if (a.defined() != b.defined() || (a.defined() && a.dtype() != b.dtype())) {
+        fail_leaf(kRoot, if_false, i, a.defined() ? to_string(a.dtype()) : "None");
+      }
+    }
   } catch (const Error& error) {
     fail(ErrorCode::type_mismatch, "{}, as in the true branch", error.what());
   }
@@ -47,12 +55,17 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
     require(most >= 0, "expected maximum_iterations of 0 or more, got {}", most);
     require(condition && body, "expected a condition and a body, got an empty function");
     if (options.shape_invariants) check_accepts("values", *options.shape_invariants, values);
-    Tensor going;  // under vectorized_map, an example that has stopped stays so
+    // Under vectorized_map, an example that has stopped stays so. The body must still run on it,
+    // and gets the last values that it really ran on, since the final ones may be out of its range.
+    Tensor going;
+    Nest<Tensor> fed;
     for (int64_t i = 0; i < most; ++i) {
       const Tensor holds = as_scalar(condition(values));
       going = is_batched(going) ? logical_and(going, holds.to(going.device())) : holds;
       if (!any_true(going)) break;
-      Nest<Tensor> next = body(values);
+      fed = i > 0 && is_batched(going) && !options.shape_invariants ? choose(going, values, fed)
+                                                                    : values;
+      Nest<Tensor> next = body(fed);
       if (options.shape_invariants) {
         check_accepts("the body's result", *options.shape_invariants, next);
       } else {
@@ -89,8 +102,8 @@ Nest<Tensor> scan(const std::function<Nest<Tensor>(const Nest<Tensor>&, const Ne
     const std::vector<Nest<Tensor>> rows = unstack_nest(elements, count);
     const auto place = [&](int64_t n) { return options.reverse ? count - 1 - n : n; };
     Nest<Tensor> accumulator = seeded ? options.initializer : rows[place(0)];
-    TensorArray results(
-        count, {.element_spec = specs_of(accumulator), .device = elements.leaves()[0].device()});
+    if (count == 0) return no_rows_of(accumulator);
+    TensorArray results(count);
     for (int64_t n = 0; n < count; ++n) {
       if (seeded || n > 0) {
         Nest<Tensor> next = step(accumulator, rows[place(n)]);

@@ -51,7 +51,12 @@ Nest<Tensor> expand_composites(const Nest<Value>& nest) { return map_structure(e
 Nest<Value> collapse_composites(const Nest<Tensor>& nest) {
   const Structure& structure = nest.structure();
   if (nest.is_leaf()) return Value(nest.leaf());
-  if (structure.kind() == NestKind::composite) return assemble(nest);
+  if (structure.kind() == NestKind::composite) {
+    return internal::with_context(
+        "collapse_composites: the parts make no one composite; if they were stacked, take one row "
+        "of them",
+        [&] { return assemble(nest); });
+  }
   std::vector<std::pair<std::string_view, Nest<Value>>> children;
   children.reserve(nest.size());
   for (size_t i = 0; i < nest.size(); ++i)

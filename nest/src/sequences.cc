@@ -18,12 +18,17 @@ Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> pa
   Nest<Tensor> result = blank_like(parts[0].structure());
   std::vector<Tensor> leaves(parts.size());
   for (size_t leaf = 0; leaf < result.leaves().size(); ++leaf) {
-    if (!parts[0].leaves()[leaf].defined())
-      fail_leaf(fmt::format("{}[0]", root), parts[0], leaf, "a tensor");
+    if (!parts[0].leaves()[leaf].defined()) continue;
     for (size_t i = 0; i < parts.size(); ++i) leaves[i] = parts[i].leaves()[leaf];
     result.leaves()[leaf] = stack(leaves);
   }
   return result;
+}
+
+Nest<Tensor> no_rows_of(const Nest<Tensor>& part) {
+  return map_structure(
+      [](const Tensor& x) { return x.defined() ? broadcast_to(x, x.shape().with_axis(0, 0)) : x; },
+      part);
 }
 
 std::vector<Nest<Tensor>> unstack_nest(const Nest<Tensor>& nest, int64_t count) {

@@ -38,7 +38,7 @@ TensorArray TensorArray::unstack(const Nest<Tensor>& values) {
 void TensorArray::write(int64_t index, const Nest<Tensor>& value) {
   if (index < 0 || !options_.dynamic_size) check_index(index, size());
   constexpr std::string_view kRoot = "TensorArray: value";
-  check_accepts(kRoot, options_.element_spec ? *options_.element_spec : specs_of(value), value);
+  if (options_.element_spec) check_accepts(kRoot, *options_.element_spec, value);
   if (first_written_) check_alike(kRoot, *first_written_, value, ErrorCode::type_mismatch);
   if (index >= size()) elements_.resize(Shape{index}.elements() + 1);
   elements_[index] = compact(value);
@@ -52,10 +52,7 @@ Nest<Tensor> TensorArray::read(int64_t index) const {
 }
 
 Nest<Tensor> TensorArray::stack() const {
-  if (size() == 0) {
-    return map_structure([](const Tensor& x) { return broadcast_to(x, x.shape().with_axis(0, 0)); },
-                         zeros());
-  }
+  if (size() == 0) return no_rows_of(zeros());
   std::vector<Nest<Tensor>> parts;
   parts.reserve(size());
   for (int64_t i = 0; i < size(); ++i) parts.push_back(read(i));
@@ -63,7 +60,9 @@ Nest<Tensor> TensorArray::stack() const {
 }
 
 Nest<Tensor> TensorArray::zeros() const {
-  if (first_written_) return map_structure(zeros_like, *first_written_);
+  if (first_written_)
+    return map_structure([](const Tensor& x) { return x.defined() ? zeros_like(x) : x; },
+                         *first_written_);
   const auto is_known = [](const TensorSpec& spec) {
     return spec.has_rank() && std::ranges::count(spec.shape(), kUnknown) == 0;
   };

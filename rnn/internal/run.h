@@ -58,8 +58,9 @@ class Lengths {
 struct Workspace {
   Lengths lengths;
   Tensor scratch;
-  int64_t turn = 0;                  // counts the runs
-  std::unique_ptr<ThreadPool> pool;  // null for the calling thread alone
+  bool waits_before_writing = false;  // so that a fault which a GPU reports late spoils no result
+  int64_t turn = 0;                   // counts the runs
+  std::unique_ptr<ThreadPool> pool;   // null for the calling thread alone
 };
 
 /// `dynamic_rnn`, into `result`: see `Session::run_into`.

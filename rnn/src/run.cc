@@ -157,6 +157,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
       complete_state(impl.spec().state, options.initial_state, batch, device);
   RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
   if (!time_major) values.outputs = transpose_batch_time(values.outputs);
+  if (workspace.waits_before_writing) synchronize(device);
   deliver(std::move(values), result);
 }
 

@@ -11,7 +11,7 @@ using internal::require;
 
 struct Session::Impl {
   Cell cell;
-  void* cuda_stream;
+  std::optional<void*> cuda_stream;
   std::unique_ptr<internal::DeviceQueue> queue{};  // for the GPU of the last call that used one
   Device queue_device{};
   internal::Workspace workspace{};
@@ -23,6 +23,7 @@ Session::Session(const Model& model, const SessionOptions& options)
   constexpr int kMostThreads = 1024;
   require(options.threads >= 1 && options.threads <= kMostThreads,
           "Session: expected 1 to {} threads, got {}", kMostThreads, options.threads);
+  impl_->workspace.waits_before_writing = true;
   if (options.threads > 1) {
     impl_->workspace.pool = std::make_unique<internal::ThreadPool>(options.threads);
   }

@@ -161,8 +161,7 @@ TEST_F(Tuning, LearnsAStateThatRunThenUses) {
   ASSERT_EQ(tune("-o state.safetensors --batch-size 4"), 0);
   EXPECT_GT(gain(), 100);
   EXPECT_EQ(bytes_of("err"), "");
-  put_arrays("rows.npz", {{"input", data_["input"]}, {"lengths", data_["lengths"]}});
-  ASSERT_EQ(run("run model.safetensors rows.npz --initial-state state.safetensors -o y.npz"), 0);
+  ASSERT_EQ(run("run model.safetensors data.npz --initial-state state.safetensors -o y.npz"), 0);
   EXPECT_TRUE(near(arrays_in("y.npz")["output"], data_["target"], 0.03));
 
   ASSERT_EQ(tune("-o again.safetensors --batch-size 4"), 0);
@@ -171,8 +170,20 @@ TEST_F(Tuning, LearnsAStateThatRunThenUses) {
   EXPECT_NE(bytes_of("other.safetensors"), bytes_of("state.safetensors"));
 
   put_arrays("small.safetensors", state_dict(4, 3, 4, 2));
-  EXPECT_EQ(run("run small.safetensors rows.npz --initial-state state.safetensors"), 1);
+  EXPECT_EQ(run("run small.safetensors data.npz --initial-state state.safetensors"), 1);
   EXPECT_TRUE(says("err", "state.safetensors is not for this model"));
+}
+
+TEST_F(Tuning, KeepsTheMaskOfTheStateThatItStartsFrom) {
+  const Tensors values = Weights().state_for(Model::load(path("model.safetensors")).cell(), 1);
+  const Nest<bool> mask = pack_sequence_as(values, std::array{false, true, true, true});
+  save_initial_state(path("start"),
+                     TrainableInitialState(map_structure(std::negate<>(), values), mask));
+  ASSERT_EQ(tune("-o state --initial-state start --epochs 2"), 0);
+  const TrainableInitialState tuned = load_initial_state(path("state"));
+  EXPECT_EQ(tuned.mask(), mask);
+  EXPECT_TRUE(same(tuned.values()[0]["c"], -values[0]["c"]));
+  EXPECT_FALSE(same(tuned.values()[0]["h"], -values[0]["h"]));
 }
 
 TEST_F(Tuning, LearnsFromBatchMajorClasses) {
@@ -191,7 +202,13 @@ TEST_F(Tuning, StopsAtNaNAndWritesNothing) {
   data_.erase("target");
   EXPECT_EQ(tune("-o state.safetensors"), 1);
   EXPECT_TRUE(says("err", "target: expected floats [5,20,5]"));
-  EXPECT_EQ(tune("-o state.safetensors --held-out 1"), 2);
+  data_["target"] = full({5, 20}, 5, DType::int32);
+  EXPECT_EQ(tune("-o state.safetensors"), 1);
+  EXPECT_TRUE(says("err", "target: expected classes from 0 to 4, got 5"));
+  for (const char* flags : {"-o state.safetensors --held-out 1",
+                            "-o state.safetensors --momentum 0.5", "-o state.npz"}) {
+    EXPECT_EQ(tune(flags), 2) << flags;
+  }
   EXPECT_FALSE(std::filesystem::exists(path("state.safetensors")));
 }
 

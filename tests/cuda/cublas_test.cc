@@ -7,7 +7,7 @@ namespace {
 
 TEST(Cublas, HasEveryFunctionThatWeCall) {
   try {
-    const internal::cuda::Blas blas;
+    const internal::cuda::Blas blas(0);
   } catch (const Error& error) {
     const std::string message = error.what();
     if (message.find("can't load cuBLAS") != std::string::npos) GTEST_SKIP() << message;

@@ -55,7 +55,7 @@ TEST_F(Emulator, RefusesWhatACaptureForbids) {
 }
 
 TEST_F(Emulator, ChecksLeadingDimensionsAndPointers) {
-  Blas blas;
+  Blas blas(0);
   const auto multiply = [&](const void* a, int64_t stride) {
     return [&, a, stride] {
       blas.multiply(Gemm{2, 2, 3, {a, stride}, {memory_, 2}, memory_, 2}, stream_, memory_);
@@ -68,7 +68,7 @@ TEST_F(Emulator, ChecksLeadingDimensionsAndPointers) {
 }
 
 TEST_F(Emulator, PoisonsFreshMemory) {
-  EXPECT_TRUE(same(Tensor::empty({2}, DType::float32, gpu()), floats({kNaN, kNaN})));
+  EXPECT_TRUE(same(Tensor::empty({300'000}, DType::float32, gpu()), full({300'000}, kNaN)));
 }
 
 TEST_F(Emulator, KeepsDeviceMemoryFromTheHost) {

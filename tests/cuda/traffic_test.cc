@@ -43,6 +43,28 @@ TEST(Traffic, ALargeLayerReplaysOneGraph) {
   EXPECT_EQ(again.products, 1);
 }
 
+TEST(Traffic, ASpoiledCaptureCostsOnlyTheGraph) {
+  emulator::spoils_captures() = true;
+  EXPECT_TRUE(agrees([](Device device) {
+    Weights draw(DType::float32, device);
+    const Cell cell = lstm_cell(draw.recurrent(4, 2, 130));
+    return dynamic_rnn(cell, draw({17, 1, 2})).outputs;
+  }));
+  emulator::spoils_captures() = false;
+}
+
+TEST(Traffic, BorrowedMemoryIsLetGoOnlyAfterItsWork) {
+  void* memory = nullptr;
+  ASSERT_EQ(cudaMallocFromPoolAsync(&memory, 4, nullptr, cudaStreamLegacy), cudaSuccess);
+  ASSERT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
+  emulator::counters().waits = 0;
+  int64_t waits_at_release = 0;
+  const auto release = [&](void*) { waits_at_release = emulator::counters().waits; };
+  tanh(Tensor::borrow(static_cast<float*>(memory), {1}, {{memory, release}, gpu()}));
+  EXPECT_EQ(waits_at_release, 1);
+  EXPECT_EQ(cudaFreeAsync(memory, cudaStreamLegacy), cudaSuccess);
+}
+
 TEST(Traffic, DynamicRnnNeverWaitsBetweenSteps) {
   const auto run = [](int steps) {
     return traffic_of([=] {
@@ -65,16 +87,24 @@ TEST(Traffic, RawRnnReadsOneFlagAStep) {
   EXPECT_EQ(traffic.downloaded_bytes, 11);
 }
 
-TEST(Traffic, ASessionGivesAllItsMemoryBack) {
+TEST(Traffic, ASessionGivesItsMemoryBack) {
   Weights draw(DType::float32, gpu());
   const Model model(stack_cells({gru_cell(draw.recurrent(3, 2, 1)), sum_cell()}));
-  const int64_t before = emulator::counters().live_bytes;
-  {
-    Session session(model);
-    RnnResult result;
-    for (const int64_t steps : {1, 5, 2}) session.run_into(result, on_gpu({steps, 2, 2}));
-  }
-  EXPECT_EQ(emulator::counters().live_bytes, before);
+  const auto live_bytes_after_a_session = [&] {
+    {
+      Session session(model);
+      RnnResult result;
+      for (const int64_t rows : {2, 3}) session.run_into(result, on_gpu({1, rows, 2}));
+    }
+    return emulator::counters().live_bytes;
+  };
+  const int64_t first = live_bytes_after_a_session();
+#ifdef NESTRNN_SANITIZED
+  EXPECT_EQ(live_bytes_after_a_session(), first);
+#else
+  // Its last results and its scratch memory, which are small, stay with the shared stream for reuse.
+  EXPECT_LT(live_bytes_after_a_session() - first, 1024);
+#endif
 }
 
 TEST(Traffic, TheHostKeepsItsCurrentDevice) {

@@ -21,6 +21,12 @@ TEST(Cond, RunsOnlyTheBranchThatItTakes) {
   EXPECT_TRUE(same(cond(greater(zeros({}), 1), never, [] { return zeros({2}); }), zeros({2})));
 }
 
+TEST(Scan, CarriesNone) {
+  const auto add = [](const Tensors& sum, const Tensor& x) { return tuple(sum[0] + x, Tensor()); };
+  EXPECT_TRUE(same(scan(add, floats({1, 2}), {tuple(zeros({}), Tensor())}),
+                   tuple(floats({1, 3}), Tensor())));
+}
+
 TEST(ForLoop, ChecksEachResultAgainstTheFirst) {
   EXPECT_TRUE(throws([] { for_loop([](int64_t i) { return zeros({i}); }, 2); },
                      "expected float32[0], got float32[1]"));

@@ -131,6 +131,24 @@ TEST(VectorizedMap, StacksThePartsOfComposites) {
   EXPECT_TRUE(same(densify(TensorArray::unstack(parts).read(1)), floats({6, 0, 8, 10}, {2, 2})));
 }
 
+TEST(VectorizedMap, KeepsAnExampleOutOfWhatItWouldNotRun) {
+  const Tensor table = floats({1, 2, 4});
+  const auto sum_from = [&](const Tensor& start) {
+    return while_loop([](const Tensors& v) { return less(v[0], 3); },
+                      [&](const Tensors& v) { return tuple(v[0] + 1, v[1] + gather(table, v[0])); },
+                      tuple(start, zeros({})))[1];
+  };
+  EXPECT_TRUE(same(vectorized_map(sum_from, Tensor::of({0, 2})), floats({7, 4})));
+
+  const auto root_or_double = [](const Tensor& x) {
+    return cond(
+        greater(x, 0), [&] { return tuple(sqrt(x), Tensor()); },
+        [&] { return tuple(2 * x, Tensor()); })[0];
+  };
+  const auto total = [&](const Tensor& x) { return reduce_sum(vectorized_map(root_or_double, x)); };
+  EXPECT_TRUE(same(value_and_grad(total, floats({4, -1})).gradients, floats({0.25, 2})));
+}
+
 TEST(VectorizedMap, RefusesToGiveAWrongAnswer) {
   const Tensor rows = counting({3, 2});
   EXPECT_TRUE(throws(

@@ -31,6 +31,43 @@ TEST(Training, NaNInThePaddingReachesNoGradient) {
   EXPECT_TRUE(same(gradients_with(kNaN), clean));
 }
 
+TEST(Training, NaNThatIsMaskedOutReachesNoGradientInAnyLoop) {
+  Weights draw;
+  const Tensor lengths = Tensor::of({2, 1});
+  const Tensors parameters = tuple(draw({2, 2}), draw({2, 2}), draw({2, 2, 2}));
+  const auto gradients_with = [&](float padding) {
+    const auto loss = [&](const Tensors& p) {
+      // It makes NaN of the zeros that dynamic_rnn gives a finished row, too.
+      const Cell cell(
+          {per_row({2}), per_row({2}), per_row({2})}, [&](const Tensor& x, const Tensor& h) {
+            const Tensor next =
+                softmax(matmul(tanh(h + x / sqrt(reduce_sum(x * x, {{1}, true}))), p[0]));
+            return Step{next * next, next};
+          });
+      const Tensor x = where(Tensor::of({true, true, true, false}, {2, 2, 1}), p[2], padding);
+      const auto feed = [&](int64_t t, const Tensors&, const Tensors&, const Tensors&) {
+        return LoopStep{greater_equal(t, lengths), unstack(x)[t % 2], t == 0 ? p[1] : Tensors()};
+      };
+      return reduce_sum(raw_rnn(cell, feed).emit + dynamic_rnn(cell, x, {lengths, p[1]}).outputs);
+    };
+    return value_and_grad(loss, parameters).gradients;
+  };
+  const Tensors clean = gradients_with(1);
+  for (const Tensor& leaf : clean.leaves()) EXPECT_GT(reduce_sum(abs(leaf)).item<float>(), 0);
+  EXPECT_TRUE(same(gradients_with(kNaN), clean));
+}
+
+// A whole gradient for each read would be ten billion elements.
+TEST(Training, ReadsASequenceStepByStepInLinearTime) {
+  const auto total = [](const Tensor& x) {
+    Tensor sum = zeros({});
+    for (int64_t t = 0; t < x.shape(0); t += 2)
+      sum = sum + reduce_sum(gather(x, full({}, t, DType::int32)) + slice(x, 0, t + 1, t + 2));
+    return sum;
+  };
+  EXPECT_TRUE(same(value_and_grad(total, zeros({10'000, 100})).gradients, full({10'000, 100}, 1)));
+}
+
 TEST(Training, RecoversAHiddenInitialState) {
   Weights draw;
   const Cell cell =

@@ -54,7 +54,9 @@ std::vector<RuleCase> op_cases() {
       {"layer_norm", {{2, 3}, {3}, {3}}, [](A a) { return layer_norm(a[0], {a[1], a[2]}); }},
       {"matmul",
        {{2, 1, 2, 3}, {3, 3, 2}, {3, 4}},
-       [](A a) { return tuple(matmul(a[0], a[1]), matmul(a[0], a[2])); }},
+       [](A a) {
+         return tuple(matmul(a[0], a[1]), matmul(a[0], a[2]), matmul(transpose(a[2]), a[1]));
+       }},
       {"linear",
        {{2, 3}, {4, 3}, {4}, {3}},
        [](A a) { return tuple(Linear(a[1], a[2])(a[0]), Linear(a[1])(a[3])); }},

@@ -38,6 +38,8 @@ struct Arithmetic {
     if constexpr (kOp == BinaryOp::add) return hn::Add(a, b);
     if constexpr (kOp == BinaryOp::subtract) return hn::Sub(a, b);
     if constexpr (kOp == BinaryOp::multiply) return hn::Mul(a, b);
+    if constexpr (kOp == BinaryOp::scale)
+      return hn::IfThenZeroElse(hn::Eq(a, splat(0)), hn::Mul(a, b));
     return hn::Div(a, b);
   }
 };
@@ -73,6 +75,7 @@ bool binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
       return arithmetic<BinaryOp::subtract>(a, a_step, b, b_step, out, count);
     case BinaryOp::multiply:
       return arithmetic<BinaryOp::multiply>(a, a_step, b, b_step, out, count);
+    case BinaryOp::scale: return arithmetic<BinaryOp::scale>(a, a_step, b, b_step, out, count);
     case BinaryOp::divide: return arithmetic<BinaryOp::divide>(a, a_step, b, b_step, out, count);
     default: return false;
   }

@@ -35,10 +35,10 @@ Tensor side_gradient(BinaryOp op, const Backward& b, size_t side) {
   if (op == BinaryOp::subtract) return side == 0 ? g : -g;
   const Tensor& x = b.in[0];
   const Tensor& y = b.in[1];
-  if (op == BinaryOp::multiply) return g * b.in[1 - side];
-  if (op == BinaryOp::divide) return side == 0 ? g / y : -g * (x / y) / y;
-  if (op == BinaryOp::pow && side == 0) return g * y * pow(x, where(equal(y, 0), 0, y - 1));
-  if (op == BinaryOp::pow) return g * pow(x, y) * log(where(greater(x, 0), x, 1));
+  if (op == BinaryOp::multiply || op == BinaryOp::scale) return chain(g, b.in[1 - side]);
+  if (op == BinaryOp::divide) return chain(g, side == 0 ? 1 / y : -(x / y) / y);
+  if (op == BinaryOp::pow && side == 0) return chain(g, y * pow(x, where(equal(y, 0), 0, y - 1)));
+  if (op == BinaryOp::pow) return chain(g, pow(x, y) * log(where(greater(x, 0), x, 1)));
   const Tensor takes_first = op == BinaryOp::minimum ? less_equal(x, y) : greater_equal(x, y);
   return side == 0 ? where(takes_first, g, 0) : where(takes_first, 0, g);
 }
@@ -92,6 +92,10 @@ Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& le
 }
 
 }  // namespace
+
+Tensor internal::chain(const Tensor& gradient, const Tensor& slope) {
+  return binary("multiply", BinaryOp::scale, Takes::floats, gradient, slope);
+}
 
 Tensor operator+(const Operand& a, const Operand& b) {
   return binary("add", BinaryOp::add, Takes::numbers, a, b);

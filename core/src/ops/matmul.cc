@@ -10,6 +10,8 @@ using namespace internal;
 
 namespace {
 
+constexpr int64_t kFewColumns = 16;
+
 Shape leading_axes(const Tensor& x) { return x.shape().without_axis(-1).without_axis(-1); }
 
 Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
@@ -30,10 +32,17 @@ Tensor as_matrices(const Tensor& x, const Shape& leading) {
   return row_major || column_major ? matrices : matrices.clone();
 }
 
+Tensor flipped(const Tensor& x) { return swap_axes(x, -2, -1); }
+
 Results matmul_gradient(const Backward& b) {
-  const auto flipped = [](const Tensor& x) { return swap_axes(x, -2, -1); };
-  return {b.wants(0) ? matmul(b.gradient(), flipped(b.in[1])) : Tensor(),
-          b.wants(1) ? matmul(flipped(b.in[0]), b.gradient()) : Tensor()};
+  const Tensor& g = b.gradient();
+  // As in `chain`: a NaN or infinity in a row or column that got no gradient counts for nothing.
+  const auto factor = [&](const Tensor& x, int axis) {
+    return flipped(
+        where(logical_or(reduce_any(not_equal(g, 0), {{axis}, true}), equal(x * 0, 0)), x, 0));
+  };
+  return {b.wants(0) ? matmul(g, factor(b.in[1], -2)) : Tensor(),
+          b.wants(1) ? matmul(factor(b.in[0], -1), g) : Tensor()};
 }
 
 }  // namespace
@@ -46,10 +55,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const Shape leading = broadcast_shapes("matmul", leading_axes(a), leading_axes(b));
   const Shape shape = with_matrix(leading, a.shape(-2), b.shape(-1));
   if (a.size() == 0 || b.size() == 0) return zeros(shape, a.dtype(), a.device());
-  // One tall product beats many short ones that share their weights.
+  // One tall product beats many short or narrow ones that share their weights.
   if (a.rank() > 2 && b.rank() == 2)
     return reshape(matmul(reshape(a, {-1, a.shape(-1)}), b), shape);
 
+  if (a.rank() == 2 && b.rank() > 2 && b.shape(-1) < kFewColumns)
+    return flipped(matmul(flipped(b), flipped(a))).contiguous();
   if (is_traced(a) || is_traced(b)) [[unlikely]] {
     return trace_one(broadcasting({"matmul", [](Inputs in) { return matmul(in[0], in[1]); },
                                    matmul_gradient, Keeps::inputs}),

@@ -16,8 +16,8 @@ const ReduceOptions& last_axis() {
 }
 
 Tensor softmax_gradient(bool logarithm, const Tensor& y, const Tensor& g) {
-  return logarithm ? g - exp(y) * reduce_sum(g, last_axis())
-                   : y * (g - reduce_sum(g * y, last_axis()));
+  return logarithm ? g - chain(reduce_sum(g, last_axis()), exp(y))
+                   : chain(g - reduce_sum(chain(g, y), last_axis()), y);
 }
 
 // In ops, whose rules are then its own.

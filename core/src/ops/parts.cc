@@ -13,16 +13,10 @@ using namespace internal;
 namespace {
 
 Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int64_t step) {
-  const auto gradient = [=, size = x.shape(axis)](const Backward& b) {
+  const auto gradient = [=](const Backward& b) {
     const Tensor& g = b.gradient();
-    // Each index reads its own gradient, or else a zero that is put after them.
-    const Tensor places = arange(size, DType::int64, g.device()) - first;
-    const Tensor taken =
-        logical_and(logical_and(greater_equal(places, 0), less(places, stop - first)),
-                    equal(mod(places, step), 0));
-    const Tensor zero =
-        zeros(g.shape().without_axis(axis).with_axis(axis, 1), g.dtype(), g.device());
-    return gather(concat({g, zero}, axis), where(taken, places / step, g.shape(axis)), axis);
+    b.pieces.push_back({axis, arange(g.shape(axis), DType::int64, g.device()) * step + first, g});
+    return Results();
   };
   return trace_one(
       {"slice", [=](Inputs in) { return slice(in[0], axis, first, stop, step); }, gradient,

@@ -29,7 +29,7 @@ AxisSet chosen_axes(std::string_view name, const Tensor& x, const Axes& axes) {
 Tensor reduce_gradient(ReduceOp op, const Shape& shape, const Axes& axes, const Backward& b) {
   if (op == ReduceOp::sum) return broadcast_to(b.gradient(), shape);
   const Tensor chosen = cast(equal(b.in[0], b.out[0]), b.gradient().dtype());
-  return chosen * b.gradient() / reduce_sum(chosen, {axes, true});
+  return chain(b.gradient(), chosen / reduce_sum(chosen, {axes, true}));
 }
 
 // Reduces the adjacent axes from `first` to `last`, and leaves them with size 1.

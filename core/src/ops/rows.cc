@@ -54,24 +54,6 @@ Tensor move_axes(const Tensor& x, int from, int count, int to) {
   return transpose(x, order);
 }
 
-// The gradient of gather: zeros of `shape`, plus each slice of `values` at its index.
-Tensor scatter_add(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
-  if (is_traced(values) || is_traced(indices)) {
-    return trace_one(
-        {"the gradient of gather",
-         [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
-         [=](const Backward& b) { return gather(b.gradient(), b.in[1], axis); }, Keeps::inputs},
-        {values, indices});
-  }
-  if (size_of(values.dtype()) == 2)
-    return cast(scatter_add(cast(values, DType::float32), indices, axis, shape), values.dtype());
-  Tensor out = zeros(shape, values.dtype(), values.device());
-  if (values.size() > 0 && out.size() > 0)
-    backend_of(out).scatter_add(values.contiguous(), indices.contiguous(), split_at(shape, axis),
-                                out);
-  return out;
-}
-
 Tensor batch_gather(const Batch& b, int axis) {
   const Tensor& x = b.in[0];
   const Tensor& indices = b.in[1];
@@ -87,11 +69,24 @@ Tensor batch_gather(const Batch& b, int axis) {
 }
 
 Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
-  return trace_one(
-      {"gather", [=](Inputs in) { return gather(in[0], in[1], axis); },
-       [=](const Backward& b) { return scatter_add(b.gradient(), b.in[1], axis, b.in[0].shape()); },
-       Keeps::inputs, [=](const Batch& b) { return batch_gather(b, axis); }},
-      {x, indices});
+  const auto gradient = [=](const Backward& b) {
+    b.pieces.push_back({axis, b.in[1], b.gradient()});
+    return Results();
+  };
+  return trace_one({"gather", [=](Inputs in) { return gather(in[0], in[1], axis); }, gradient,
+                    Keeps::inputs, [=](const Batch& b) { return batch_gather(b, axis); }},
+                   {x, indices});
+}
+
+Tensor traced_scatter(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
+  Op op{"the gradient of gather", [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
+        [=](const Backward& b) { return gather(b.gradient(), b.in[1], axis); }, Keeps::inputs};
+  if (!is_batched(indices)) {
+    op.batch = [=](const Batch& b) {
+      return scatter_add(b.in[0], b.in[1], axis + 1, shape.with_axis(0, b.size));
+    };
+  }
+  return trace_one(op, {values, indices});
 }
 
 // The rows of all examples make one batch.
@@ -139,6 +134,18 @@ void internal::gather_along(const Tensor& indices, int axis, std::span<const Ten
   for_leaves(in, out, shape_of, [&](const Backend& backend, Leaves leaves) {
     backend.gather(indices.contiguous(), axis, leaves);
   });
+}
+
+Tensor internal::scatter_add(const Tensor& values, const Tensor& indices, int axis,
+                             const Shape& shape) {
+  if (is_traced(values) || is_traced(indices)) return traced_scatter(values, indices, axis, shape);
+  if (size_of(values.dtype()) == 2)
+    return cast(scatter_add(cast(values, DType::float32), indices, axis, shape), values.dtype());
+  Tensor out = zeros(shape, values.dtype(), values.device());
+  if (values.size() > 0 && out.size() > 0)
+    backend_of(out).scatter_add(values.contiguous(), indices.contiguous(), split_at(shape, axis),
+                                out);
+  return out;
 }
 
 void internal::swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> out) {

@@ -44,6 +44,10 @@ inline int check_axis(std::string_view op, const Tensor& x, int64_t axis, int ad
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+/// The chain rule: their product, in which a gradient of zero stays zero even if the slope is NaN.
+/// So whatever was computed and then masked out, as padding is, can't spoil a gradient.
+Tensor chain(const Tensor& gradient, const Tensor& slope);
+
 /// NumPy's rule.
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 

@@ -15,13 +15,13 @@ Tensor unary_gradient(Unary function, const Backward& b) {
   switch (function.op) {
     case UnaryOp::negative: return -g;
     case UnaryOp::abs: return where(equal(b.in[0], 0), 0, where(less(b.in[0], 0), -g, g));
-    case UnaryOp::log: return g / b.in[0];
-    case UnaryOp::exp: return g * b.out[0];
-    case UnaryOp::sqrt: return g / (2 * b.out[0]);
-    case UnaryOp::sigmoid: return g * b.out[0] * (1 - b.out[0]);
-    case UnaryOp::tanh: return g * (1 - b.out[0] * b.out[0]);
+    case UnaryOp::log: return chain(g, 1 / b.in[0]);
+    case UnaryOp::exp: return chain(g, b.out[0]);
+    case UnaryOp::sqrt: return chain(g, 0.5 / b.out[0]);
+    case UnaryOp::sigmoid: return chain(g, b.out[0] * (1 - b.out[0]));
+    case UnaryOp::tanh: return chain(g, 1 - b.out[0] * b.out[0]);
     case UnaryOp::relu: return where(greater(b.out[0], 0), g, 0);
-    case UnaryOp::softsign: return g * pow(1 - abs(b.out[0]), 2);
+    case UnaryOp::softsign: return chain(g, pow(1 - abs(b.out[0]), 2));
     case UnaryOp::hard_sigmoid: return where(less(abs(b.out[0] - 0.5), 0.5), g * function.slope, 0);
     case UnaryOp::linear: break;
   }

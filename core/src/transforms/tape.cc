@@ -3,6 +3,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/flush_denormals.h"
+#include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 
@@ -19,6 +20,21 @@ Tensor sum_to(const Tensor& gradient, const Shape& shape) {
     if (-axis > shape.rank() || shape[axis] != gradient.shape(axis)) axes.push_back(axis);
   }
   return reshape(reduce_sum(gradient, {axes}), shape);
+}
+
+// The sum of the pieces that lie along this axis, or None.
+Tensor join(const std::vector<Piece>& pieces, int axis, const Shape& shape) {
+  std::vector<Tensor> indices;
+  std::vector<Tensor> values;
+  for (const Piece& piece : pieces) {
+    if (piece.axis != axis) continue;
+    Shape flat = shape;
+    flat[axis] = piece.indices.size();
+    indices.push_back(cast(reshape(piece.indices, {flat[axis]}), DType::int64));
+    values.push_back(reshape(piece.values, flat));
+  }
+  return values.empty() ? Tensor()
+                        : scatter_add(concat(values, axis), concat(indices, 0), axis, shape);
 }
 
 class Tape final : public Transform {
@@ -66,8 +82,7 @@ class Tape final : public Transform {
     for (; !records_.empty(); records_.pop_back()) {
       const Record& record = records_.back();
       const auto first = slots_.begin() + record.first_out_slot;
-      if (std::any_of(first, slots_.end(),
-                      [](const Slot& slot) { return slot.gradient.defined(); }))
+      if (std::any_of(first, slots_.end(), [](const Slot& slot) { return slot.is_reached(); }))
         pass_back(record);
       slots_.erase(first, slots_.end());
     }
@@ -75,7 +90,7 @@ class Tape final : public Transform {
 
   Tensor gradient_of(const Tensor& watched) const {
     const int64_t slot = slot_of(watched);
-    return slot == kUntracked ? Tensor() : slots_[slot].gradient_or_zeros();
+    return slot == kUntracked ? Tensor() : slots_[slot].total().contiguous();
   }
 
  private:
@@ -84,9 +99,15 @@ class Tape final : public Transform {
     DType dtype;
     Device device;
     Tensor gradient{};
+    std::vector<Piece> pieces{};
 
-    Tensor gradient_or_zeros() const {
-      return gradient.defined() ? gradient : zeros(shape, dtype, device);
+    bool is_reached() const { return gradient.defined() || !pieces.empty(); }
+
+    Tensor total() const {
+      Tensor sum = gradient;
+      for (int axis = 0; !pieces.empty() && axis < shape.rank(); ++axis)
+        sum = add_defined(sum, join(pieces, axis, shape));
+      return sum.defined() ? sum : zeros(shape, dtype, device);
     }
   };
 
@@ -108,8 +129,7 @@ class Tape final : public Transform {
   void add_gradient(int64_t index, const Tensor& gradient) {
     if (index == kUntracked) return;
     Slot& slot = slots_[index];
-    const Tensor fitted = sum_to(gradient, slot.shape);
-    slot.gradient = slot.gradient.defined() ? slot.gradient + fitted : fitted;
+    slot.gradient = add_defined(slot.gradient, sum_to(gradient, slot.shape));
   }
 
   void pass_back(const Record& record) {
@@ -118,8 +138,11 @@ class Tape final : public Transform {
            record.name);
     std::vector<Tensor> arriving;
     for (auto slot = slots_.begin() + record.first_out_slot; slot != slots_.end(); ++slot)
-      arriving.push_back(slot->gradient_or_zeros());
-    const Results leaving = record.rule({record.in, record.out, arriving, record.in_slots});
+      arriving.push_back(slot->total());
+    std::vector<Piece> unwanted;
+    std::vector<Piece>& pieces =
+        record.in_slots[0] != kUntracked ? slots_[record.in_slots[0]].pieces : unwanted;
+    const Results leaving = record.rule({record.in, record.out, arriving, record.in_slots, pieces});
     for (size_t i = 0; i < leaving.size(); ++i) add_gradient(record.in_slots[i], leaving[i]);
   }
 

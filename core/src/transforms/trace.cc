@@ -67,6 +67,11 @@ const Tensor& value_of(const Tensor& tensor) {
   return innermost(tensor);
 }
 
+Tensor add_defined(const Tensor& a, const Tensor& b) {
+  if (a.defined() && b.defined()) return a + b;
+  return a.defined() ? a : b;
+}
+
 bool any_true(const Tensor& flags) {
   const Tensor all = all_examples(flags);
   return (all.size() == 1 ? all : reduce_any(all)).item<bool>();

@@ -61,11 +61,6 @@ class RecurrentCell final : public CellImpl {
   mutable std::unique_ptr<const Equations> equations_;
 };
 
-Tensor sum_of_defined(const Tensor& a, const Tensor& b) {
-  if (a.defined() && b.defined()) return a + b;
-  return a.defined() ? a : b;
-}
-
 // Checks the weights that all three kinds have. `projection` may be undefined.
 RecurrentLayer checked_layer(CellKind kind, const RecurrentWeights& weights,
                              const Tensor& projection = {}) {
@@ -93,7 +88,7 @@ RecurrentLayer checked_layer(CellKind kind, const RecurrentWeights& weights,
     layer.bias = weights.bias.defined() ? weights.bias : none;
     layer.recurrent_bias = weights.recurrent_bias.defined() ? weights.recurrent_bias : none;
   } else {
-    layer.bias = sum_of_defined(weights.bias, weights.recurrent_bias);
+    layer.bias = add_defined(weights.bias, weights.recurrent_bias);
     if (!layer.bias.defined()) layer.bias = none;
   }
   layer.projection = projection;

@@ -41,6 +41,9 @@ TEST(CudaSession, RunsOnTheHostsStream) {
     return stream_through(two_layers(device), device, {.cuda_stream = stream});
   }));
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+  EXPECT_TRUE(agrees([](Device device) {
+    return stream_through(two_layers(device), device, {.cuda_stream = nullptr});
+  }));
 }
 
 TEST(CudaSession, UsesTheHostsDeviceMemoryInItsStreamsOrder) {
@@ -84,12 +87,12 @@ TEST(CudaSession, SharesAModelBetweenThreads) {
     EXPECT_TRUE(near(result, stream_through(two_layers({}), {}), 1e-5));
 }
 
-TEST(CudaSession, ThrowsForABadIdInTheCallItself) {
+TEST(CudaSession, ThrowsForABadIdInTheCallItselfAndKeepsTheResult) {
   Session session{Model(Embedding(counting({3, 2}).to(gpu())))};
-  EXPECT_TRUE(
-      throws([&] { session.run(Tensor::of({3}, {1, 1}).to(gpu())); }, "index 3 is out of range"));
-  EXPECT_TRUE(
-      same(session.run(Tensor::of({2}, {1, 1}).to(gpu())).outputs, floats({4, 5}, {1, 1, 2})));
+  RnnResult result = session.run(Tensor::of({2}, {1, 1}).to(gpu()));
+  EXPECT_TRUE(throws([&] { session.run_into(result, Tensor::of({3}, {1, 1}).to(gpu())); },
+                     "index 3 is out of range"));
+  EXPECT_TRUE(same(result.outputs, floats({4, 5}, {1, 1, 2})));
 }
 
 TEST(CudaMemory, RunningOutIsAnErrorThatPasses) {

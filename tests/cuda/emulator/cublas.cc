@@ -72,11 +72,6 @@ cublasStatus_t create(cublasHandle_t* handle) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t destroy(cublasHandle_t handle) {
-  delete handle;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
 cublasStatus_t set_stream(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
   handle->workspace = nullptr;
@@ -103,7 +98,6 @@ const char* describe(cublasStatus_t status) {
 void* nestrnn::internal::cuda::cublas_symbol(const char* name) {
   const std::map<std::string_view, void*> symbols{
       {"cublasCreate_v2", reinterpret_cast<void*>(create)},
-      {"cublasDestroy_v2", reinterpret_cast<void*>(destroy)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(set_stream)},
       {"cublasSetWorkspace_v2", reinterpret_cast<void*>(set_workspace)},
       {"cublasGetStatusString", reinterpret_cast<void*>(describe)},

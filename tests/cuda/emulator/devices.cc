@@ -16,6 +16,11 @@ Counters& counters() {
   return counts;
 }
 
+bool& spoils_captures() {
+  static bool spoils = false;
+  return spoils;
+}
+
 std::unique_lock<std::recursive_mutex> lock() {
   static std::recursive_mutex& mutex = *new std::recursive_mutex;
   return std::unique_lock(mutex);

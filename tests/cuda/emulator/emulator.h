@@ -33,6 +33,9 @@ struct Counters {
 
 Counters& counters();
 
+/// As another thread does by waiting for the whole GPU.
+bool& spoils_captures();
+
 using Work = std::function<void()>;
 
 struct Queue {

@@ -39,10 +39,15 @@ void drain(Queue& queue, int64_t position = std::numeric_limits<int64_t>::max())
 
 }  // namespace
 
+cudaStream_t legacy_stream() {
+  static CUstream_st& stream = *new CUstream_st{std::make_shared<Queue>()};
+  return &stream;
+}
+
 void report_fault() { faulted = true; }
 
 cudaError_t enqueue(cudaStream_t stream, Work work) {
-  // The legacy stream, which is null, is the host's to use.
+  // The back end must name its stream, and never fall on the default one by accident.
   if (stream == nullptr) return report(cudaErrorInvalidResourceHandle);
   Queue& queue = *stream->queue;
   if (queue.captured) {
@@ -115,6 +120,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
   if (const cudaError_t status = refuse_if_capturing(stream)) return status;
   ++counters().captures;
   stream->queue->captured.emplace();
+  stream->queue->capture_failed = spoils_captures();
   return cudaSuccess;
 }
 

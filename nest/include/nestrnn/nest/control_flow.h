@@ -45,7 +45,8 @@ struct CondOptions {
   bool check_branches = false;
 };
 
-/// The result of the one branch that `predicate` chooses.
+/// The result of the one branch that `predicate` chooses. If that differs between the examples of a
+/// `vectorized_map`, both run on every example, so neither may throw for any.
 Nest<Tensor> cond(const Predicate& predicate, const std::function<Nest<Tensor>()>& if_true,
                   const std::function<Nest<Tensor>()>& if_false, const CondOptions& options = {});
 

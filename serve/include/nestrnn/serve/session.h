@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "nestrnn/rnn/loops.h"
 #include "nestrnn/serve/model.h"
@@ -14,7 +15,7 @@ struct SessionOptions {
 
   /// The host's own `cudaStream_t` for work on a GPU, which must outlive the session. By default
   /// the session makes one. Either way, a call returns when its work has finished.
-  void* cuda_stream = nullptr;
+  std::optional<void*> cuda_stream{};
 };
 
 /// Runs a model for one caller at a time. It keeps scratch memory from call to call, and no state:
@@ -35,7 +36,7 @@ class Session {
   ///   be the same memory as that leaf of the initial state, and must overlap nothing else.
   /// - Any other leaf is reused if it fits and has no other handle, and is replaced if not.
   ///
-  /// A call that throws has changed no tensor's values.
+  /// A call that throws has changed no tensor's values, unless the GPU itself has failed.
   void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options = {});
 
  private:

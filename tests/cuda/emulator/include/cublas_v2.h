@@ -14,7 +14,6 @@ enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T };
 using cublasHandle_t = struct cublasContext*;
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle);
-cublasStatus_t cublasDestroy_v2(cublasHandle_t handle);
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream);
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t bytes);
 const char* cublasGetStatusString(cublasStatus_t status);

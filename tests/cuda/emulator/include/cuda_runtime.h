@@ -114,7 +114,10 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 
+#define cudaStreamLegacy (emulator::legacy_stream())
+
 namespace emulator {
+cudaStream_t legacy_stream();
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel,
                    std::function<void()> thread);
 }  // namespace emulator
