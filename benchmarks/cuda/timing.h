@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include <cuda_runtime.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../median.h"
 #include "nestrnn/nestrnn.h"

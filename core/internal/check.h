@@ -6,8 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <fmt/core.h>
-
+#include "core/internal/format.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/core/spec.h"
 #include "nestrnn/core/tensor.h"
@@ -27,7 +26,7 @@ template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code,
                                                  fmt::format_string<const Args&...> format,
                                                  const Args&... args) {
-  throw_error(code, format, fmt::make_format_args(args...));
+  throw_error(code, text_of(format), fmt::make_format_args(args...));
 }
 
 /// Throws invalid_argument unless `ok`. The arguments are evaluated either way: keep them cheap.

@@ -2,8 +2,7 @@
 
 #include <string_view>
 
-#include <fmt/core.h>
-
+#include "core/internal/format.h"
 #include "nestrnn/core/log.h"
 
 namespace nestrnn::internal {
@@ -13,7 +12,8 @@ void write_log(LogLevel level, std::string_view message);
 
 template <class... Args>
 void log_message(LogLevel level, fmt::format_string<const Args&...> format, const Args&... args) {
-  if (is_logged(level)) write_log(level, fmt::vformat(format, fmt::make_format_args(args...)));
+  if (is_logged(level))
+    write_log(level, fmt::vformat(text_of(format), fmt::make_format_args(args...)));
 }
 
 }  // namespace nestrnn::internal

@@ -102,7 +102,8 @@ TEST(Traffic, ASessionGivesItsMemoryBack) {
 #ifdef NESTRNN_SANITIZED
   EXPECT_EQ(live_bytes_after_a_session(), first);
 #else
-  // Its last results and its scratch memory, which are small, stay with the shared stream for reuse.
+  // Its last results and its scratch memory, which are small, stay with the shared stream for
+  // reuse.
   EXPECT_LT(live_bytes_after_a_session() - first, 1024);
 #endif
 }
