@@ -93,7 +93,9 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   if (!device.is_cpu()) {
     tensor.body_->device = device;
     tensor.body_->owner = internal::cuda_backend(device.index()).allocate(bytes);
-    tensor.body_->data = static_cast<std::byte*>(tensor.body_->owner.get());
+    // With no elements it keeps an address that nothing reads, since offsets from null are
+    // undefined.
+    if (bytes > 0) tensor.body_->data = static_cast<std::byte*>(tensor.body_->owner.get());
   }
   return tensor;
 }
