@@ -77,5 +77,5 @@ def main() -> None:
     report("dense layer: mapped, batched", ours("dense_layer/mapped"), ours("dense_layer/batched"))
 
 
-if __name____ == "__main__":
+if __name__ == "__main__":
     main()

@@ -24,8 +24,11 @@ Tensor traced_copy(const Tensor& x, Device device) {
     return in[0].device() == device ? in[0].clone() : in[0].to(device);
   };
   return trace_one(
-      broadcasting(
-          {"copy", copy, [home = x.device()](const Backward& b) { return b.gradient().to(home); }}),
+      broadcasting({
+          .name = "copy",
+          .run = copy,
+          .gradient = [home = x.device()](const Backward& b) { return b.gradient().to(home); },
+      }),
       {x});
 }
 

@@ -49,8 +49,8 @@ Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& le
 Tensor traced_binary(std::string_view name, BinaryOp op, Takes takes, const Tensor& x,
                      const Tensor& y) {
   broadcast_shapes(name, x.shape(), y.shape());  // so that an error speaks of one example's shapes
-  Op traced =
-      broadcasting({name, [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); }});
+  Op traced = broadcasting(
+      {.name = name, .run = [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); }});
   if (op != BinaryOp::mod) {
     traced.gradient = [op](const Backward& b) {
       return Results{b.wants(0) ? side_gradient(op, b, 0) : Tensor(),
@@ -66,8 +66,12 @@ Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y) {
     return Results{Tensor(), b.wants(1) ? where(b.in[0], b.gradient(), 0) : Tensor(),
                    b.wants(2) ? where(b.in[0], 0, b.gradient()) : Tensor()};
   };
-  return trace_one(broadcasting({"where", [](Inputs in) { return where(in[0], in[1], in[2]); },
-                                 gradient, Keeps::inputs}),
+  return trace_one(broadcasting({
+                       .name = "where",
+                       .run = [](Inputs in) { return where(in[0], in[1], in[2]); },
+                       .gradient = gradient,
+                       .keeps = Keeps::inputs,
+                   }),
                    {condition, x, y});
 }
 

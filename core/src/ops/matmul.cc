@@ -62,8 +62,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.rank() == 2 && b.rank() > 2 && b.shape(-1) < kFewColumns)
     return flipped(matmul(flipped(b), flipped(a))).contiguous();
   if (is_traced(a) || is_traced(b)) [[unlikely]] {
-    return trace_one(broadcasting({"matmul", [](Inputs in) { return matmul(in[0], in[1]); },
-                                   matmul_gradient, Keeps::inputs}),
+    return trace_one(broadcasting({
+                         .name = "matmul",
+                         .run = [](Inputs in) { return matmul(in[0], in[1]); },
+                         .gradient = matmul_gradient,
+                         .keeps = Keeps::inputs,
+                     }),
                      {a, b});
   }
   const Tensor out =

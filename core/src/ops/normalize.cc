@@ -37,10 +37,15 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool loga
   }
   if (is_traced(x)) [[unlikely]] {
     return trace_one(
-        broadcasting(
-            {name, [=](Inputs in) { return softmax_along(name, in[0], -1, logarithm); },
-             [=](const Backward& b) { return softmax_gradient(logarithm, b.out[0], b.gradient()); },
-             Keeps::outputs}),
+        broadcasting({
+            .name = name,
+            .run = [=](Inputs in) { return softmax_along(name, in[0], -1, logarithm); },
+            .gradient =
+                [=](const Backward& b) {
+                  return softmax_gradient(logarithm, b.out[0], b.gradient());
+                },
+            .keeps = Keeps::outputs,
+        }),
         {x});
   }
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());

@@ -19,39 +19,55 @@ Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int6
     return Results();
   };
   return trace_one(
-      {"slice", [=](Inputs in) { return slice(in[0], axis, first, stop, step); }, gradient,
-       Keeps::nothing, [=](const Batch& b) { return slice(b.in[0], axis + 1, first, stop, step); }},
+      {
+          .name = "slice",
+          .run = [=](Inputs in) { return slice(in[0], axis, first, stop, step); },
+          .gradient = gradient,
+          .batch = [=](const Batch& b) { return slice(b.in[0], axis + 1, first, stop, step); },
+      },
       {x});
 }
 
 // One record serves all the parts, so that the way back is linear in their number.
 Results traced_split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
-  return trace({"split", [=](Inputs in) { return split(in[0], sizes, axis); },
-                [=](const Backward& b) { return concat(b.gradients, axis); }, Keeps::nothing,
-                [=](const Batch& b) { return split(b.in[0], sizes, axis + 1); }},
+  return trace({
+                   .name = "split",
+                   .run = [=](Inputs in) { return split(in[0], sizes, axis); },
+                   .gradient = [=](const Backward& b) { return concat(b.gradients, axis); },
+                   .batch = [=](const Batch& b) { return split(b.in[0], sizes, axis + 1); },
+               },
                {&x, 1});
 }
 
 Results traced_unstack(const Tensor& x, int axis) {
-  return trace({"unstack", [=](Inputs in) { return unstack(in[0], axis); },
-                [=](const Backward& b) { return stack(b.gradients, axis); }, Keeps::nothing,
-                [=](const Batch& b) { return unstack(b.in[0], axis + 1); }},
+  return trace({
+                   .name = "unstack",
+                   .run = [=](Inputs in) { return unstack(in[0], axis); },
+                   .gradient = [=](const Backward& b) { return stack(b.gradients, axis); },
+                   .batch = [=](const Batch& b) { return unstack(b.in[0], axis + 1); },
+               },
                {&x, 1});
 }
 
 Tensor traced_concat(Inputs parts, int axis) {
   std::vector<int64_t> sizes;
   for (const Tensor& part : parts) sizes.push_back(part.shape(axis));
-  return trace({"concat", [=](Inputs in) { return concat(in, axis); },
-                [=](const Backward& b) { return split(b.gradient(), sizes, axis); }, Keeps::nothing,
-                [=](const Batch& b) { return concat(b.all(), axis + 1); }},
+  return trace({
+                   .name = "concat",
+                   .run = [=](Inputs in) { return concat(in, axis); },
+                   .gradient = [=](const Backward& b) { return split(b.gradient(), sizes, axis); },
+                   .batch = [=](const Batch& b) { return concat(b.all(), axis + 1); },
+               },
                parts)[0];
 }
 
 Tensor traced_stack(Inputs parts, int axis) {
-  return trace({"stack", [=](Inputs in) { return stack(in, axis); },
-                [=](const Backward& b) { return unstack(b.gradient(), axis); }, Keeps::nothing,
-                [=](const Batch& b) { return stack(b.all(), axis + 1); }},
+  return trace({
+                   .name = "stack",
+                   .run = [=](Inputs in) { return stack(in, axis); },
+                   .gradient = [=](const Backward& b) { return unstack(b.gradient(), axis); },
+                   .batch = [=](const Batch& b) { return stack(b.all(), axis + 1); },
+               },
                parts)[0];
 }
 

@@ -38,11 +38,15 @@ Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
   if (is_traced(x)) [[unlikely]] {
     Axes axes;
     for (int axis = first; axis <= last; ++axis) axes.push_back(axis);
-    return trace_one({"reduce", [=](Inputs in) { return reduce_run(op, in[0], first, last); },
-                      [=](const Backward& b) { return reduce_gradient(op, shape, axes, b); },
-                      op == ReduceOp::sum ? Keeps::nothing : Keeps::both,
-                      [=](const Batch& b) { return reduce_run(op, b.in[0], first + 1, last + 1); }},
-                     {x});
+    return trace_one(
+        {
+            .name = "reduce",
+            .run = [=](Inputs in) { return reduce_run(op, in[0], first, last); },
+            .gradient = [=](const Backward& b) { return reduce_gradient(op, shape, axes, b); },
+            .keeps = op == ReduceOp::sum ? Keeps::nothing : Keeps::both,
+            .batch = [=](const Batch& b) { return reduce_run(op, b.in[0], first + 1, last + 1); },
+        },
+        {x});
   }
   AxisSplit split{split_at(shape, first).outer, 1, split_at(shape, last).inner};
   for (int axis = first; axis <= last; ++axis) split.size *= std::exchange(shape[axis], 1);
@@ -80,7 +84,8 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
 
 Tensor largest_indices(const Tensor& x, int64_t k) {
   if (is_traced(x))
-    return trace_one(broadcasting({"top_k", [=](Inputs in) { return largest_indices(in[0], k); }}),
+    return trace_one(broadcasting({.name = "top_k",
+                                   .run = [=](Inputs in) { return largest_indices(in[0], k); }}),
                      {x});
   Tensor indices =
       Tensor::empty(x.shape().without_axis(-1).with_axis(-1, k), DType::int64, x.device());

@@ -73,14 +73,23 @@ Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
     b.pieces.push_back({axis, b.in[1], b.gradient()});
     return Results();
   };
-  return trace_one({"gather", [=](Inputs in) { return gather(in[0], in[1], axis); }, gradient,
-                    Keeps::inputs, [=](const Batch& b) { return batch_gather(b, axis); }},
+  return trace_one({
+                       .name = "gather",
+                       .run = [=](Inputs in) { return gather(in[0], in[1], axis); },
+                       .gradient = gradient,
+                       .keeps = Keeps::inputs,
+                       .batch = [=](const Batch& b) { return batch_gather(b, axis); },
+                   },
                    {x, indices});
 }
 
 Tensor traced_scatter(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
-  Op op{"the gradient of gather", [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
-        [=](const Backward& b) { return gather(b.gradient(), b.in[1], axis); }, Keeps::inputs};
+  Op op{
+      .name = "the gradient of gather",
+      .run = [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
+      .gradient = [=](const Backward& b) { return gather(b.gradient(), b.in[1], axis); },
+      .keeps = Keeps::inputs,
+  };
   if (!is_batched(indices)) {
     op.batch = [=](const Batch& b) {
       return scatter_add(b.in[0], b.in[1], axis + 1, shape.with_axis(0, b.size));
@@ -99,10 +108,15 @@ Tensor batch_reverse(const Batch& b) {
 }
 
 Tensor traced_reverse(const Tensor& x, const Tensor& lengths) {
-  return trace_one({"reverse_sequence", [](Inputs in) { return reverse_sequence(in[0], in[1]); },
-                    [](const Backward& b) { return reverse_sequence(b.gradient(), b.in[1]); },
-                    Keeps::inputs, batch_reverse},
-                   {x, lengths});
+  return trace_one(
+      {
+          .name = "reverse_sequence",
+          .run = [](Inputs in) { return reverse_sequence(in[0], in[1]); },
+          .gradient = [](const Backward& b) { return reverse_sequence(b.gradient(), b.in[1]); },
+          .keeps = Keeps::inputs,
+          .batch = batch_reverse,
+      },
+      {x, lengths});
 }
 
 }  // namespace

@@ -32,11 +32,13 @@ Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x
   check_input(name, x, takes);
   if (is_traced(x)) [[unlikely]] {
     const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log;
-    return trace_one(
-        broadcasting({name, [=](Inputs in) { return unary(name, function, takes, in[0]); },
-                      [=](const Backward& b) { return unary_gradient(function, b); },
-                      reads_input ? Keeps::inputs : Keeps::outputs}),
-        {x});
+    return trace_one(broadcasting({
+                         .name = name,
+                         .run = [=](Inputs in) { return unary(name, function, takes, in[0]); },
+                         .gradient = [=](const Backward& b) { return unary_gradient(function, b); },
+                         .keeps = reads_input ? Keeps::inputs : Keeps::outputs,
+                     }),
+                     {x});
   }
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.size() > 0) backend_of(out).unary(function, x, out);
@@ -78,8 +80,11 @@ Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (is_traced(x)) [[unlikely]] {
     return trace_one(
-        broadcasting({"cast", [=](Inputs in) { return cast(in[0], dtype); },
-                      [from = x.dtype()](const Backward& b) { return cast(b.gradient(), from); }}),
+        broadcasting({
+            .name = "cast",
+            .run = [=](Inputs in) { return cast(in[0], dtype); },
+            .gradient = [from = x.dtype()](const Backward& b) { return cast(b.gradient(), from); },
+        }),
         {x});
   }
   Tensor out = Tensor::empty(x.shape(), dtype, x.device());

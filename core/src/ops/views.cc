@@ -52,10 +52,13 @@ std::optional<Strides> strides_for(const Tensor& x, const Shape& shape) {
 
 Tensor traced_reshape(const Tensor& x, const Shape& shape) {
   return trace_one(
-      {"reshape", [=](Inputs in) { return reshape(in[0], shape); },
-       [before = x.shape()](const Backward& b) { return reshape(b.gradient(), before); },
-       Keeps::nothing,
-       [=](const Batch& b) { return reshape(b.in[0], shape.with_axis(0, b.size)); }},
+      {
+          .name = "reshape",
+          .run = [=](Inputs in) { return reshape(in[0], shape); },
+          .gradient = [before =
+                           x.shape()](const Backward& b) { return reshape(b.gradient(), before); },
+          .batch = [=](const Batch& b) { return reshape(b.in[0], shape.with_axis(0, b.size)); },
+      },
       {x});
 }
 
@@ -69,17 +72,26 @@ Tensor traced_transpose(const Tensor& x, const Axes& order) {
     return transpose(b.in[0], shifted);
   };
   return trace_one(
-      {"transpose", [=](Inputs in) { return transpose(in[0], order); },
-       [=](const Backward& b) { return transpose(b.gradient(), inverse); }, Keeps::nothing, batch},
+      {
+          .name = "transpose",
+          .run = [=](Inputs in) { return transpose(in[0], order); },
+          .gradient = [=](const Backward& b) { return transpose(b.gradient(), inverse); },
+          .batch = batch,
+      },
       {x});
 }
 
 Tensor traced_broadcast(const Tensor& x, const Shape& shape) {
-  return trace_one({"broadcast_to", [=](Inputs in) { return broadcast_to(in[0], shape); },
-                    [](const Backward& b) { return b.gradient(); }, Keeps::nothing,
-                    [=](const Batch& b) {
-                      return broadcast_to(b.aligned(shape.rank())[0], shape.with_axis(0, b.size));
-                    }},
+  return trace_one({
+                       .name = "broadcast_to",
+                       .run = [=](Inputs in) { return broadcast_to(in[0], shape); },
+                       .gradient = [](const Backward& b) { return b.gradient(); },
+                       .batch =
+                           [=](const Batch& b) {
+                             return broadcast_to(b.aligned(shape.rank())[0],
+                                                 shape.with_axis(0, b.size));
+                           },
+                   },
                    {x});
 }
 

@@ -67,10 +67,12 @@ Tensor Linear::operator()(const Tensor& x) const {
     return bias_.defined() ? y + bias_ : y;
   }
   if (is_traced(x)) [[unlikely]] {
-    return trace_one(broadcasting({"Linear", [self = *this](Inputs in) { return self(in[0]); },
-                                   [weight = weight_](const Backward& b) {
-                                     return times(b.gradient(), weight);
-                                   }}),
+    return trace_one(broadcasting({
+                         .name = "Linear",
+                         .run = [self = *this](Inputs in) { return self(in[0]); },
+                         .gradient = [weight = weight_](
+                                         const Backward& b) { return times(b.gradient(), weight); },
+                     }),
                      {x});
   }
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
