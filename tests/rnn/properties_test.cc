@@ -1,6 +1,7 @@
 // Laws that hold for any nest, cell, sizes and lengths.
 #include <cstdlib>
 
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "support/cells.h"
