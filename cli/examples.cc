@@ -9,7 +9,7 @@ namespace nestrnn::cli {
 namespace {
 
 Tensor take_target(Arrays& arrays, const Tensor& input, int64_t width) {
-  const Tensor target = take(arrays, "target");
+  Tensor target = take(arrays, "target");
   const Shape classes = input.shape().without_axis(2);
   const Shape values = classes.with_axis(2, width);
   if (target.defined() && is_integer(target.dtype()) && target.shape() == classes) return target;
