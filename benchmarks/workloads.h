@@ -1,6 +1,7 @@
 // Recurrent models of the sizes that people deploy, with random weights.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
@@ -37,6 +38,10 @@ inline constexpr auto kWorkloads = std::to_array<Workload>({
     {"seq-dense", 4, 1, 1, 256, 256, 64, 50},
     {"seq-wide", 4, 1, 1, 1024, 1024, 4, 20},
 });
+
+inline const Workload& workload(std::string_view name) {
+  return *std::ranges::find(kWorkloads, name, &Workload::name);
+}
 
 inline RecurrentWeights random_weights(const Workload& w, int64_t layer, Random& random,
                                        Device device) {

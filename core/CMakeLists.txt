@@ -2,7 +2,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 nestrnn_add_folder(
   core
   SOURCES ${sources}
-  LIBRARIES Eigen3::Eigen spdlog::spdlog hwy::hwy Threads::Threads)
+  LIBRARIES spdlog::spdlog hwy::hwy Threads::Threads
+  HEADER_LIBRARIES Eigen3::Eigen)
 
 # Arrays of SVE vectors don't compile. The others would add code, and no speed over their neighbours.
 set(skipped_targets

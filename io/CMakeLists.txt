@@ -1,6 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 nestrnn_add_folder(
   io
   SOURCES ${sources}
   USES core nest rnn
-  LIBRARIES nlohmann_json::nlohmann_json PkgConfig::nestrnn_zip)
+  LIBRARIES PkgConfig::nestrnn_zip
+  HEADER_LIBRARIES nlohmann_json::nlohmann_json
+  INCLUDE_DIRECTORIES "${NESTRNN_XXHASH_DIR}" "${NESTRNN_PROTOZERO_DIR}")

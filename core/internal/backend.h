@@ -67,6 +67,10 @@ class Backend {
   /// Picks along `axis` by contiguous indices, whose range the back end checks.
   virtual void gather(const Tensor& indices, int axis, Leaves leaves) const = 0;
 
+  /// Writes row i of `leaves.in` over row `indices[i]` of `leaves.out`. The indices are contiguous,
+  /// int64, and in range. Where they repeat, the row is unspecified.
+  virtual void scatter_rows(const Tensor& indices, Leaves leaves) const = 0;
+
   /// Adds each slice of the floats `values` [outer, indices, inner] to `out` at its index, in
   /// order. Both inputs are contiguous. An index that is out of range, which gather has reported,
   /// is skipped.

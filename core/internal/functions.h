@@ -26,6 +26,9 @@ enum class UnaryOp : uint8_t {
   tanh,
   relu,
   softsign,
+  erf,
+  softplus,
+  elu,
   hard_sigmoid,
 };
 
@@ -42,6 +45,7 @@ enum class BinaryOp : uint8_t {
   divide,
   mod,
   pow,
+  leak,     // a, times b where a is negative
   minimum,  // on bool: and
   maximum,  // on bool: or
   // The comparisons, whose results are bool.
@@ -86,6 +90,9 @@ NESTRNN_ANY_DEVICE T apply(Unary function, T x) {
       case UnaryOp::tanh: return std::tanh(x);
       case UnaryOp::relu: return x < 0 ? 0 : x;
       case UnaryOp::softsign: return x / (1 + std::fabs(x));
+      case UnaryOp::erf: return std::erf(x);
+      case UnaryOp::softplus: return (x < 0 ? 0 : x) + std::log1p(std::exp(-std::fabs(x)));
+      case UnaryOp::elu: return x < 0 ? static_cast<T>(function.slope) * std::expm1(x) : x;
       case UnaryOp::hard_sigmoid: break;
     }
     const T line = static_cast<T>(function.slope) * x + static_cast<T>(0.5);
@@ -125,7 +132,8 @@ NESTRNN_ANY_DEVICE T combine(BinaryOp op, T a, T b) {
     if (op == BinaryOp::add) return static_cast<T>(static_cast<W>(a) + static_cast<W>(b));
     if (op == BinaryOp::subtract) return static_cast<T>(static_cast<W>(a) - static_cast<W>(b));
     if (op == BinaryOp::scale && a == 0) return 0;
-    if (op == BinaryOp::multiply || op == BinaryOp::scale)
+    if (op == BinaryOp::leak && !(a < 0)) return a;
+    if (op == BinaryOp::multiply || op == BinaryOp::scale || op == BinaryOp::leak)
       return static_cast<T>(static_cast<W>(a) * static_cast<W>(b));
     if (op == BinaryOp::divide) return quotient(a, b);
     if (op == BinaryOp::mod) return floor_mod(a, b);

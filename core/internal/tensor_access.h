@@ -13,6 +13,12 @@ struct TensorAccess {
   static const detail::TensorBody& body(const Tensor& tensor) { return tensor.body(); }
   static detail::TensorBody* pointer(const Tensor& tensor) { return tensor.body_; }
 
+  /// `Tensor::borrow`, for a dtype that is known only at run time.
+  static Tensor borrow(const void* data, DType dtype, const Shape& shape, bool read_only,
+                       BorrowOptions options) {
+    return Tensor::borrowed(data, dtype, shape, read_only, std::move(options));
+  }
+
   /// Takes over one reference.
   static Tensor adopt(detail::TensorBody* body) {
     Tensor tensor;

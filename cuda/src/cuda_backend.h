@@ -41,6 +41,7 @@ class CudaBackend final : public Accelerator {
   void select_rows(const Tensor& condition, Leaves leaves,
                    std::span<const Tensor> other) const override;
   void gather(const Tensor& indices, int axis, Leaves leaves) const override;
+  void scatter_rows(const Tensor& indices, Leaves leaves) const override;
   void scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
                    const Tensor& out) const override;
   void swap_leading_axes(Leaves leaves) const override;

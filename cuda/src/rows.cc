@@ -25,7 +25,8 @@ class RowTable {
   // The rows are what follows `axis` in `in`.
   void add(const Tensor& in, const Tensor& other, const Tensor& out, int axis, int64_t columns,
            int64_t source_rows) {
-    if (out.size() == 0) return;
+    const int64_t bytes = byte_size(move_ == RowMove::scatter ? in : out);
+    if (bytes == 0) return;
     const int64_t row_bytes = split_at(in.shape(), axis).inner * size_of(in.dtype());
     auto alignments = static_cast<uintptr_t>(row_bytes | 16);
     for (const Tensor* tensor : {&in, &other, &out})
@@ -33,7 +34,7 @@ class RowTable {
     const auto unit = static_cast<int32_t>(alignments & -alignments);
     const bool tiled = move_ == RowMove::swap && row_bytes < kNarrowestUntiled &&
                        std::min(columns, source_rows) >= kFewestTiledRows;
-    const int64_t units = byte_size(out) / unit;
+    const int64_t units = bytes / unit;
     args_.leaves[args_.leaf_count++] = {
         raw(in), raw_or_null(other), raw(out), shape_.blocks, units, row_bytes / unit,
         columns, source_rows,        unit,     tiled};
@@ -81,6 +82,13 @@ void CudaBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
   move_rows(*stream(), RowMove::gather, indices, leaves,
             [&](RowTable& table, const Tensor& in, const Tensor& out, size_t) {
               table.add(in, {}, out, axis, indices.size(), in.shape(axis));
+            });
+}
+
+void CudaBackend::scatter_rows(const Tensor& indices, Leaves leaves) const {
+  move_rows(*stream(), RowMove::scatter, indices, leaves,
+            [&](RowTable& table, const Tensor& in, const Tensor& out, size_t) {
+              table.add(in, {}, out, 0, indices.size(), in.shape(0));
             });
 }
 

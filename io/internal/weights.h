@@ -10,9 +10,14 @@
 namespace nestrnn::internal {
 
 struct LoadedCell {
-  Cell cell;                             // a stack, whose state has a part for each layer
-  std::vector<std::string> state_names;  // "state/0/h", for each leaf in order
+  Cell cell;
+  // For each leaf, in order.
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::vector<std::string> state_names;
   std::string description;
+  std::string fingerprint;
+  Device device;
 };
 
 LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options);

@@ -52,6 +52,14 @@ ArrayFile read_any(const std::filesystem::path& path, const ReadOptions& options
   refuse(path, start);
 }
 
+ArrayFile on_host(ArrayFile file) {
+  for (auto& [name, tensor] : file.arrays) {
+    require(tensor.defined(), "{}: expected a tensor, got None", printable(name));
+    tensor = value_of(tensor).to(Device::cpu()).contiguous();
+  }
+  return file;
+}
+
 }  // namespace
 
 void internal::fail_pickle() {
@@ -83,11 +91,7 @@ void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {
             "only safetensors can hold metadata");
     require(file.arrays.size() == 1 || file.format != FileFormat::npy,
             "an npy file holds one array, not {}", file.arrays.size());
-    ArrayFile ready = file;
-    for (auto& [name, tensor] : ready.arrays) {
-      require(tensor.defined(), "{}: expected a tensor, got None", printable(name));
-      tensor = value_of(tensor).to(Device::cpu()).contiguous();
-    }
+    const ArrayFile ready = on_host(file);
     OutputFile output(path);
     if (file.format == FileFormat::npy) {
       output.write(npy_header(ready.arrays.begin()->second));
@@ -95,10 +99,22 @@ void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {
     } else if (file.format == FileFormat::npz) {
       write_npz(output, ready.arrays);
     } else {
-      write_safetensors(output, ready);
+      write_safetensors([&](std::string_view bytes) { output.write(bytes); }, ready);
     }
     output.commit();
   });
+}
+
+ArrayFile from_safetensors(std::string_view bytes) {
+  InputBytes input(bytes);
+  Allowance allowance(ReadOptions().max_bytes);
+  return with_context("safetensors", [&] { return read_safetensors(input, "", allowance); });
+}
+
+std::string to_safetensors(const ArrayFile& file) {
+  std::string all;
+  write_safetensors([&](std::string_view bytes) { all += bytes; }, on_host(file));
+  return all;
 }
 
 }  // namespace nestrnn

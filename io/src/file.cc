@@ -67,6 +67,11 @@ std::string little_endian(uint64_t value, int bytes) {
   return text;
 }
 
+void InputBytes::read(void* to, int64_t bytes) {
+  expect(bytes, "data");
+  position_ += static_cast<int64_t>(bytes_.copy(static_cast<char*>(to), bytes, position_));
+}
+
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }

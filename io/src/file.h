@@ -25,6 +25,28 @@ class ByteSource {
   uint64_t read_little_endian(int bytes, std::string_view what);
 };
 
+/// Bytes that may be read in any order.
+class Input : public ByteSource {
+ public:
+  int64_t size() const { return size_; }
+  void seek(int64_t position) { position_ = position; }
+  int64_t remaining() const override { return size_ - position_; }
+
+ protected:
+  int64_t size_ = 0;
+  int64_t position_ = 0;
+};
+
+class InputBytes final : public Input {
+ public:
+  explicit InputBytes(std::string_view bytes) : bytes_(bytes) { size_ = std::ssize(bytes); }
+
+  void read(void* to, int64_t bytes) override;
+
+ private:
+  std::string_view bytes_;
+};
+
 /// Closes a file descriptor.
 class Descriptor {
  public:
@@ -40,19 +62,14 @@ class Descriptor {
 };
 
 /// It is read, not mapped, so that a file which shrinks gives an error and no signal.
-class InputFile final : public ByteSource {
+class InputFile final : public Input {
  public:
   explicit InputFile(const std::filesystem::path& path);
 
-  int64_t size() const { return size_; }
-  void seek(int64_t position) { position_ = position; }
-  int64_t remaining() const override { return size_ - position_; }
   void read(void* to, int64_t bytes) override;
 
  private:
   Descriptor descriptor_;
-  int64_t size_ = 0;
-  int64_t position_ = 0;
 };
 
 /// A temporary file beside the target, which replaces it on `commit` and is otherwise removed.

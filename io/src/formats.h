@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -24,8 +25,9 @@ Arrays read_npz(const std::filesystem::path& path, int64_t file_size, std::strin
                 Allowance& allowance);
 void write_npz(OutputFile& file, const Arrays& arrays);
 
-ArrayFile read_safetensors(InputFile& file, std::string_view prefix, Allowance& allowance);
-void write_safetensors(OutputFile& file, const ArrayFile& contents);
+ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance);
+void write_safetensors(const std::function<void(std::string_view)>& write,
+                       const ArrayFile& contents);
 
 [[noreturn]] void fail_pickle();
 

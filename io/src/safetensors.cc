@@ -54,7 +54,7 @@ std::map<std::string, std::string> parse_metadata(const json& metadata) {
   return metadata.get<std::map<std::string, std::string>>();
 }
 
-json read_header(InputFile& file) {
+json read_header(Input& file) {
   const auto length = static_cast<int64_t>(file.read_little_endian(8, "header"));
   file.expect(length, "header");
   if (length > kLongestHeader) {
@@ -66,7 +66,7 @@ json read_header(InputFile& file) {
   return header;
 }
 
-Tensor read_tensor(InputFile& file, const Entry& entry, Allowance& allowance) {
+Tensor read_tensor(Input& file, const Entry& entry, Allowance& allowance) {
   const StoredType* type = find_stored_type(&StoredType::safetensors, entry.dtype);
   if (type == nullptr)
     fail(ErrorCode::unsupported, "the dtype {} is not supported", printable(entry.dtype));
@@ -80,7 +80,7 @@ Tensor read_tensor(InputFile& file, const Entry& entry, Allowance& allowance) {
 
 }  // namespace
 
-ArrayFile read_safetensors(InputFile& file, std::string_view prefix, Allowance& allowance) {
+ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance) {
   ArrayFile result{FileFormat::safetensors};
   std::vector<Entry> entries;
   const json header = read_header(file);
@@ -119,7 +119,8 @@ ArrayFile read_safetensors(InputFile& file, std::string_view prefix, Allowance& 
   return result;
 }
 
-void write_safetensors(OutputFile& file, const ArrayFile& contents) {
+void write_safetensors(const std::function<void(std::string_view)>& write,
+                       const ArrayFile& contents) {
   require(!contents.arrays.contains(kMetadata), "{} can't be the name of an array", kMetadata);
   // Wide elements first, which leaves each tensor aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> arrays(contents.arrays.begin(),
@@ -148,8 +149,8 @@ void write_safetensors(OutputFile& file, const ArrayFile& contents) {
          kLongestHeader);
   }
   text.append((8 - text.size() % 8) % 8, ' ');
-  file.write(little_endian(text.size(), 8) + text);
-  for (const auto& array : arrays) file.write(bytes_of(array.second));
+  write(little_endian(text.size(), 8) + text);
+  for (const auto& array : arrays) write(bytes_of(array.second));
 }
 
 }  // namespace nestrnn::internal

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/internal/check.h"
+#include "io/internal/digest.h"
 #include "io/src/network.h"
 #include "nestrnn/core/elementwise.h"
 
@@ -56,6 +57,24 @@ std::string describe_network(const Network& network) {
   return first.weights.bias.defined() ? text : text + ", no bias";
 }
 
+// Of the arithmetic, so that it is the same whatever file and names the weights came in.
+std::string fingerprint_of(const Network& network, const LoadOptions& options) {
+  Digest digest;
+  digest.add(network.kind == CellKind::gru_reset_before ? "reset before" : "");
+  for (const Activation f :
+       {options.activation, options.gate_activation.value_or(Activation::sigmoid())}) {
+    digest.add(fmt::format("{} {:.6f}", static_cast<int>(f.kind()), f.slope()));
+  }
+  for (const std::vector<DirectionWeights>& directions : network.layers) {
+    digest.add("layer");
+    for (const auto& [weights, projection] : directions) {
+      digest.add(weights.input).add(weights.recurrent).add(weights.bias);
+      digest.add(weights.recurrent_bias).add(projection);
+    }
+  }
+  return digest.text();
+}
+
 LoadedCell assemble(const Network& network, const LoadOptions& options) {
   std::vector<Cell> layers;
   std::vector<std::string> names;
@@ -71,7 +90,13 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
         both ? bidirectional_cell(forward, make_cell(network.kind, directions[1], options))
              : forward);
   }
-  return {stack_cells(layers), std::move(names), describe_network(network)};
+  return {.cell = stack_cells(layers),
+          .input_names = {"input"},
+          .output_names = {"output"},
+          .state_names = std::move(names),
+          .description = describe_network(network),
+          .fingerprint = fingerprint_of(network, options),
+          .device = options.device};
 }
 
 }  // namespace

@@ -58,10 +58,20 @@ class Lengths {
 struct Workspace {
   Lengths lengths;
   Tensor scratch;
-  bool waits_before_writing = false;  // so that a fault which a GPU reports late spoils no result
-  int64_t turn = 0;                   // counts the runs
-  std::unique_ptr<ThreadPool> pool;   // null for the calling thread alone
+  bool serves_a_host = false;        // who gets results that are finished, and contiguous
+  int64_t turn = 0;                  // counts the runs
+  std::unique_ptr<ThreadPool> pool;  // null for the calling thread alone
 };
+
+/// Whether the cell, or a part of it, needs the whole of a sequence at once.
+bool reads_backwards(const Cell& cell);
+
+/// Where the weights of a built-in cell are; the CPU for any other.
+Device home_of(const Cell& cell);
+
+/// A custom cell for which zeros may be no valid input, as they are no sample rate. A finished row
+/// gets the input of a live one.
+Cell strict_cell(CellSpec spec, Cell::StepFunction step);
 
 /// `dynamic_rnn`, into `result`: see `Session::run_into`.
 void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options,

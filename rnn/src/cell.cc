@@ -11,7 +11,7 @@ using namespace internal;
 
 namespace {
 
-class CustomCell final : public CellImpl {
+class CustomCell : public CellImpl {
  public:
   CustomCell(CellSpec spec, Cell::StepFunction function)
       : CellImpl(std::move(spec)), function_(std::move(function)) {
@@ -34,7 +34,25 @@ class CustomCell final : public CellImpl {
   Cell::StepFunction function_;
 };
 
+class StrictCell final : public CustomCell {
+ public:
+  using CustomCell::CustomCell;
+
+  bool is_strict() const override { return true; }
+};
+
 }  // namespace
+
+Cell internal::strict_cell(CellSpec spec, Cell::StepFunction step) {
+  return Cell(std::make_shared<StrictCell>(std::move(spec), std::move(step)));
+}
+
+Device internal::home_of(const Cell& cell) {
+  const std::optional<FusedPlan>& plan = CellImpl::of(cell).plan();
+  return plan ? plan->device : Device::cpu();
+}
+
+bool internal::reads_backwards(const Cell& cell) { return CellImpl::of(cell).reads_backwards(); }
 
 Cell::Cell(CellSpec spec, StepFunction step)
     : impl_(std::make_shared<CustomCell>(std::move(spec), std::move(step))) {}

@@ -31,6 +31,10 @@ class CellImpl {
 
   virtual Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const = 0;
 
+  /// See `reads_backwards` and `strict_cell`.
+  virtual bool reads_backwards() const { return false; }
+  virtual bool is_strict() const { return false; }
+
   /// A whole time-major sequence. By default, step by step.
   virtual RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                         const Pass& pass) const;

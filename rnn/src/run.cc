@@ -157,7 +157,11 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
       complete_state(impl.spec().state, options.initial_state, batch, device);
   RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
   if (!time_major) values.outputs = transpose_batch_time(values.outputs);
-  if (workspace.waits_before_writing) synchronize(device);
+  if (workspace.serves_a_host) {
+    for (Tensor& leaf : values.outputs.leaves()) leaf = leaf.contiguous();
+    for (Tensor& leaf : values.state.leaves()) leaf = leaf.contiguous();
+    synchronize(device);  // so that a fault which a GPU reports late spoils no result
+  }
   deliver(std::move(values), result);
 }
 

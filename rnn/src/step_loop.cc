@@ -4,6 +4,7 @@
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/specs.h"
+#include "nestrnn/nest/tensors.h"
 #include "rnn/src/cell_impl.h"
 #include "rnn/src/steps.h"
 
@@ -24,6 +25,11 @@ Nest<TensorSpec> idle_output(const CellImpl& cell, const Nest<Tensor>& inputs,
   return specs_of(cell.step(map_structure(blank_step, inputs), state).output);
 }
 
+Nest<Tensor> repeat_live_row(const Tensor& live, const Nest<Tensor>& input) {
+  const Tensor rows = arange(live.size(), DType::int64, live.device());
+  return gather_states(input, where(live, rows, argmax(cast(live, DType::int32))));
+}
+
 RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Tensor> state,
                       const Lengths& lengths, const Tensor& live) {
   const Device device = inputs.leaves()[0].device();
@@ -37,6 +43,7 @@ RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Ten
   for (int64_t t = 0; t < lengths.longest(); ++t) {
     const Tensor live_now = t < lengths.shortest() ? Tensor() : live_at[t];
     if (live_now.defined()) steps[t] = mask_input(live_now, steps[t]);
+    if (live_now.defined() && cell.is_strict()) steps[t] = repeat_live_row(live_now, steps[t]);
     Step next = cell.step(steps[t], state);
     if (live_now.defined()) mask_step(live_now, state, next);
     steps[t] = compact(std::move(next.output));

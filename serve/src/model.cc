@@ -2,7 +2,9 @@
 
 #include "core/internal/check.h"
 #include "core/internal/log.h"
+#include "io/internal/digest.h"
 #include "io/internal/weights.h"
+#include "rnn/internal/run.h"
 
 namespace nestrnn {
 
@@ -10,14 +12,29 @@ struct Model::Impl : internal::LoadedCell {};
 
 namespace {
 
-std::vector<std::string> names_from_paths(const Structure& state) {
-  std::vector<std::string> names(state.leaf_count(), "state");
+std::vector<std::string> names_from_paths(const std::string& root, const Structure& structure) {
+  std::vector<std::string> names(structure.leaf_count(), root);
   for (size_t leaf = 0; leaf < names.size(); ++leaf) {
-    for (const auto& step : state.path_of(leaf)) {
+    for (const auto& step : structure.path_of(leaf)) {
       std::visit([&](const auto& part) { names[leaf] += fmt::format("/{}", part); }, step);
     }
   }
   return names;
+}
+
+internal::LoadedCell describe_cell(const Cell& cell, const ModelOptions& options) {
+  const CellSpec& spec = cell.spec();
+  internal::Digest digest;
+  digest.add(options.name);
+  for (const TensorSpec& leaf : spec.state.leaves()) digest.add(to_string(leaf));
+  return {
+      .cell = cell,
+      .input_names = names_from_paths("input", spec.input ? spec.input->structure() : Structure()),
+      .output_names = names_from_paths("output", spec.output.structure()),
+      .state_names = names_from_paths("state", spec.state.structure()),
+      .description = options.name.empty() ? "a custom cell" : options.name,
+      .fingerprint = options.name.empty() ? "" : digest.text(),
+      .device = options.device.value_or(internal::home_of(cell))};
 }
 
 }  // namespace
@@ -30,9 +47,8 @@ Model Model::load(const std::filesystem::path& path, const LoadOptions& options)
   return model;
 }
 
-Model::Model(const Cell& cell)
-    : Model(std::make_shared<Impl>(
-          Impl{{cell, names_from_paths(cell.spec().state.structure()), "a custom cell"}})) {}
+Model::Model(const Cell& cell, const ModelOptions& options)
+    : Model(std::make_shared<Impl>(Impl{describe_cell(cell, options)})) {}
 
 const Model::Impl& Model::impl() const {
   internal::require(impl_ != nullptr, "this Model was moved from");
@@ -40,7 +56,11 @@ const Model::Impl& Model::impl() const {
 }
 
 const Cell& Model::cell() const { return impl().cell; }
+Device Model::device() const { return impl().device; }
+const std::vector<std::string>& Model::input_names() const { return impl().input_names; }
+const std::vector<std::string>& Model::output_names() const { return impl().output_names; }
 const std::vector<std::string>& Model::state_names() const { return impl().state_names; }
 const std::string& Model::description() const { return impl().description; }
+const std::string& Model::fingerprint() const { return impl().fingerprint; }
 
 }  // namespace nestrnn

@@ -23,7 +23,7 @@ Session::Session(const Model& model, const SessionOptions& options)
   constexpr int kMostThreads = 1024;
   require(options.threads >= 1 && options.threads <= kMostThreads,
           "Session: expected 1 to {} threads, got {}", kMostThreads, options.threads);
-  impl_->workspace.waits_before_writing = true;
+  impl_->workspace.serves_a_host = true;
   if (options.threads > 1) {
     impl_->workspace.pool = std::make_unique<internal::ThreadPool>(options.threads);
   }

@@ -2,7 +2,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "support/cells.h"
+#include "serve/c_handles.h"
 
 namespace {
 std::atomic<int64_t> allocations{0};
@@ -76,6 +76,24 @@ TEST(Allocation, NoneInTenThousandStreamedSteps) {
                      {.initial_state = result.state});
   };
   EXPECT_EQ(allocations_once_warm(step, 10000), 0);
+}
+
+TEST_F(CApi, AllocatesNothingInTenThousandWarmSteps) {
+  CStreams streams;
+  CSession session;
+  ASSERT_TRUE(ok(nestrnn_streams_create(model_.get, nullptr, &streams.get)));
+  ASSERT_TRUE(ok(nestrnn_session_create(model_.get, nullptr, &session.get)));
+  const std::array<uint64_t, 3> ids{5, 6, 7};
+  for (const uint64_t id : ids) ASSERT_TRUE(ok(nestrnn_streams_open(streams.get, id)));
+  std::array<nestrnn_tensor*, 2> state{};
+  int64_t calls = 0;
+  const auto step = [&] {
+    EXPECT_EQ(nestrnn_streams_step(streams.get, &ids[calls++ % 2], 2, &call_), nullptr);
+    EXPECT_EQ(nestrnn_session_run(session.get, &call_, state.data(), 2), nullptr);
+  };
+  step();
+  EXPECT_EQ(allocations_once_warm(step, 10000), 0);
+  for (nestrnn_tensor* leaf : state) nestrnn_tensor_free(leaf);
 }
 
 TEST(Allocation, NoneInSmallOpsAndLiterals) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "core/internal/check.h"
@@ -19,6 +20,13 @@ void for_each_leaf(Leaves leaves, int axis, const Visit& visit) {
     bytes.inner *= size_of(in.dtype());
     visit(i, raw(in), raw(leaves.out[i]), bytes);
   }
+}
+
+constexpr size_t kRowsAhead = 4;
+
+// The processor follows a long row by itself, but can't guess where the next one starts.
+void prefetch(const std::byte* row, int64_t bytes) {
+  for (int64_t at = 0; at < std::min<int64_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
 }
 
 template <class Visit>
@@ -54,12 +62,23 @@ void CpuBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
     }
     for_each_leaf(leaves, axis, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
       for (int64_t block = 0; block < bytes.outer; ++block) {
-        for (const int64_t pick : picks) {
-          std::memcpy(out, in + (block * bytes.size + pick) * bytes.inner, bytes.inner);
-          out += bytes.inner;
+        const std::byte* rows = in + block * bytes.size * bytes.inner;
+        for (size_t i = 0; i < picks.size(); ++i, out += bytes.inner) {
+          if (i + kRowsAhead < picks.size())
+            prefetch(rows + picks[i + kRowsAhead] * bytes.inner, bytes.inner);
+          std::memcpy(out, rows + picks[i] * bytes.inner, bytes.inner);
         }
       }
     });
+  });
+}
+
+void CpuBackend::scatter_rows(const Tensor& indices, Leaves leaves) const {
+  for_each_leaf(leaves, 0, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
+    for (const int64_t row : indices.data<int64_t>()) {
+      std::memcpy(out + row * bytes.inner, in, bytes.inner);
+      in += bytes.inner;
+    }
   });
 }
 

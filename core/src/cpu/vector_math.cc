@@ -26,10 +26,17 @@ struct UnaryPass {
   }
 };
 
+struct SquareRoot {
+  HWY_INLINE Vec operator()(Vec x) const { return hn::Sqrt(x); }
+};
+
 bool unary(Unary function, const float* x, float* out, int64_t count) {
-  if (function.op != UnaryOp::exp) return with_activation(function, UnaryPass{x, out, count});
-  transform(Exp{}, count, out, x);
-  return true;
+  const UnaryPass pass{x, out, count};
+  switch (function.op) {
+    case UnaryOp::exp: pass(Exp{}); return true;
+    case UnaryOp::sqrt: pass(SquareRoot{}); return true;
+    default: return with_activation(function, pass);
+  }
 }
 
 template <BinaryOp kOp>
@@ -40,6 +47,12 @@ struct Arithmetic {
     if constexpr (kOp == BinaryOp::multiply) return hn::Mul(a, b);
     if constexpr (kOp == BinaryOp::scale)
       return hn::IfThenZeroElse(hn::Eq(a, splat(0)), hn::Mul(a, b));
+    if constexpr (kOp == BinaryOp::leak)
+      return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
+    if constexpr (kOp == BinaryOp::minimum)
+      return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+    if constexpr (kOp == BinaryOp::maximum)
+      return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
     return hn::Div(a, b);
   }
 };
@@ -77,6 +90,9 @@ bool binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
       return arithmetic<BinaryOp::multiply>(a, a_step, b, b_step, out, count);
     case BinaryOp::scale: return arithmetic<BinaryOp::scale>(a, a_step, b, b_step, out, count);
     case BinaryOp::divide: return arithmetic<BinaryOp::divide>(a, a_step, b, b_step, out, count);
+    case BinaryOp::leak: return arithmetic<BinaryOp::leak>(a, a_step, b, b_step, out, count);
+    case BinaryOp::minimum: return arithmetic<BinaryOp::minimum>(a, a_step, b, b_step, out, count);
+    case BinaryOp::maximum: return arithmetic<BinaryOp::maximum>(a, a_step, b, b_step, out, count);
     default: return false;
   }
 }

@@ -1,4 +1,5 @@
 #include "core/internal/backend.h"
+#include "core/internal/graph_ops.h"
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/creation.h"
@@ -39,6 +40,8 @@ Tensor side_gradient(BinaryOp op, const Backward& b, size_t side) {
   if (op == BinaryOp::divide) return chain(g, side == 0 ? 1 / y : -(x / y) / y);
   if (op == BinaryOp::pow && side == 0) return chain(g, y * pow(x, where(equal(y, 0), 0, y - 1)));
   if (op == BinaryOp::pow) return chain(g, pow(x, y) * log(where(greater(x, 0), x, 1)));
+  if (op == BinaryOp::leak)
+    return where(less(x, 0), chain(g, b.in[1 - side]), side == 0 ? g : zeros_like(g));
   const Tensor takes_first = op == BinaryOp::minimum ? less_equal(x, y) : greater_equal(x, y);
   return side == 0 ? where(takes_first, g, 0) : where(takes_first, 0, g);
 }
@@ -99,6 +102,10 @@ Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& le
 
 Tensor internal::chain(const Tensor& gradient, const Tensor& slope) {
   return binary("multiply", BinaryOp::scale, Takes::floats, gradient, slope);
+}
+
+Tensor internal::leaky_relu(const Tensor& x, const Tensor& slope) {
+  return binary("leaky_relu", BinaryOp::leak, Takes::numbers, x, slope);
 }
 
 Tensor operator+(const Operand& a, const Operand& b) {

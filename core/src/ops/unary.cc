@@ -1,4 +1,7 @@
+#include <numbers>
+
 #include "core/internal/backend.h"
+#include "core/internal/graph_ops.h"
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/activation.h"
@@ -23,6 +26,9 @@ Tensor unary_gradient(Unary function, const Backward& b) {
     case UnaryOp::relu: return where(greater(b.out[0], 0), g, 0);
     case UnaryOp::softsign: return chain(g, pow(1 - abs(b.out[0]), 2));
     case UnaryOp::hard_sigmoid: return where(less(abs(b.out[0] - 0.5), 0.5), g * function.slope, 0);
+    case UnaryOp::erf: return chain(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
+    case UnaryOp::softplus: return chain(g, sigmoid(b.in[0]));
+    case UnaryOp::elu: return where(less(b.in[0], 0), chain(g, exp(b.in[0]) * function.slope), g);
     case UnaryOp::linear: break;
   }
   return g;
@@ -31,7 +37,9 @@ Tensor unary_gradient(Unary function, const Backward& b) {
 Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x) {
   check_input(name, x, takes);
   if (is_traced(x)) [[unlikely]] {
-    const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log;
+    const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log ||
+                             function.op == UnaryOp::erf || function.op == UnaryOp::softplus ||
+                             function.op == UnaryOp::elu;
     return trace_one(broadcasting({
                          .name = name,
                          .run = [=](Inputs in) { return unary(name, function, takes, in[0]); },
@@ -74,6 +82,14 @@ Tensor abs(const Tensor& x) { return unary("abs", {UnaryOp::abs}, Takes::numbers
 Tensor exp(const Tensor& x) { return unary("exp", {UnaryOp::exp}, Takes::floats, x); }
 Tensor log(const Tensor& x) { return unary("log", {UnaryOp::log}, Takes::floats, x); }
 Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, Takes::floats, x); }
+
+Tensor internal::erf(const Tensor& x) { return unary("erf", {UnaryOp::erf}, Takes::floats, x); }
+Tensor internal::softplus(const Tensor& x) {
+  return unary("softplus", {UnaryOp::softplus}, Takes::floats, x);
+}
+Tensor internal::elu(const Tensor& x, double alpha) {
+  return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);
+}
 
 Tensor cast(const Tensor& x, DType dtype) {
   check_input("cast", x);

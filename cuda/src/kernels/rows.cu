@@ -39,11 +39,19 @@ __device__ const Unit* source_of(const RowArgs& args, const RowLeaf& leaf, int64
   if constexpr (kMove == RowMove::select) {
     const void* chosen = static_cast<const bool*>(args.picks)[row] ? leaf.in : leaf.other;
     return chosen != nullptr ? static_cast<const Unit*>(chosen) + i : nullptr;
+  } else if constexpr (kMove == RowMove::scatter) {
+    return static_cast<const Unit*>(leaf.in) + i;
   } else {
     const int64_t source = source_row<kMove>(args, leaf, row);
     return source >= 0 ? static_cast<const Unit*>(leaf.in) + i + (source - row) * leaf.row_units
                        : nullptr;
   }
+}
+
+template <RowMove kMove>
+__device__ int64_t destination_of(const RowArgs& args, const RowLeaf& leaf, int64_t i) {
+  const int64_t row = i / leaf.row_units;
+  return kMove == RowMove::scatter ? i + (pick(args, row) - row) * leaf.row_units : i;
 }
 
 // All of a thread's loads are in flight before its first store.
@@ -60,7 +68,8 @@ __device__ void copy_rows(const RowArgs& args, const RowLeaf& leaf, int64_t bloc
 #pragma unroll
   for (int k = 0; k < kUnitsInAThread; ++k) {
     const int64_t i = first + k * kThreads;
-    if (i < leaf.units) static_cast<Unit*>(leaf.out)[i] = units[k];
+    if (i < leaf.units)
+      static_cast<Unit*>(leaf.out)[destination_of<kMove>(args, leaf, i)] = units[k];
   }
 }
 
@@ -125,6 +134,7 @@ Kernel<RowArgs> row_kernel(RowMove move) {
   switch (move) {
     case RowMove::select: return move_rows<RowMove::select>;
     case RowMove::gather: return move_rows<RowMove::gather>;
+    case RowMove::scatter: return move_rows<RowMove::scatter>;
     case RowMove::swap: return move_rows<RowMove::swap>;
     case RowMove::reverse: break;
   }

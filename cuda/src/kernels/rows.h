@@ -8,6 +8,7 @@ namespace nestrnn::internal::cuda {
 enum class RowMove : uint8_t {
   select,   // out [rows]: row r of `in` where picks[r], else of `other`, or zeros
   gather,   // out [outer, columns]: from in [outer, source_rows], by picks [columns]
+  scatter,  // in [columns]: to the rows picks [columns] of out
   swap,     // out [source_rows, columns]: from in [columns, source_rows]
   reverse,  // out [source_rows, columns]: steps by rows, with the lengths in picks [columns]
 };
@@ -18,7 +19,7 @@ struct RowLeaf {
   const void* other;
   void* out;
   int64_t first_block;
-  int64_t units;  // in the whole result
+  int64_t units;  // all that are moved
   int64_t row_units;
   int64_t columns;
   int64_t source_rows;

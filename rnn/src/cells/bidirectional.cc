@@ -46,6 +46,8 @@ class BidirectionalCell final : public CellImpl {
     set_plan({{layer}, fw->device});
   }
 
+  bool reads_backwards() const override { return true; }
+
   Step step(const Nest<Tensor>& /*input*/, const Nest<Tensor>& /*state*/) const override {
     fail(ErrorCode::unsupported,
          "a bidirectional cell can't take a single step: it needs the whole sequence");

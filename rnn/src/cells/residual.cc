@@ -29,6 +29,9 @@ class ResidualCell final : public CellImpl {
     return {add_input(input, next.output), std::move(next.state)};
   }
 
+  bool reads_backwards() const override { return of(inner_).reads_backwards(); }
+  bool is_strict() const override { return of(inner_).is_strict(); }
+
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const override {
     RnnResult result = run_cell(inner_, inputs, state, pass);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "nest/internal/checks.h"
 #include "nestrnn/rnn/cells.h"
 #include "rnn/src/cell_impl.h"
@@ -39,6 +41,13 @@ class StackCell final : public CellImpl {
     return chain<Step>(input, state, [](const Cell& cell, const auto& x, const auto& own) {
       return cell(x, own);
     });
+  }
+
+  bool reads_backwards() const override {
+    return std::ranges::any_of(cells_, internal::reads_backwards);
+  }
+  bool is_strict() const override {
+    return std::ranges::any_of(cells_, [](const Cell& cell) { return of(cell).is_strict(); });
   }
 
   // Layer by layer, so that each takes its own fastest path.

@@ -30,5 +30,7 @@
 #include "nestrnn/rnn/loops.h"
 #include "nestrnn/rnn/raw_rnn.h"
 #include "nestrnn/rnn/training.h"
+#include "nestrnn/serve/batcher.h"
 #include "nestrnn/serve/model.h"
 #include "nestrnn/serve/session.h"
+#include "nestrnn/serve/streams.h"

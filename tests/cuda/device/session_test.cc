@@ -34,6 +34,22 @@ TEST(CudaSession, KeepsItsStateOnTheGpu) {
   EXPECT_TRUE(agrees([](Device device) { return stream_through(two_layers(device), device); }));
 }
 
+TEST(CudaStreams, KeepTheirStateOnTheGpu) {
+  EXPECT_TRUE(agrees([](Device device) {
+    const Model model(two_layers(device).cell(), {"two layers"});
+    Streams streams(model, {.capacity = 4});
+    for (const StreamId id : {1, 2, 3}) streams.open(id);
+    streams.step(std::array<StreamId, 2>{3, 1}, sample({5, 2, 3}).to(device), Tensor::of({5, 2}));
+    streams.fork(3, 4);
+    Streams moved(model, {.capacity = 4});
+    moved.import_state(streams.export_state());
+    const Tensor from_host = Batcher(moved).submit({1, sample({2, 3})}).get();
+    EXPECT_TRUE(from_host.device().is_cpu());
+    return tuple(from_host.to(device),
+                 moved.step(std::array<StreamId, 4>{4, 2, 1, 3}, sample({2, 4, 3}).to(device)));
+  }));
+}
+
 TEST(CudaSession, RunsOnTheHostsStream) {
   cudaStream_t stream = nullptr;
   ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);

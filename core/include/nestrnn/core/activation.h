@@ -9,6 +9,7 @@ namespace nestrnn {
 /// An activation function as a value, to give to a cell or to call.
 class Activation {
  public:
+  /// Fingerprints of models hold these numbers, so a new kind goes last.
   enum class Kind : uint8_t { linear, sigmoid, tanh, relu, softsign, hard_sigmoid };
 
   static constexpr Activation linear() { return {Kind::linear, 0}; }

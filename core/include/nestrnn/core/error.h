@@ -14,6 +14,9 @@ enum class ErrorCode {
   limit_exceeded,    ///< A stated limit was reached.
   out_of_memory,     ///< There is no memory for a tensor.
   device,            ///< A device is missing, or has failed.
+  not_found,         ///< No open stream has this id.
+  overloaded,        ///< A queue or table is full for now.
+  cancelled,         ///< A request was withdrawn, or came after a shutdown.
 };
 
 /// What the library throws. The message is one line: where, what was expected, and what came.

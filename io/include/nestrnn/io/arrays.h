@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "nestrnn/core/tensor.h"
 
@@ -33,5 +34,9 @@ ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& opti
 
 /// Writes a new file and then renames it, so that a failure leaves an earlier file whole.
 void write_arrays(const std::filesystem::path& path, const ArrayFile& file);
+
+/// The same in memory, for safetensors alone, whatever `file.format` says.
+ArrayFile from_safetensors(std::string_view bytes);
+std::string to_safetensors(const ArrayFile& file);
 
 }  // namespace nestrnn

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,15 @@
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn {
+
+struct ModelOptions {
+  /// Stands for the cell's function and weights, which nestrnn can't see into, in the fingerprint:
+  /// change it when they change. Without one, the model's streams can't be exported.
+  std::string name{};
+
+  /// Where the cell runs. Built-in float32 cells know, and others default to the CPU.
+  std::optional<Device> device{};
+};
 
 /// A cell that is ready to serve. It is an immutable, cheap handle: load it once, and give a copy
 /// to each thread's Session.
@@ -19,15 +29,22 @@ class Model {
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   /// Any cell, one of your own included.
-  explicit Model(const Cell& cell);
+  explicit Model(const Cell& cell, const ModelOptions& options = {});
 
   const Cell& cell() const;
+  Device device() const;
 
-  /// What each leaf of the state is called in files, in the order of `flatten`: "state/0/h".
+  /// What each leaf is called in files and requests, in the order of `flatten`: "state/0/h".
+  const std::vector<std::string>& input_names() const;
+  const std::vector<std::string>& output_names() const;
   const std::vector<std::string>& state_names() const;
 
   /// For people: "LSTM, 2 layers, 40 features, 256 units".
   const std::string& description() const;
+
+  /// A hash of the weights and settings, or of the name and state of a cell of your own, which is
+  /// the same in every process and version. Empty for a cell with no name.
+  const std::string& fingerprint() const;
 
  private:
   struct Impl;

@@ -27,7 +27,7 @@ class Session {
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
-  /// As `dynamic_rnn`.
+  /// As `dynamic_rnn`. The results are contiguous.
   RnnResult run(const Nest<Tensor>& inputs, const RnnOptions& options = {});
 
   /// The same, into `result`. Once warm, built-in float32 cells allocate nothing on the CPU.

@@ -1,0 +1,289 @@
+/* The C API of nestrnn, in C99.
+ *
+ * - A function that can fail returns a status: null for success, and else one to read and free. A
+ *   call that fails has changed none of its arguments, and no stream.
+ * - Each handle has a function that frees it, and that accepts null. Handles may be freed in any
+ *   order: each keeps alive what it needs.
+ * - A struct starts with its own size, so that it can grow. Zero in a field, or a null pointer for
+ *   a whole struct of options, means the default.
+ * - A nest travels as an array with a tensor for each leaf, in the order of nestrnn_model_leaf.
+ * - Any thread may use a model, streams or a batcher at any time. A session serves one caller at a
+ *   time, and so does a tensor that is being written.
+ */
+#ifndef NESTRNN_H
+#define NESTRNN_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* "major.minor.patch" of the library that is linked. */
+const char* nestrnn_version(void);
+
+/* ---- Errors ---- */
+
+typedef struct nestrnn_status nestrnn_status;
+
+enum {
+  NESTRNN_OK = 0,
+  NESTRNN_INVALID_ARGUMENT = 1,
+  NESTRNN_TYPE_MISMATCH = 2,
+  NESTRNN_UNSUPPORTED = 3,
+  NESTRNN_BAD_FILE = 4,
+  NESTRNN_IO = 5,
+  NESTRNN_LIMIT_EXCEEDED = 6,
+  NESTRNN_OUT_OF_MEMORY = 7,
+  NESTRNN_DEVICE = 8,
+  NESTRNN_NOT_FOUND = 9,
+  NESTRNN_OVERLOADED = 10,
+  NESTRNN_CANCELLED = 11,
+  NESTRNN_INTERNAL = 100
+};
+
+int32_t nestrnn_status_code(const nestrnn_status* status);
+const char* nestrnn_status_message(const nestrnn_status* status);
+void nestrnn_status_free(nestrnn_status* status);
+
+/* ---- Logging ---- */
+
+enum { NESTRNN_LOG_DEBUG = 0, NESTRNN_LOG_INFO = 1, NESTRNN_LOG_WARNING = 2 };
+
+/* It is called by one thread at a time, and must not call nestrnn. */
+typedef void (*nestrnn_log_callback)(void* user, int32_t level, const char* message);
+
+/* For messages of at least this level. With a null callback, the default, they go nowhere. */
+nestrnn_status* nestrnn_set_log_callback(nestrnn_log_callback callback, void* user, int32_t level);
+
+/* ---- Tensors ---- */
+
+typedef struct nestrnn_tensor nestrnn_tensor;
+struct DLManagedTensor;
+
+enum {
+  NESTRNN_FLOAT32 = 0,
+  NESTRNN_FLOAT64 = 1,
+  NESTRNN_FLOAT16 = 2,
+  NESTRNN_BFLOAT16 = 3,
+  NESTRNN_INT32 = 4,
+  NESTRNN_INT64 = 5,
+  NESTRNN_BOOL = 6 /* a byte, which is 0 or 1 */
+};
+
+/* GPU n is NESTRNN_CUDA + n. */
+enum { NESTRNN_CPU = 0, NESTRNN_CUDA = 1 };
+
+/* Your own row-major memory, with no copy. It must outlive the tensor. */
+nestrnn_status* nestrnn_tensor_borrow(void* data, int32_t dtype, const int64_t* shape, int32_t rank,
+                                      int32_t device, nestrnn_tensor** tensor);
+
+/* A row-major copy, on any device. */
+nestrnn_status* nestrnn_tensor_copy(const nestrnn_tensor* original, int32_t device,
+                                    nestrnn_tensor** copy);
+
+/* Borrows the memory of `managed`. On success, nestrnn calls its deleter when it is done. */
+nestrnn_status* nestrnn_tensor_from_dlpack(struct DLManagedTensor* managed,
+                                           nestrnn_tensor** tensor);
+
+/* Shares the memory, which you should only read, until you call the deleter. */
+nestrnn_status* nestrnn_tensor_to_dlpack(const nestrnn_tensor* tensor,
+                                         struct DLManagedTensor** managed);
+
+typedef struct nestrnn_tensor_info {
+  size_t struct_size;
+  const void* data;
+  int32_t dtype;
+  int32_t device;
+  int32_t rank;
+  const int64_t* shape;
+  const int64_t* strides; /* in elements; results are row-major */
+} nestrnn_tensor_info;
+
+/* The pointers hold until the tensor is freed, or receives another result. */
+nestrnn_status* nestrnn_tensor_describe(const nestrnn_tensor* tensor, nestrnn_tensor_info* info);
+void nestrnn_tensor_free(nestrnn_tensor* tensor);
+
+/* ---- Models ---- */
+
+typedef struct nestrnn_model nestrnn_model;
+
+enum { NESTRNN_WEIGHTS_PYTORCH = 0, NESTRNN_WEIGHTS_KERAS = 1 };
+
+enum {
+  NESTRNN_ACTIVATION_TANH = 1,
+  NESTRNN_ACTIVATION_SIGMOID = 2,
+  NESTRNN_ACTIVATION_RELU = 3,
+  NESTRNN_ACTIVATION_SOFTSIGN = 4,
+  NESTRNN_ACTIVATION_LINEAR = 5,
+  NESTRNN_ACTIVATION_HARD_SIGMOID = 6,       /* Keras 2's, with a slope of 0.2 */
+  NESTRNN_ACTIVATION_HARD_SIGMOID_KERAS3 = 7 /* with a slope of 1/6 */
+};
+
+/* As nestrnn::LoadOptions. */
+typedef struct nestrnn_load_options {
+  size_t struct_size;
+  int32_t device;
+  int32_t weights;
+  const char* prefix;
+  int32_t activation;
+  int32_t gate_activation;
+} nestrnn_load_options;
+
+nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
+                                   nestrnn_model** model);
+void nestrnn_model_free(nestrnn_model* model);
+
+enum { NESTRNN_INPUT = 0, NESTRNN_OUTPUT = 1, NESTRNN_STATE = 2 };
+
+typedef struct nestrnn_model_info {
+  size_t struct_size;
+  const char* description;
+  const char* fingerprint;
+  size_t leaf_count[3]; /* at NESTRNN_INPUT, NESTRNN_OUTPUT and NESTRNN_STATE */
+} nestrnn_model_info;
+
+typedef struct nestrnn_leaf_info {
+  size_t struct_size;
+  const char* name;
+  int32_t dtype;
+  int32_t rank;
+  const int64_t* shape; /* of one step: [batch, ...], with -1 for a size that may vary */
+} nestrnn_leaf_info;
+
+/* The pointers hold until the model is freed. */
+nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model_info* info);
+nestrnn_status* nestrnn_model_leaf(const nestrnn_model* model, int32_t role, size_t index,
+                                   nestrnn_leaf_info* info);
+
+/* ---- Running ---- */
+
+/* What one call reads and writes. A place for a result may hold:
+ * - null, to receive a new tensor, which is yours to free;
+ * - a tensor that an earlier call put there, whose memory is then used again;
+ * - a borrowed tensor of the right shape, which is written in place. */
+typedef struct nestrnn_call {
+  size_t struct_size;
+  nestrnn_tensor* const* inputs; /* each [steps, batch, ...] */
+  size_t input_count;
+  const nestrnn_tensor* lengths; /* int32 or int64 [batch], or null if no row is padded */
+  nestrnn_tensor** outputs;      /* places for results, each [steps, batch, ...] */
+  size_t output_count;
+} nestrnn_call;
+
+typedef struct nestrnn_session nestrnn_session;
+
+typedef struct nestrnn_session_options {
+  size_t struct_size;
+  int64_t threads;
+  void* cuda_stream; /* your cudaStream_t, or null for one of the session's own */
+} nestrnn_session_options;
+
+nestrnn_status* nestrnn_session_create(const nestrnn_model* model,
+                                       const nestrnn_session_options* options,
+                                       nestrnn_session** session);
+void nestrnn_session_free(nestrnn_session* session);
+
+/* `state` holds the initial state, each leaf [batch, ...] or null for zeros, and is the place for
+ * the final one. With a `state_count` of 0, it starts from zeros and is not kept. */
+nestrnn_status* nestrnn_session_run(nestrnn_session* session, const nestrnn_call* call,
+                                    nestrnn_tensor** state, size_t state_count);
+
+/* ---- Streams: see nestrnn::Streams ---- */
+
+typedef struct nestrnn_streams nestrnn_streams;
+
+typedef struct nestrnn_streams_options {
+  size_t struct_size;
+  int64_t capacity;
+  int64_t idle_timeout_ms;
+  const char* initial_state_path; /* a file that `nestrnn tune` wrote */
+  const nestrnn_session_options* session;
+} nestrnn_streams_options;
+
+nestrnn_status* nestrnn_streams_create(const nestrnn_model* model,
+                                       const nestrnn_streams_options* options,
+                                       nestrnn_streams** streams);
+void nestrnn_streams_free(nestrnn_streams* streams);
+
+nestrnn_status* nestrnn_streams_open(nestrnn_streams* streams, uint64_t id);
+nestrnn_status* nestrnn_streams_close(nestrnn_streams* streams, uint64_t id);
+nestrnn_status* nestrnn_streams_reset(nestrnn_streams* streams, uint64_t id);
+nestrnn_status* nestrnn_streams_fork(nestrnn_streams* streams, uint64_t original, uint64_t copy);
+nestrnn_status* nestrnn_streams_size(const nestrnn_streams* streams, int64_t* size);
+
+/* Here and below, a pointer for a count may be null. */
+nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms, int64_t* count);
+
+/* Row b of the call is the next chunk of stream ids[b]. */
+nestrnn_status* nestrnn_streams_step(nestrnn_streams* streams, const uint64_t* ids, size_t id_count,
+                                     const nestrnn_call* call);
+
+/* A safetensors file in memory, of these streams, or of all if `ids` is null. */
+nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uint64_t* ids,
+                                       size_t id_count, void** bytes, size_t* size);
+void nestrnn_bytes_free(void* bytes);
+nestrnn_status* nestrnn_streams_import(nestrnn_streams* streams, const void* bytes, size_t size,
+                                       int64_t* count);
+
+/* ---- The batcher: see nestrnn::Batcher ---- */
+
+typedef struct nestrnn_batcher nestrnn_batcher;
+
+typedef struct nestrnn_batcher_options {
+  size_t struct_size;
+  int64_t max_batch;
+  int64_t max_wait_us;
+  int64_t max_queue;
+} nestrnn_batcher_options;
+
+nestrnn_status* nestrnn_batcher_create(nestrnn_streams* streams,
+                                       const nestrnn_batcher_options* options,
+                                       nestrnn_batcher** batcher);
+
+/* Both return when every chunk has been run and answered. */
+nestrnn_status* nestrnn_batcher_shutdown(nestrnn_batcher* batcher);
+void nestrnn_batcher_free(nestrnn_batcher* batcher);
+
+typedef struct nestrnn_chunk {
+  size_t struct_size;
+  uint64_t stream;
+  nestrnn_tensor* const* inputs; /* each [steps, ...]; free to change once submitted */
+  size_t input_count;
+  int32_t starts; /* opens or resets the stream first */
+  int32_t ends;   /* closes it afterwards */
+} nestrnn_chunk;
+
+/* Gets a status and no outputs, or else null and the outputs, each [steps, ...]. They are lent
+ * until it returns: keep one with nestrnn_tensor_copy or nestrnn_tensor_to_dlpack. */
+typedef void (*nestrnn_chunk_callback)(void* user, const nestrnn_status* status,
+                                       const nestrnn_tensor* const* outputs, size_t output_count);
+
+/* The callback is called once if this succeeds, and never if it fails. */
+nestrnn_status* nestrnn_batcher_submit(nestrnn_batcher* batcher, const nestrnn_chunk* chunk,
+                                       nestrnn_chunk_callback callback, void* user);
+nestrnn_status* nestrnn_batcher_cancel(nestrnn_batcher* batcher, uint64_t stream, int64_t* count);
+
+typedef struct nestrnn_batcher_counters {
+  size_t struct_size;
+  int64_t queue_depth;
+  int64_t refused;
+  int64_t succeeded;
+  int64_t failed;
+  int64_t cancelled;
+  int64_t batches;
+  int64_t latency_buckets[26];
+  int64_t total_latency_ns;
+} nestrnn_batcher_counters;
+
+nestrnn_status* nestrnn_batcher_count(const nestrnn_batcher* batcher,
+                                      nestrnn_batcher_counters* counters);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "nestrnn/io/arrays.h"
+#include "nestrnn/serve/session.h"
+
+namespace nestrnn {
+
+namespace internal {
+class StreamTable;
+}
+
+/// The host's own number for a call, a sensor or a user.
+using StreamId = uint64_t;
+
+struct StreamsOptions {
+  /// The most streams that may be open. Their state is reserved at once: on the CPU that takes
+  /// address space, and memory only as streams use it.
+  int64_t capacity = 10'000;
+
+  /// Closes a stream that has not been opened, stepped or reset for so long.
+  std::optional<std::chrono::milliseconds> idle_timeout{};
+
+  /// What a stream starts from, with one row in each leaf, such as the `values()` of a
+  /// TrainableInitialState. None, for the whole or for any leaf, means zeros.
+  Nest<Tensor> initial_state{};
+
+  SessionOptions session{};
+};
+
+/// The state of many live streams of one model, on the model's device. It is a handle: copies share
+/// the table, and any thread may use it. Calls take turns, and one that throws changes no stream.
+/// An id that is not open throws not_found.
+class Streams {
+ public:
+  /// Refuses a model that is bidirectional, or has a leaf of state or output with no batch axis.
+  explicit Streams(const Model& model, const StreamsOptions& options = {});
+
+  const Model& model() const;
+
+  /// Throws overloaded at the capacity, and invalid_argument if the id is open already.
+  void open(StreamId id);
+  void close(StreamId id);
+
+  /// Back to the initial state.
+  void reset(StreamId id);
+
+  /// Opens `copy` with the present state of `original`.
+  void fork(StreamId original, StreamId copy);
+
+  /// Closes the streams that have been idle for at least so long, and returns them.
+  std::vector<StreamId> expire(std::chrono::milliseconds idle);
+
+  bool contains(StreamId id) const;
+  int64_t size() const;
+
+  /// Advances distinct streams as one batch. Inputs and outputs are [T, B, ...], with a row for
+  /// each id. `lengths` is int32 or int64 [B] for chunks that are padded, or undefined.
+  Nest<Tensor> step(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
+                    const Tensor& lengths = {});
+
+  /// The same, into `outputs`, by the rules of `Session::run_into`.
+  void step_into(Nest<Tensor>& outputs, std::span<const StreamId> ids, const Nest<Tensor>& inputs,
+                 const Tensor& lengths = {});
+
+  /// A copy of the state of these streams, or of all, for `write_arrays` or `to_safetensors`. They
+  /// stay open.
+  ArrayFile export_state(std::span<const StreamId> ids) const;
+  ArrayFile export_state() const;
+
+  /// Opens all the exported streams under their own ids, and returns those; or opens none. State
+  /// that is damaged, or is another model's, throws bad_file.
+  std::vector<StreamId> import_state(const ArrayFile& state);
+
+ private:
+  friend class internal::StreamTable;
+
+  std::shared_ptr<internal::StreamTable> table_;
+};
+
+}  // namespace nestrnn

@@ -1,0 +1,84 @@
+#include "serve/src/c/boundary.h"
+
+#include <algorithm>
+#include <new>
+
+#include "nestrnn/core/log.h"
+#include "nestrnn/core/version.h"
+
+using namespace nestrnn;
+using namespace nestrnn::internal;
+
+struct nestrnn_status {  // NOLINT(readability-identifier-naming)
+  int32_t code;
+  const char* message;
+  std::exception_ptr owner;  // of the message
+};
+
+namespace {
+
+// For when there is no memory even for a status. It is never freed or changed.
+nestrnn_status no_memory{NESTRNN_OUT_OF_MEMORY, "out of memory", {}};
+
+static_assert(static_cast<int>(ErrorCode::cancelled) + 1 == NESTRNN_CANCELLED);
+static_assert(static_cast<int>(LogLevel::warning) == NESTRNN_LOG_WARNING);
+
+}  // namespace
+
+nestrnn_status* c::status_of(const std::exception_ptr& error) noexcept {
+  const auto make = [&](int32_t code, const char* message) {
+    auto* status = new (std::nothrow) nestrnn_status{code, message, error};
+    return status != nullptr ? status : &no_memory;
+  };
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& ours) {
+    return make(static_cast<int32_t>(ours.code()) + 1, ours.what());
+  } catch (const std::bad_alloc&) {
+    return &no_memory;
+  } catch (const std::exception& other) {
+    return make(NESTRNN_INTERNAL, other.what());
+  } catch (...) {
+    return make(NESTRNN_INTERNAL, "an exception of unknown type");
+  }
+}
+
+void c::check_struct(const void* data, size_t size, size_t known, std::string_view name) {
+  constexpr size_t kLargest = 4096;
+  require(size >= known && size <= kLargest, "{}: expected its sizeof as struct_size, got {}", name,
+          size);
+  const auto later = std::span(static_cast<const char*>(data), size).subspan(known);
+  if (std::ranges::any_of(later, [](char byte) { return byte != 0; }))
+    fail(ErrorCode::unsupported, "{}: a field is set that nestrnn {} lacks", name, version());
+}
+
+Device c::device_from(int32_t number) {
+  require(number >= 0, "expected NESTRNN_CPU or NESTRNN_CUDA + n as a device, got {}", number);
+  return number == NESTRNN_CPU ? Device::cpu() : Device::cuda(number - NESTRNN_CUDA);
+}
+
+// NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is a literal
+const char* nestrnn_version() { return version().data(); }
+
+int32_t nestrnn_status_code(const nestrnn_status* status) {
+  return status != nullptr ? status->code : NESTRNN_OK;
+}
+
+const char* nestrnn_status_message(const nestrnn_status* status) {
+  return status != nullptr ? status->message : "";
+}
+
+void nestrnn_status_free(nestrnn_status* status) {
+  if (status != &no_memory) delete status;
+}
+
+nestrnn_status* nestrnn_set_log_callback(nestrnn_log_callback callback, void* user, int32_t level) {
+  return c::guarded([&] {
+    require(level >= NESTRNN_LOG_DEBUG && level <= NESTRNN_LOG_WARNING, "there is no log level {}",
+            level);
+    const LogSink sink = [=](LogLevel its_level, std::string_view message) {
+      callback(user, static_cast<int32_t>(its_level), std::string(message).c_str());
+    };
+    set_log_sink(callback != nullptr ? sink : nullptr, static_cast<LogLevel>(level));
+  });
+}

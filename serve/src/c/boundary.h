@@ -1,0 +1,83 @@
+// What each function of the C API does at its edge: it checks pointers, and catches everything.
+#pragma once
+
+#include <cstring>
+#include <exception>
+#include <string>
+
+#include "core/internal/check.h"
+#include "nestrnn.h"
+#include "nestrnn/serve/streams.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct nestrnn_tensor {
+  nestrnn::Tensor value;
+};
+
+struct nestrnn_model {
+  nestrnn::Model value;
+};
+
+struct nestrnn_streams {
+  nestrnn::Streams value;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace nestrnn::internal::c {
+
+nestrnn_status* status_of(const std::exception_ptr& error) noexcept;
+
+template <class Action>
+nestrnn_status* guarded(const Action& action) noexcept {
+  try {
+    action();
+    return nullptr;
+  } catch (...) {
+    return status_of(std::current_exception());
+  }
+}
+
+template <class T>
+T& given(T* pointer, std::string_view name) {
+  require(pointer != nullptr, "{}: expected a pointer, got null", name);
+  return *pointer;
+}
+
+template <class T>
+std::span<T> array_of(T* first, size_t count, std::string_view name) {
+  return {count > 0 ? &given(first, name) : first, count};
+}
+
+/// Throws if a struct is smaller than its first version, or asks for what a later one has.
+void check_struct(const void* data, size_t size, size_t known, std::string_view name);
+
+/// A null pointer gives zeros. When a struct grows, its first size becomes a parameter here, and in
+/// `write_struct`.
+template <class Struct>
+Struct read_struct(const Struct* from, std::string_view name) {
+  if (from == nullptr) return {};
+  check_struct(from, from->struct_size, sizeof(Struct), name);
+  return *from;
+}
+
+/// Fields that a later header has stay as they are.
+template <class Struct>
+void write_struct(Struct value, Struct* to, std::string_view name) {
+  value.struct_size = given(to, name).struct_size;
+  check_struct(to, std::min(value.struct_size, sizeof(Struct)), sizeof(Struct), name);
+  *to = value;
+}
+
+template <class T>
+void set_unless_zero(T& setting, T value) {
+  if (value != 0) setting = value;
+}
+
+inline void set_count(int64_t* place, int64_t count) {
+  if (place != nullptr) *place = count;
+}
+
+Device device_from(int32_t number);
+SessionOptions session_options_from(const nestrnn_session_options* options);
+
+}  // namespace nestrnn::internal::c

@@ -1,0 +1,72 @@
+#include <array>
+
+#include "serve/src/c/boundary.h"
+#include "serve/src/c/nests.h"
+
+using namespace nestrnn;
+using namespace nestrnn::internal;
+using namespace nestrnn::internal::c;
+
+namespace {
+
+std::optional<Activation> activation_from(int32_t number) {
+  constexpr std::array kAll{Activation::tanh(),
+                            Activation::sigmoid(),
+                            Activation::relu(),
+                            Activation::softsign(),
+                            Activation::linear(),
+                            Activation::hard_sigmoid(),
+                            Activation::hard_sigmoid(1.0 / 6)};
+  require(number >= 0 && number <= std::ssize(kAll), "there is no activation {}", number);
+  return number == 0 ? std::nullopt : std::optional(kAll[number - 1]);
+}
+
+LoadOptions load_options_from(const nestrnn_load_options& from) {
+  require(from.weights == NESTRNN_WEIGHTS_PYTORCH || from.weights == NESTRNN_WEIGHTS_KERAS,
+          "there is no source of weights {}", from.weights);
+  return {.weights = static_cast<WeightSource>(from.weights),
+          .prefix = from.prefix != nullptr ? from.prefix : "",
+          .activation = activation_from(from.activation).value_or(Activation::tanh()),
+          .gate_activation = activation_from(from.gate_activation),
+          .device = device_from(from.device)};
+}
+
+}  // namespace
+
+nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
+                                   nestrnn_model** model) {
+  return guarded([&] {
+    nestrnn_model*& place = given(model, "model");
+    place = new nestrnn_model{
+        Model::load(&given(path, "path"), load_options_from(read_struct(options, "options")))};
+  });
+}
+
+void nestrnn_model_free(nestrnn_model* model) { delete model; }
+
+nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model_info* info) {
+  return guarded([&] {
+    const Model& it = given(model, "model").value;
+    write_struct({0,
+                  it.description().c_str(),
+                  it.fingerprint().c_str(),
+                  {it.input_names().size(), it.output_names().size(), it.state_names().size()}},
+                 info, "info");
+  });
+}
+
+nestrnn_status* nestrnn_model_leaf(const nestrnn_model* model, int32_t role, size_t index,
+                                   nestrnn_leaf_info* info) {
+  return guarded([&] {
+    const Model& it = given(model, "model").value;
+    require(role >= NESTRNN_INPUT && role <= NESTRNN_STATE, "there is no role {}", role);
+    const CellSpec& cell = it.cell().spec();
+    const auto& names = *std::array{&it.input_names(), &it.output_names(), &it.state_names()}[role];
+    const auto& specs = *std::array{&input_specs(it), &cell.output, &cell.state}[role];
+    require(index < names.size(), "expected an index below {}, got {}", names.size(), index);
+    const TensorSpec& spec = specs.leaves()[index];
+    write_struct({0, names[index].c_str(), static_cast<int32_t>(spec.dtype()), spec.shape().rank(),
+                  spec.shape().begin()},
+                 info, "info");
+  });
+}

@@ -1,0 +1,60 @@
+#include "serve/src/c/nests.h"
+
+#include <algorithm>
+
+#include "nest/internal/checks.h"
+
+namespace nestrnn::internal::c {
+namespace {
+
+void check_count(std::string_view name, const Structure& structure, size_t count) {
+  require(count == structure.leaf_count(), "{}: expected {} tensors, got {}", name,
+          structure.leaf_count(), count);
+}
+
+}  // namespace
+
+const Nest<TensorSpec>& input_specs(const Model& model) {
+  const auto& specs = model.cell().spec().input;
+  if (!specs) fail(ErrorCode::unsupported, "the model does not declare its inputs");
+  return *specs;
+}
+
+Nest<Tensor> inputs_from(const Model& model, nestrnn_tensor* const* handles, size_t count) {
+  const Structure& structure = input_specs(model).structure();
+  check_count("inputs", structure, count);
+  detail::SmallVector<Tensor> leaves;
+  for (const nestrnn_tensor* handle : array_of(handles, count, "inputs"))
+    leaves.emplace_back(given(handle, "each input").value);
+  return {structure, std::move(leaves)};
+}
+
+Places::Places(std::string_view name, const Structure& structure, nestrnn_tensor** handles,
+               size_t count, Nest<Tensor>& nest)
+    : handles_(array_of(handles, count, name)), nest_(nest) {
+  check_count(name, structure, count);
+  for (const nestrnn_tensor* handle : handles_) {
+    require(
+        handle == nullptr || (handle->value.defined() && std::ranges::count(handles_, handle) == 1),
+        "{}: one tensor is given for two results", name);
+    fresh_.emplace_back(handle == nullptr ? std::make_unique<nestrnn_tensor>() : nullptr);
+  }
+  nest = blank_like(structure);
+  for (size_t i = 0; i < count; ++i) {
+    if (handles_[i] != nullptr) nest.leaves()[i] = std::move(handles_[i]->value);
+  }
+}
+
+Places::~Places() {
+  for (size_t i = 0; i < handles_.size(); ++i) {
+    if (handles_[i] != nullptr) handles_[i]->value = std::move(nest_.leaves()[i]);
+  }
+}
+
+void Places::commit() noexcept {
+  for (size_t i = 0; i < handles_.size(); ++i) {
+    if (handles_[i] == nullptr) handles_[i] = fresh_[i].release();
+  }
+}
+
+}  // namespace nestrnn::internal::c

@@ -1,0 +1,131 @@
+#include "serve/src/run_requests.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/internal/backend.h"
+#include "core/internal/row_ops.h"
+#include "core/internal/tensor_access.h"
+#include "nest/internal/checks.h"
+#include "nest/internal/sequences.h"
+#include "nestrnn/core/creation.h"
+#include "nestrnn/nest/algorithms.h"
+
+namespace nestrnn::internal {
+namespace {
+
+const Tensor& first_leaf(const Request& request) { return request.chunk.input.leaves()[0]; }
+
+int64_t steps_of(const Request& request) { return first_leaf(request).shape(0); }
+
+// Chunks of one class differ in length at most fourfold, or are all short, so that one long chunk
+// can't pad a whole batch to its size.
+int length_class(const Request& request) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(steps_of(request)) | 15) + 1) / 2;
+}
+
+bool can_share_a_batch(const Request& a, const Request& b) {
+  const auto has_rows_like = [](const Tensor& x, const Tensor& y) {
+    return x.dtype() == y.dtype() && x.device() == y.device() &&
+           std::equal(x.shape().begin() + 1, x.shape().end(), y.shape().begin() + 1,
+                      y.shape().end());
+  };
+  return length_class(a) == length_class(b) &&
+         a.chunk.input.structure() == b.chunk.input.structure() &&
+         std::ranges::equal(a.chunk.input.leaves(), b.chunk.input.leaves(), has_rows_like);
+}
+
+Tensor row_of(const Tensor& batch, int64_t row, int64_t steps) {
+  const Tensor all = index_along(batch, 1, row);
+  return steps == all.shape(0) ? all : narrow(all, 0, 0, steps);
+}
+
+// [longest, requests, ...].
+Nest<Tensor> padded_inputs(const Requests& requests, std::span<const int64_t> lengths,
+                           Device device) {
+  const auto [shortest, longest] = std::ranges::minmax(lengths);
+  Nest<Tensor> inputs = requests.front().chunk.input;
+  for (size_t leaf = 0; leaf < inputs.leaves().size(); ++leaf) {
+    Tensor& input = inputs.leaves()[leaf];
+    Shape shape = input.shape().with_axis(1, std::ssize(requests));
+    shape[0] = longest;
+    const Tensor batch =
+        (shortest < longest ? zeros : Tensor::empty)(shape, input.dtype(), input.device());
+    for (int64_t row = 0; const Request& request : requests) {
+      const Tensor& chunk = request.chunk.input.leaves()[leaf];
+      if (chunk.size() > 0) backend_of(batch).copy(chunk, row_of(batch, row, chunk.shape(0)));
+      ++row;
+    }
+    input = batch.to(device);
+  }
+  return inputs;
+}
+
+void run_batch(StreamTable& table, Requests& requests) {
+  std::vector<StreamId> ids;
+  std::vector<Boundaries> boundaries;
+  std::vector<int64_t> lengths;
+  for (const Request& request : requests) {
+    ids.push_back(request.chunk.stream);
+    boundaries.push_back({request.chunk.starts, request.chunk.ends});
+    lengths.push_back(steps_of(request));
+  }
+  Nest<Tensor> outputs;
+  const auto hand_out = [&] {
+    for (Tensor& leaf : outputs.leaves()) leaf = leaf.to(first_leaf(requests.front()).device());
+    for (int64_t row = 0; Request & request : requests) {
+      // A copy, since a view would keep the whole batch alive.
+      const auto own = [&](const Tensor& x) { return row_of(x, row, steps_of(request)).clone(); };
+      request.output = map_structure(own, outputs);
+      ++row;
+    }
+  };
+  table.step({ids, padded_inputs(requests, lengths, table.model().device()),
+              Tensor::of<int64_t>(lengths, {std::ssize(lengths)}), boundaries, hand_out},
+             outputs);
+}
+
+// A batch that fails has changed nothing, so its halves run again until the culprits are alone.
+int64_t run_or_halve(StreamTable& table, Requests& requests) noexcept {
+  try {
+    run_batch(table, requests);
+    return 1;
+  } catch (...) {
+    if (requests.size() == 1) {
+      requests.front().error = std::current_exception();
+      return 0;
+    }
+  }
+  Requests half;
+  half.splice(half.end(), requests, std::next(requests.begin(), std::ssize(requests) / 2),
+              requests.end());
+  int64_t batches = run_or_halve(table, requests);
+  batches += run_or_halve(table, half);
+  requests.splice(requests.end(), half);
+  return batches;
+}
+
+}  // namespace
+
+void check_chunk(const Chunk& chunk) {
+  const Tensor& first = leading_leaf("the chunk's input", chunk.input);
+  check_rows("the chunk's input", chunk.input, first.shape(0), first.device());
+}
+
+int64_t run_requests(StreamTable& table, Requests& requests) noexcept {
+  int64_t batches = 0;
+  Requests left = std::exchange(requests, {});
+  while (!left.empty()) {
+    Requests batch;
+    for (auto next = left.begin(); next != left.end();) {
+      const auto request = next++;
+      if (batch.empty() || can_share_a_batch(batch.front(), *request))
+        batch.splice(batch.end(), left, request);
+    }
+    batches += run_or_halve(table, batch);
+    requests.splice(requests.end(), batch);
+  }
+  return batches;
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,67 @@
+#include "serve/src/state_rows.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/internal/backend.h"
+#include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/nest/algorithms.h"
+#include "nestrnn/rnn/initial_state.h"
+
+namespace nestrnn::internal {
+namespace {
+
+Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
+  const Nest<TensorSpec>& specs = model.cell().spec().state;
+  const Nest<Tensor> zero = zero_state(specs, 1, model.device());
+  if (is_none(given)) return zero;
+  check_structure("initial_state", specs.structure(), given.structure());
+  const auto choose = [&](const Tensor& leaf, const Tensor& otherwise) {
+    return leaf.defined() ? value_of(leaf).to(model.device()) : otherwise;
+  };
+  Nest<Tensor> state = map_structure(choose, given, zero);
+  check_fits("initial_state", specs, 1, state);
+  return state;
+}
+
+}  // namespace
+
+StateRows::StateRows(const Model& model, int64_t capacity, const Nest<Tensor>& initial_state)
+    : device_(model.device()) {
+  const Nest<Tensor> initial = first_row(model, initial_state);
+  const auto reserve = [&](const Tensor& row) {
+    Shape shape = row.shape();
+    shape[0] = capacity - kInitial;
+    return Tensor::empty(shape, row.dtype(), device_);
+  };
+  rows_ = with_context("the state of all streams (capacity)",
+                       [&] { return map_structure(reserve, initial); });
+  write(std::array{kInitial}, initial);
+}
+
+Tensor StateRows::indices_of(std::span<const int64_t> rows) const {
+  const Tensor indices = Tensor::empty({std::ssize(rows)}, DType::int64);
+  std::ranges::transform(rows, raw<int64_t>(indices), [](int64_t row) { return row - kInitial; });
+  return indices.to(device_);
+}
+
+void StateRows::read(std::span<const int64_t> rows, Nest<Tensor>& state) const {
+  if (state.structure() != rows_.structure()) state = blank_like(rows_.structure());
+  for (size_t i = 0; Tensor & leaf : state.leaves()) {
+    const Tensor& all = rows_.leaves()[i++];
+    if (leaf.defined() && leaf.shape(0) == std::ssize(rows) && is_writable(leaf)) continue;
+    Shape shape = all.shape();
+    shape[0] = std::ssize(rows);
+    leaf = Tensor::empty(shape, all.dtype(), device_);
+  }
+  backend_of(device_).gather(indices_of(rows), 0, {rows_.leaves(), state.leaves()});
+}
+
+void StateRows::write(std::span<const int64_t> rows, const Nest<Tensor>& state) {
+  const Nest<Tensor> ready = map_structure(&Tensor::contiguous, state);
+  backend_of(device_).scatter_rows(indices_of(rows), {ready.leaves(), rows_.leaves()});
+}
+
+}  // namespace nestrnn::internal

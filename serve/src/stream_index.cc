@@ -1,0 +1,49 @@
+#include "serve/src/stream_index.h"
+
+#include <random>
+
+#include "core/internal/check.h"
+
+namespace nestrnn::internal {
+
+StreamHash::StreamHash() : seed_(std::random_device()() * uint64_t{0x100000001}) {}
+
+StreamIndex::StreamIndex(int64_t capacity) : capacity_(capacity) {
+  free_rows_.reserve(capacity);  // so that closing can't fail
+}
+
+StreamIndex::Place StreamIndex::at(StreamId id) const {
+  const auto found = places_.find(id);
+  if (found == places_.end())
+    fail(ErrorCode::not_found, "stream {} is not open: it never was, was closed or expired", id);
+  return found->second;
+}
+
+StreamIndex::Place StreamIndex::add(StreamId id, Clock::time_point now) {
+  require(!contains(id), "stream {} is open already", id);
+  if (size() == capacity_)
+    fail(ErrorCode::overloaded, "can't open stream {}: all {} are in use (capacity)", id,
+         capacity_);
+  std::list<Entry> one{
+      {id, now, free_rows_.empty() ? static_cast<int32_t>(size()) : free_rows_.back()}};
+  const auto place = one.begin();
+  places_.emplace(id, place);
+  entries_.splice(entries_.end(), one);
+  if (!free_rows_.empty()) free_rows_.pop_back();
+  return place;
+}
+
+void StreamIndex::touch(Place place, Clock::time_point now) noexcept {
+  place->used = now;
+  entries_.splice(entries_.end(), entries_, place);
+}
+
+void StreamIndex::remove(StreamId id) noexcept {
+  const auto found = places_.find(id);
+  if (found == places_.end()) return;
+  free_rows_.push_back(found->second->row);
+  entries_.erase(found->second);
+  places_.erase(found);
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,189 @@
+#include "serve/src/stream_table.h"
+
+#include <algorithm>
+
+#include "nest/internal/checks.h"
+#include "rnn/internal/run.h"
+
+namespace nestrnn::internal {
+namespace {
+
+constexpr int64_t kLargestCapacity = 1'000'000'000;
+
+const Model& checked(const Model& model, const StreamsOptions& options) {
+  require(options.capacity >= 1 && options.capacity <= kLargestCapacity,
+          "expected a capacity of 1 to {}, got {}", kLargestCapacity, options.capacity);
+  require(!options.idle_timeout || options.idle_timeout->count() > 0,
+          "expected an idle_timeout above zero");
+  if (reads_backwards(model.cell())) {
+    fail(ErrorCode::unsupported,
+         "a bidirectional model can't be streamed: each step needs those that come after it");
+  }
+  const auto check_rows_of = [](std::string_view root, const Nest<TensorSpec>& specs) {
+    for (size_t i = 0; i < specs.leaves().size(); ++i) {
+      if (has_rows(specs.leaves()[i])) continue;
+      fail(ErrorCode::unsupported,
+           "{} has no batch axis, so all streams would share it; give it one with per_row",
+           leaf_name(root, specs.structure(), i));
+    }
+  };
+  check_rows_of("state", model.cell().spec().state);
+  check_rows_of("output", model.cell().spec().output);
+  return model;
+}
+
+int64_t source_of(const StreamIndex::Entry& entry) {
+  return entry.fresh ? StateRows::kInitial : entry.row;
+}
+
+}  // namespace
+
+// The streams that a call has opened, which close again unless it gets to its end.
+class StreamTable::Additions {
+ public:
+  Additions(StreamIndex& index, Clock::time_point now) : index_(index), now_(now) {}
+  Additions(const Additions&) = delete;
+  Additions& operator=(const Additions&) = delete;
+  ~Additions() {
+    for (; count_ > 0; --count_) index_.remove(index_.entries().back().id);
+  }
+
+  StreamIndex::Place add(StreamId id) {
+    const auto place = index_.add(id, now_);
+    ++count_;
+    return place;
+  }
+  void keep() { count_ = 0; }
+
+ private:
+  StreamIndex& index_;
+  Clock::time_point now_;
+  int64_t count_ = 0;
+};
+
+StreamTable::StreamTable(const Model& model, const StreamsOptions& options)
+    : model_(checked(model, options)),
+      idle_timeout_(options.idle_timeout),
+      rows_(model, options.capacity, options.initial_state),
+      index_(options.capacity),
+      session_(model, options.session) {}
+
+StreamTable& StreamTable::of(const Streams& streams) {
+  require(streams.table_ != nullptr, "this Streams was moved from");
+  return *streams.table_;
+}
+
+void StreamTable::check_distinct(std::span<const StreamId> ids) {
+  sorted_ids_.assign(ids.begin(), ids.end());
+  std::ranges::sort(sorted_ids_);
+  const auto twice = std::ranges::adjacent_find(sorted_ids_);
+  if (twice != sorted_ids_.end())
+    fail(ErrorCode::invalid_argument, "stream {} is named twice in one call", *twice);
+}
+
+void StreamTable::find_rows(const StreamStep& step, Additions& additions) {
+  continuing_.clear();
+  sources_.clear();
+  destinations_.clear();
+  for (size_t i = 0; i < step.ids.size(); ++i) {
+    const StreamId id = step.ids[i];
+    const auto [starts, ends] = step.boundaries.empty() ? Boundaries() : step.boundaries[i];
+    if (starts && ends) {
+      sources_.push_back(StateRows::kInitial);
+      destinations_.push_back(StateRows::kNowhere);
+      continue;
+    }
+    const auto place = starts && !index_.contains(id) ? additions.add(id) : index_.at(id);
+    sources_.push_back(starts ? StateRows::kInitial : source_of(*place));
+    destinations_.push_back(ends ? StateRows::kNowhere : place->row);
+    if (!ends) continuing_.push_back(place);
+  }
+}
+
+void StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
+  const Nest<Tensor> inputs = step.inputs;  // which may be the same nest as `outputs`
+  check_device("inputs", inputs, model_.device());
+  for (size_t i = 0; i < inputs.leaves().size(); ++i) {
+    const Tensor& leaf = inputs.leaves()[i];
+    if (!leaf.defined() || leaf.rank() < 2 || leaf.shape(1) != std::ssize(step.ids))
+      fail_leaf("inputs", inputs, i, fmt::format("[steps, {} streams, ...]", step.ids.size()));
+  }
+  rows_.read(sources_, state_);
+  std::swap(outputs, result_.outputs);
+  try {
+    session_.run_into(result_, inputs, {.lengths = step.lengths, .initial_state = state_});
+  } catch (...) {
+    std::swap(outputs, result_.outputs);
+    throw;
+  }
+  std::swap(outputs, result_.outputs);
+}
+
+void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
+  with_index([&](StreamIndex& index, Clock::time_point start) {
+    check_distinct(step.ids);
+    Additions additions(index, start);
+    find_rows(step, additions);
+    run(step, outputs);
+    if (step.before_commit) step.before_commit();
+    rows_.write(destinations_, result_.state);
+
+    additions.keep();
+    const Clock::time_point now = Clock::now();
+    for (const auto place : continuing_) {
+      place->fresh = false;
+      index.touch(place, now);
+    }
+    for (size_t i = 0; i < step.boundaries.size(); ++i) {
+      if (step.boundaries[i].ends) index.remove(step.ids[i]);
+    }
+  });
+}
+
+Nest<Tensor> StreamTable::state_of(std::span<const StreamId> ids) const {
+  std::vector<int64_t> rows;
+  rows.reserve(ids.size());
+  for (const StreamId id : ids) rows.push_back(source_of(*index_.at(id)));
+  Nest<Tensor> state;
+  rows_.read(rows, state);
+  return state;
+}
+
+StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
+  return with_index([&](const StreamIndex& index, Clock::time_point) {
+    StreamStates streams;
+    if (ids) {
+      check_distinct(*ids);
+      streams.ids.assign(ids->begin(), ids->end());
+    } else {
+      for (const StreamIndex::Entry& entry : index.entries()) streams.ids.push_back(entry.id);
+    }
+    streams.state = state_of(streams.ids);
+    return streams;
+  });
+}
+
+void StreamTable::add_locked(const StreamStates& streams, Clock::time_point now) {
+  Additions additions(index_, now);
+  std::vector<int64_t> rows;
+  rows.reserve(streams.ids.size());
+  for (const StreamId id : streams.ids) {
+    const auto place = additions.add(id);
+    place->fresh = false;
+    rows.push_back(place->row);
+  }
+  rows_.write(rows, streams.state);
+  additions.keep();
+}
+
+void StreamTable::add(const StreamStates& streams) {
+  with_index([&](const StreamIndex&, Clock::time_point now) { add_locked(streams, now); });
+}
+
+void StreamTable::fork(StreamId original, StreamId copy) {
+  with_index([&](const StreamIndex&, Clock::time_point now) {
+    add_locked({{copy}, state_of({&original, 1})}, now);
+  });
+}
+
+}  // namespace nestrnn::internal
