@@ -10,6 +10,11 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(nestrnn_zip REQUIRED IMPORTED_TARGET libzip)
 
+# Of these only the headers are used.
+find_path(NESTRNN_XXHASH_DIR xxhash.h REQUIRED)
+find_path(NESTRNN_DLPACK_DIR dlpack/dlpack.h REQUIRED)
+find_path(NESTRNN_PROTOZERO_DIR protozero/pbf_reader.hpp REQUIRED)
+
 set(NESTRNN_HAS_CUDA OFF)
 if(NESTRNN_CUDA STREQUAL "AUTO")
   find_package(CUDAToolkit 12.0 QUIET)

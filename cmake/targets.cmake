@@ -16,10 +16,11 @@ function(nestrnn_configure target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
-# nestrnn_add_folder(NAME SOURCES file... [USES folder...] [LIBRARIES target...])
+# nestrnn_add_folder(NAME SOURCES file... [USES folder...] [LIBRARIES target...]
+#                    [HEADER_LIBRARIES target...] [INCLUDE_DIRECTORIES folder...])
 # Compiles a folder into the library. It sees the public headers of the folders that it uses.
 function(nestrnn_add_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;LIBRARIES;HEADER_LIBRARIES;INCLUDE_DIRECTORIES")
   set(target nestrnn_${name})
   add_library(${target} OBJECT ${arg_SOURCES})
   nestrnn_configure(${target})
@@ -32,13 +33,17 @@ function(nestrnn_add_folder name)
   foreach(folder IN LISTS name arg_USES)
     target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/${folder}/include")
   endforeach()
-  target_link_libraries(${target} PRIVATE fmt::fmt ${arg_LIBRARIES})
+  target_include_directories(${target} SYSTEM PRIVATE ${arg_INCLUDE_DIRECTORIES})
+  target_link_libraries(${target} PRIVATE fmt::fmt ${arg_LIBRARIES} ${arg_HEADER_LIBRARIES})
 
   target_sources(nestrnn PRIVATE $<TARGET_OBJECTS:${target}>)
   target_link_libraries(nestrnn PRIVATE fmt::fmt ${arg_LIBRARIES})
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/include")
     target_include_directories(nestrnn_headers
                                INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+    if(NESTRNN_INSTALL)
+      install(DIRECTORY include/ TYPE INCLUDE)
+    endif()
   endif()
 endfunction()
 

@@ -19,8 +19,7 @@ target_link_libraries(
 target_compile_definitions(nestrnn_test_support
                            PRIVATE NESTRNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
-file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc
-     serve/*_test.cc)
+file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc)
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
                     LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck)
 target_precompile_headers(nestrnn_tests PRIVATE support/common.h)
@@ -32,6 +31,19 @@ endif()
 # A sanitizer would otherwise end the test that asks for too much memory.
 gtest_discover_tests(nestrnn_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+
+# A program of its own, which is all that the build with ThreadSanitizer needs.
+file(GLOB tests CONFIGURE_DEPENDS serve/*_test.cc)
+nestrnn_add_program(nestrnn_serve_tests SOURCES ${tests}
+                    LIBRARIES nestrnn_test_support GTest::gtest_main)
+target_include_directories(nestrnn_serve_tests SYSTEM PRIVATE "${NESTRNN_DLPACK_DIR}")
+target_precompile_headers(nestrnn_serve_tests PRIVATE support/common.h)
+gtest_discover_tests(nestrnn_serve_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+add_test(NAME examples.streams
+         COMMAND nestrnn_example_streams "${CMAKE_CURRENT_SOURCE_DIR}/data/lstm-one-step/model.safetensors")
+add_test(NAME examples.custom_cell COMMAND nestrnn_example_custom_cell)
+set_tests_properties(examples.custom_cell PROPERTIES PASS_REGULAR_EXPRESSION "mean: float32.2. .22, 4.")
 
 # It stands in front of glibc's malloc, as a sanitizer does.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)

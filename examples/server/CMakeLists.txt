@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+
+# All but the sockets, so that tests can send it requests directly.
+add_library(nestrnn_service STATIC metrics.cc protocol.cc service.cc tensors.cc)
+nestrnn_configure(nestrnn_service)
+target_include_directories(nestrnn_service PUBLIC .)
+target_link_libraries(nestrnn_service PUBLIC nestrnn::nestrnn fmt::fmt nlohmann_json::nlohmann_json)
+
+nestrnn_add_program(nestrnn-server SOURCES main.cc http.cc
+                    LIBRARIES nestrnn_service CLI11::CLI11 PkgConfig::httplib)
+target_include_directories(nestrnn-server PRIVATE "${PROJECT_SOURCE_DIR}")
+# These only hand over to libraries, and take twice as long to compile when optimised.
+set_source_files_properties(main.cc http.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,91 @@
+// A small inference server for one model: see docs/server.md.
+#include <cstdio>
+#include <filesystem>
+
+#include <unistd.h>
+
+#include "cli/load_flags.h"
+#include "http.h"
+#include "nestrnn/io/initial_state.h"
+
+namespace nestrnn::server {
+namespace {
+
+struct Settings {
+  std::string model_path;
+  std::string name = "model";
+  std::string initial_state_path;
+  std::string restore_path;
+  std::string save_path;
+  int idle_seconds = 600;
+  int64_t max_wait_us = 0;
+  LoadOptions load;
+  StreamsOptions streams;
+  BatcherOptions batcher;
+  HttpOptions http;
+};
+
+// Now, and not when the streams are about to be lost.
+std::string check_writable(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+  return ::access(folder.c_str(), W_OK) == 0 && !std::filesystem::is_directory(path)
+             ? ""
+             : "can't write " + path;
+}
+
+void add_flags(CLI::App& app, Settings& to) {
+  app.add_option("MODEL", to.model_path, "The model's file")->required();
+  cli::add_load_flags(app, to.load);
+  cli::add_device_flag(app, to.load.device);
+  app.add_option("--initial-state", to.initial_state_path, "What `nestrnn tune` wrote");
+  app.add_option("--restore", to.restore_path, "Opens the streams that --save wrote");
+  app.add_option("--save", to.save_path, "Where to write the open streams on SIGTERM")
+      ->check(check_writable);
+  app.option_defaults()->always_capture_default();
+  app.add_option("--name", to.name, "The model's name in routes");
+  app.add_option("--host", to.http.host, "The address to listen on");
+  app.add_option("--port", to.http.port, "0 picks a free one")->check(CLI::Range(0, 65535));
+  app.add_option("--connections", to.http.connections, "The most that are served at once")
+      ->check(CLI::Range(1, 4096));
+  app.add_option("--max-request-bytes", to.http.max_request_bytes, "The largest body")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--threads", to.streams.session.threads, "The most for one batch");
+  app.add_option("--capacity", to.streams.capacity, "The most open sequences");
+  app.add_option("--idle-seconds", to.idle_seconds, "Ends a sequence that rests; 0 for never");
+  app.add_option("--max-batch", to.batcher.max_batch, "The most requests in a batch");
+  app.add_option("--max-wait-us", to.max_wait_us, "How long one may wait for a fuller batch");
+  app.add_option("--max-queue", to.batcher.max_queue, "The most requests that may wait");
+}
+
+void run(Settings& settings) {
+  hold_stop_signals();
+  if (settings.idle_seconds != 0)
+    settings.streams.idle_timeout = std::chrono::seconds(settings.idle_seconds);
+  if (!settings.initial_state_path.empty())
+    settings.streams.initial_state = load_initial_state(settings.initial_state_path).values();
+  settings.batcher.max_wait = std::chrono::microseconds(settings.max_wait_us);
+
+  Streams streams(Model::load(settings.model_path, settings.load), settings.streams);
+  if (!settings.restore_path.empty()) streams.import_state(read_arrays(settings.restore_path));
+  Service service(settings.name, streams, settings.batcher);
+  serve(service, settings.http);
+  if (!settings.save_path.empty()) write_arrays(settings.save_path, streams.export_state());
+}
+
+}  // namespace
+}  // namespace nestrnn::server
+
+int main(int argc, char** argv) try {
+  CLI::App app("Serves a recurrent model over the KServe v2 HTTP protocol.", "nestrnn-server");
+  nestrnn::server::Settings settings;
+  nestrnn::server::add_flags(app, settings);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  nestrnn::server::run(settings);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "nestrnn-server: %s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "nestrnn/serve/batcher.h"
+
+namespace nestrnn::server {
+
+/// In Prometheus's text format. No label comes from outside, so none needs escaping.
+std::string metrics_text(const BatcherCounters& counters, int64_t open_streams);
+
+}  // namespace nestrnn::server

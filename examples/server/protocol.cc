@@ -1,0 +1,179 @@
+#include "protocol.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "nestrnn/core/error.h"
+#include "nestrnn/core/version.h"
+#include "nestrnn/nest/algorithms.h"
+#include "tensors.h"
+
+namespace nestrnn::server {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kDeepestJson = 16;
+
+std::string text_of(const json& value) {
+  return value.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+// Before parsing, which would build every level.
+void check_depth(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') quoted = !quoted;
+    if (quoted) {
+      if (text[i] == '\\') ++i;
+    } else if (text[i] == ']' || text[i] == '}') {
+      --depth;
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > kDeepestJson) {
+      refuse(fmt::format("the JSON is nested more than {} deep", kDeepestJson));
+    }
+  }
+}
+
+size_t json_size(std::string_view body, std::string_view header) {
+  if (header.empty()) return body.size();
+  size_t size = 0;
+  const auto [end, error] = std::from_chars(header.begin(), header.end(), size);
+  if (error != std::errc() || end != header.end() || size > body.size())
+    refuse(fmt::format("{}: expected 0 to {}, got {:.40}", kJsonLengthHeader, body.size(), header));
+  return size;
+}
+
+size_t leaf_named(const json& item, const std::vector<std::string>& names) {
+  const auto name = item.at("name").get<std::string>();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    refuse(fmt::format("expected {}, got {:.80}", fmt::join(names, " or "), name));
+  return found - names.begin();
+}
+
+const Nest<TensorSpec>& input_specs(const Model& model) {
+  const auto& specs = model.cell().spec().input;
+  if (!specs) refuse("the model does not declare its inputs");
+  return *specs;
+}
+
+Nest<Tensor> read_inputs(const Model& model, const json& inputs, std::string_view binary) {
+  const std::vector<std::string>& names = model.input_names();
+  std::vector<Tensor> leaves(names.size());
+  for (const json& input : inputs) {
+    const size_t leaf = leaf_named(input, names);
+    if (leaves[leaf].defined()) refuse(names[leaf] + " is given twice");
+    try {
+      leaves[leaf] = read_tensor(input, binary);
+    } catch (const Error& error) {
+      refuse(names[leaf] + ": " + error.what());
+    }
+  }
+  if (!binary.empty()) refuse(fmt::format("{} bytes follow the last input", binary.size()));
+  for (size_t leaf = 0; leaf < names.size(); ++leaf) {
+    if (!leaves[leaf].defined()) refuse(names[leaf] + " is missing");
+    // The steps take the place of the batch.
+    const TensorSpec& spec = input_specs(model).leaves()[leaf];
+    if (!spec.accepts(leaves[leaf])) {
+      refuse(fmt::format("{}: expected {}, with the steps first, got {}", names[leaf],
+                         to_string(spec), to_string(spec_of(leaves[leaf]))));
+    }
+  }
+  return pack_sequence_as(input_specs(model), std::move(leaves));
+}
+
+std::vector<WantedOutput> wanted_outputs(const Model& model, const json& outputs, bool binary) {
+  std::vector<WantedOutput> wanted;
+  for (const json& output : outputs) {
+    const size_t leaf = leaf_named(output, model.output_names());
+    if (std::ranges::count(wanted, leaf, &WantedOutput::leaf) > 0)
+      refuse(model.output_names()[leaf] + " is asked for twice");
+    const json parameters = output.value("parameters", json::object());
+    if (parameters.contains("classification") || parameters.contains("shared_memory_region"))
+      refuse("classification and shared memory are not supported");
+    wanted.push_back({leaf, parameters.value("binary_data", binary)});
+  }
+  for (size_t leaf = 0; outputs.empty() && leaf < model.output_names().size(); ++leaf)
+    wanted.push_back({leaf, binary});
+  return wanted;
+}
+
+// As in Triton, 0 and "" mean that there is none.
+std::string sequence_in(const json& parameters) {
+  const json id = parameters.value("sequence_id", json(0U));
+  if (id.is_string()) return id.get<std::string>();
+  if (!id.is_number_unsigned()) refuse("sequence_id: expected a string, or an integer from 0 up");
+  return id == 0 ? "" : id.dump();
+}
+
+json describe_all(const std::vector<std::string>& names, const Nest<TensorSpec>& specs) {
+  json all = json::array();
+  for (const TensorSpec& spec : specs.leaves())
+    all.push_back(describe(names[all.size()], spec.dtype(), spec.shape()));
+  return all;
+}
+
+}  // namespace
+
+Inference read_inference(const Model& model, std::string_view body, std::string_view json_length) {
+  const std::string_view text = body.substr(0, json_size(body, json_length));
+  check_depth(text);
+  try {
+    const json request = json::parse(text);
+    const json parameters = request.value("parameters", json::object());
+    Inference inference{
+        request.contains("id") ? std::optional(request["id"].get<std::string>()) : std::nullopt,
+        sequence_in(parameters),
+        {.input = read_inputs(model, request.at("inputs"), body.substr(text.size())),
+         .starts = parameters.value("sequence_start", false),
+         .ends = parameters.value("sequence_end", false)},
+        wanted_outputs(model, request.value("outputs", json::array()),
+                       parameters.value("binary_data_output", false))};
+    if (inference.sequence.empty() && (inference.chunk.starts || inference.chunk.ends))
+      refuse("sequence_start and sequence_end need a sequence_id");
+    return inference;
+  } catch (const json::exception& error) {
+    refuse(fmt::format("{:.300}", error.what()));
+  }
+}
+
+Reply inference_reply(const std::string& name, const Model& model, const Inference& inference,
+                      const Nest<Tensor>& output) {
+  json reply{{"model_name", name}, {"model_version", "1"}, {"outputs", json::array()}};
+  if (inference.id) reply["id"] = *inference.id;
+  std::string binary;
+  for (const auto [leaf, is_binary] : inference.outputs) {
+    reply["outputs"].push_back(write_tensor(model.output_names()[leaf], output.leaves()[leaf],
+                                            is_binary ? &binary : nullptr));
+  }
+  const std::string text = text_of(reply);
+  if (std::ranges::none_of(inference.outputs, &WantedOutput::binary)) return {200, text};
+  return {200, text + binary, "application/octet-stream", text.size()};
+}
+
+Reply server_metadata() {
+  return {200,
+          text_of({{"name", "nestrnn"},
+                   {"version", version()},
+                   {"extensions", {"sequence", "sequence(string_id)", "binary_tensor_data"}}})};
+}
+
+Reply model_metadata(const std::string& name, const Model& model) {
+  return {200,
+          text_of({{"name", name},
+                   {"versions", {"1"}},
+                   {"platform", "nestrnn"},
+                   {"inputs", describe_all(model.input_names(), input_specs(model))},
+                   {"outputs", describe_all(model.output_names(), model.cell().spec().output)}})};
+}
+
+Reply error_reply(int status, std::string_view message) {
+  return {status, text_of({{"error", message}})};
+}
+
+}  // namespace nestrnn::server

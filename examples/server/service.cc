@@ -1,0 +1,122 @@
+#include "service.h"
+
+#include <charconv>
+
+#include <fmt/format.h>
+
+#include "metrics.h"
+#include "nestrnn/core/error.h"
+
+namespace nestrnn::server {
+namespace {
+
+// A sequence whose id is a small number is the stream of that number. The two highest bits set
+// apart the streams of other sequences, and of requests that stand alone.
+constexpr StreamId kHashed = StreamId{2} << 62;
+constexpr StreamId kLone = StreamId{3} << 62;
+
+StreamId stream_of(std::string_view sequence) {
+  StreamId number = 0;
+  std::from_chars(sequence.begin(), sequence.end(), number);
+  if (number < kHashed && std::to_string(number) == sequence) return number;
+  StreamId hash = 0xCBF29CE484222325;  // FNV-1a, which is the same in every process
+  for (const char letter : sequence) hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001B3;
+  return kHashed | ((hash ^ (hash >> 62)) & ~kLone);
+}
+
+int status_for(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::not_found: return 404;
+    case ErrorCode::overloaded: return 429;
+    case ErrorCode::cancelled:
+    case ErrorCode::out_of_memory: return 503;
+    case ErrorCode::io:
+    case ErrorCode::device: return 500;
+    default: return 400;
+  }
+}
+
+bool take_prefix(std::string_view& text, std::string_view prefix) {
+  const bool has_it = text.starts_with(prefix);
+  if (has_it) text.remove_prefix(prefix.size());
+  return has_it;
+}
+
+Reply no_route(const Request& request) {
+  return error_reply(404, fmt::format("there is no {:.10} {:.200}", request.method, request.path));
+}
+
+}  // namespace
+
+Service::Service(std::string name, const Streams& streams, const BatcherOptions& options)
+    : name_(std::move(name)), streams_(streams), batcher_(streams, options) {}
+
+void Service::drain() {
+  draining_ = true;
+  batcher_.shutdown();
+}
+
+Reply Service::handle(const Request& request) {
+  try {
+    return route(request);
+  } catch (const Error& error) {
+    return error_reply(status_for(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return error_reply(503, "out of memory");
+  }
+}
+
+Reply Service::readiness() const {
+  return draining_ ? error_reply(503, "the server is shutting down")
+                   : Reply{200, R"({"ready":true})"};
+}
+
+Reply Service::route(const Request& request) {
+  std::string_view path = request.path;
+  if (take_prefix(path, "/v2/models/" + name_)) {
+    take_prefix(path, "/versions/1");
+    return route_model(request, path);
+  }
+  if (request.method != "GET") return no_route(request);
+  if (path == "/v2") return server_metadata();
+  if (path == "/v2/health/live") return {200, R"({"live":true})"};
+  if (path == "/v2/health/ready") return readiness();
+  if (path == "/metrics")
+    return {200, metrics_text(batcher_.counters(), streams_.size()), "text/plain; version=0.0.4"};
+  return no_route(request);
+}
+
+Reply Service::route_model(const Request& request, std::string_view rest) {
+  const std::string_view method = request.method;
+  if (method == "GET" && rest.empty()) return model_metadata(name_, streams_.model());
+  if (method == "GET" && rest == "/ready") return readiness();
+  if (method == "POST" && rest == "/infer") return infer(request);
+  if (method == "POST" && rest == "/sequences") {
+    if (draining_) return readiness();
+    const size_t count = streams_.import_state(from_safetensors(request.body)).size();
+    return {200, fmt::format(R"({{"imported":{}}})", count)};
+  }
+  if (!take_prefix(rest, "/sequences/")) return no_route(request);
+  const StreamId stream = stream_of(rest);
+  if (method == "GET")
+    return {200, to_safetensors(streams_.export_state({&stream, 1})), "application/octet-stream"};
+  if (method != "DELETE") return no_route(request);
+  batcher_.cancel(stream);
+  streams_.close(stream);
+  return {200, "{}"};
+}
+
+Reply Service::infer(const Request& request) {
+  Inference inference = read_inference(streams_.model(), request.body, request.json_length);
+  Chunk& chunk = inference.chunk;
+  if (inference.sequence.empty()) {
+    chunk.stream = kLone | lone_requests_++;
+    chunk.starts = chunk.ends = true;
+  } else {
+    chunk.stream = stream_of(inference.sequence);
+  }
+  const Nest<Tensor> output = batcher_.submit(chunk).get();
+  return inference_reply(name_, streams_.model(), inference, output);
+}
+
+}  // namespace nestrnn::server

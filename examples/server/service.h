@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+#include "protocol.h"
+
+namespace nestrnn::server {
+
+struct Request {
+  std::string_view method;
+  std::string_view path;
+  std::string_view body{};
+  std::string_view json_length{};  // the header's text
+};
+
+/// The routes of one model. Any thread may call it.
+class Service {
+ public:
+  Service(std::string name, const Streams& streams, const BatcherOptions& options);
+
+  Reply handle(const Request& request);
+
+  /// Answers the chunks that wait. From then on the server is not ready, and refuses others.
+  void drain();
+
+ private:
+  Reply route(const Request& request);
+  Reply route_model(const Request& request, std::string_view rest);
+  Reply readiness() const;
+  Reply infer(const Request& request);
+
+  std::string name_;
+  Streams streams_;
+  Batcher batcher_;
+  std::atomic<bool> draining_ = false;
+  std::atomic<uint64_t> lone_requests_ = 0;
+};
+
+}  // namespace nestrnn::server

@@ -1,0 +1,122 @@
+#include "tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "nestrnn/core/error.h"
+
+namespace nestrnn::server {
+namespace {
+
+using nlohmann::json;
+
+// In the order of DType.
+constexpr auto kDatatypes =
+    std::to_array<std::string_view>({"FP32", "FP64", "FP16", "BF16", "INT32", "INT64", "BOOL"});
+
+template <class Visit>
+decltype(auto) visit_datatype(std::string_view datatype, const Visit& visit) {
+  if (datatype == "FP32") return visit(float{});
+  if (datatype == "FP64") return visit(double{});
+  if (datatype == "INT32") return visit(int32_t{});
+  if (datatype == "INT64") return visit(int64_t{});
+  if (datatype == "BOOL") return visit(bool{});
+  refuse(fmt::format("expected FP32, FP64, INT32, INT64 or BOOL, got {:.40}", datatype));
+}
+
+template <class T>
+T value_from(const json& value) {
+  bool fits = value.is_boolean();
+  if constexpr (std::is_floating_point_v<T>) {
+    fits = value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<T>::max();
+  } else if constexpr (!std::is_same_v<T, bool>) {
+    fits = value.is_number_unsigned()
+               ? std::in_range<T>(value.get<uint64_t>())
+               : value.is_number_integer() && std::in_range<T>(value.get<int64_t>());
+  }
+  if (!fits)
+    refuse(fmt::format("expected a value of {}, got {:.40}", to_string(dtype_of<T>()),
+                       value.dump(-1, ' ', true)));
+  return value.get<T>();
+}
+
+// The data may be flat, or nested as the shape is.
+template <class Visit>
+void for_each_value(const json& data, const Visit& visit) {
+  if (!data.is_array()) return visit(data);
+  for (const json& part : data) for_each_value(part, visit);
+}
+
+template <class T>
+Tensor from_text(const json& data, const Shape& shape) {
+  int64_t count = 0;
+  for_each_value(data, [&](const json&) { ++count; });
+  if (count != shape.elements())
+    refuse(fmt::format("expected {} values for {}, got {}", shape.elements(), to_string(shape),
+                       count));
+  Tensor tensor = Tensor::empty(shape, dtype_of<T>());
+  auto next = tensor.mutable_data<T>().begin();
+  for_each_value(data, [&](const json& value) { *next++ = value_from<T>(value); });
+  return tensor;
+}
+
+template <class T>
+Tensor from_binary(std::string_view& binary, int64_t size, const Shape& shape) {
+  const int64_t bytes = shape.elements() * size_of(dtype_of<T>());
+  if (size != bytes || size > std::ssize(binary)) {
+    refuse(fmt::format("expected {} bytes for {}, got a binary_data_size of {}, with {} bytes left",
+                       bytes, to_string(shape), size, binary.size()));
+  }
+  Tensor tensor = Tensor::empty(shape, dtype_of<T>());
+  const std::span<T> values = tensor.mutable_data<T>();
+  if constexpr (std::is_same_v<T, bool>) {
+    std::ranges::copy(binary.substr(0, bytes), values.begin());  // any byte but 0 is true
+  } else {
+    std::memcpy(values.data(), binary.data(), bytes);
+  }
+  binary.remove_prefix(bytes);
+  return tensor;
+}
+
+}  // namespace
+
+void refuse(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
+
+json describe(const std::string& name, DType dtype, const Shape& shape) {
+  return {{"name", name},
+          {"datatype", kDatatypes.at(static_cast<size_t>(dtype))},
+          {"shape", std::vector(shape.begin(), shape.end())}};
+}
+
+Tensor read_tensor(const json& input, std::string_view& binary) {
+  Shape shape;
+  for (const json& size : input.at("shape")) shape.push_back(value_from<int64_t>(size));
+  // Otherwise a few bytes could ask for a billion empty steps.
+  if (shape.elements() == 0) refuse("expected some values, got the shape " + to_string(shape));
+  const json size = input.value("parameters", json::object()).value("binary_data_size", json());
+  return visit_datatype(input.at("datatype").get<std::string>(), [&]<class T>(T) {
+    return size.is_null() ? from_text<T>(input.at("data"), shape)
+                          : from_binary<T>(binary, value_from<int64_t>(size), shape);
+  });
+}
+
+json write_tensor(const std::string& name, const Tensor& tensor, std::string* binary) {
+  json output = describe(name, tensor.dtype(), tensor.shape());
+  visit_datatype(output["datatype"].get<std::string>(), [&]<class T>(T) {
+    const std::span<const T> values = tensor.data<T>();
+    if (binary == nullptr) {
+      output["data"] = std::vector(values.begin(), values.end());
+    } else {
+      output["parameters"]["binary_data_size"] = values.size_bytes();
+      binary->append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    }
+  });
+  return output;
+}
+
+}  // namespace nestrnn::server

@@ -1,0 +1,170 @@
+"""Drives the example server on loopback, with the stock Triton client."""
+
+import concurrent.futures
+import gzip
+import http.client
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tritonclient.http as triton
+from prometheus_client.parser import text_string_to_metric_families
+
+PROGRAM = os.environ["NESTRNN_SERVER"]
+CASE = Path(__file__).parent.parent / "data" / "lstm-one-step"
+MODEL = CASE / "model.safetensors"
+FEATURES = np.load(CASE / "input.npz")["input"].shape[2]
+FRAMES = np.random.default_rng(0).standard_normal((12, FEATURES)).astype(np.float32)
+ROUTE = "/v2/models/model"
+
+
+class Server:
+    def __init__(self, *flags):
+        self.process = subprocess.Popen(
+            [PROGRAM, MODEL, "--port", "0", *flags], stdout=subprocess.PIPE, text=True
+        )
+        self.address = self.process.stdout.readline().strip().removeprefix("listening on http://")
+        assert self.address.startswith("127.0.0.1:")
+
+    def client(self):
+        return triton.InferenceServerClient(self.address)
+
+    def infer(self, frames, binary=True, **sequence):
+        x = triton.InferInput("input", frames.shape, "FP32").set_data_from_numpy(frames, binary)
+        y = triton.InferRequestedOutput("output", binary_data=binary)
+        with self.client() as client:
+            return client.infer("model", [x], outputs=[y], **sequence).as_numpy("output")
+
+    def request(self, method, path, body=None, **headers):
+        connection = http.client.HTTPConnection(self.address)
+        connection.request(method, path, body, {k.replace("_", "-"): v for k, v in headers.items()})
+        response = connection.getresponse()
+        answer = response.status, response.read()
+        connection.close()
+        return answer
+
+    def metric(self, name):
+        families = text_string_to_metric_families(self.request("GET", "/metrics")[1].decode())
+        return next(s.value for family in families for s in family.samples if s.name == name)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(30)
+
+
+@pytest.fixture
+def start():
+    servers = []
+
+    def start_one(*flags):
+        servers.append(Server(*flags))
+        return servers[-1]
+
+    yield start_one
+    assert [server.stop() for server in servers] == [0] * len(servers)
+
+
+def body_with(parameters=None, **changes):
+    x = {"name": "input", "datatype": "FP32", "shape": [1, FEATURES], "data": [0] * FEATURES}
+    return json.dumps({"inputs": [x | changes], "parameters": parameters or {}})
+
+
+def test_describes_itself(start):
+    with start().client() as client:
+        assert client.is_server_live() and client.is_server_ready()
+        assert client.is_model_ready("model") and not client.is_model_ready("other")
+        assert "sequence" in client.get_server_metadata()["extensions"]
+        assert client.get_model_metadata("model", "1")["inputs"] == [
+            {"name": "input", "datatype": "FP32", "shape": [-1, FEATURES]}
+        ]
+
+
+@pytest.mark.parametrize("sequence_id", [7, 2**64 - 1, "call/7"])
+@pytest.mark.parametrize("binary", [True, False])
+def test_chunks_of_a_sequence_give_what_the_program_gives(start, tmp_path, sequence_id, binary):
+    np.save(tmp_path / "x.npy", FRAMES[:, None])
+    program = Path(PROGRAM).with_name("nestrnn")
+    subprocess.run([program, "run", MODEL, "x.npy", "-o", "y.npy"], cwd=tmp_path, check=True)
+    server = start()
+    parts = [
+        server.infer(FRAMES[:1], binary, sequence_id=sequence_id, sequence_start=True),
+        server.infer(FRAMES[1:5], binary, sequence_id=sequence_id),
+        server.infer(FRAMES[5:], binary, sequence_id=sequence_id, sequence_end=True),
+    ]
+    assert np.array_equal(np.concatenate(parts), np.load(tmp_path / "y.npy")[:, 0])
+    assert np.array_equal(server.infer(FRAMES, binary), np.concatenate(parts))
+    assert server.metric("nestrnn_open_streams") == 0
+    assert server.metric("nestrnn_latency_seconds_count") == 4
+
+
+def test_a_stream_moved_between_processes_gives_the_same_bits(start):
+    here, there = start(), start()
+    here.infer(FRAMES[:5], sequence_id="a", sequence_start=True)
+    status, state = here.request("GET", f"{ROUTE}/sequences/a")
+    assert status == 200
+    assert (
+        there.request("POST", f"{ROUTE}/sequences", state[:-1] + bytes([state[-1] ^ 1]))[0] == 400
+    )
+    assert there.request("POST", f"{ROUTE}/sequences", state)[0] == 200
+    stayed = here.infer(FRAMES[5:], sequence_id="a")
+    assert there.infer(FRAMES[5:], sequence_id="a").tobytes() == stayed.tobytes()
+    assert here.request("DELETE", f"{ROUTE}/sequences/a")[0] == 200
+    assert here.request("GET", f"{ROUTE}/sequences/a")[0] == 404
+
+
+def test_drains_on_sigterm_and_resumes_its_streams(start, tmp_path):
+    saved = tmp_path / "streams.safetensors"
+    first = start("--save", saved, "--max-wait-us", "600000000")
+    body = body_with({"sequence_id": 3, "sequence_start": True}, data=FRAMES[0].tolist())
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        waiting = pool.submit(first.request, "POST", f"{ROUTE}/infer", body)
+        while first.metric("nestrnn_queue_depth") == 0:
+            time.sleep(0.01)
+        assert first.stop() == 0
+        assert waiting.result()[0] == 200
+    second = start("--restore", saved)
+    assert np.array_equal(second.infer(FRAMES[1:], sequence_id=3), second.infer(FRAMES)[1:])
+
+
+def test_answers_overload_with_429(start):
+    server = start("--capacity", "1")
+    for sequence_id, status in [(1, 200), (2, 429)]:
+        body = body_with({"sequence_id": sequence_id, "sequence_start": True})
+        assert server.request("POST", f"{ROUTE}/infer", body)[0] == status
+
+
+def test_answers_bad_requests_with_a_4xx_and_goes_on(start):
+    server = start("--max-request-bytes", "10000")
+    for body, headers, status, text in [
+        ("{", {}, 400, "parse error"),
+        (b'"\xff', {}, 400, "parse error"),
+        ("[]", {}, 400, "error"),
+        ("[" * 5000, {}, 400, "nested"),
+        (body_with(name="x"), {}, 400, "expected input"),
+        (body_with(datatype="INT64"), {}, 400, "expected float32"),
+        (body_with(shape=[2**40, FEATURES]), {}, 400, "values"),
+        (body_with(shape=[-1, FEATURES]), {}, 400, "input"),
+        (body_with(data=[1e300] * FEATURES), {}, 400, "float32"),
+        (body_with({"sequence_id": 5}), {}, 404, "not open"),
+        (body_with({"sequence_start": True}), {}, 400, "sequence_id"),
+        (body_with(), {"Inference_Header_Content_Length": "9999"}, 400, "Length"),
+        (body_with(), {"Content_Type": "multipart/form-data; boundary=a"}, 415, "form"),
+        (" " * 10001, {}, 413, "10000"),
+        (gzip.compress(b" " * 1000000), {"Content_Encoding": "gzip"}, 413, "10000"),
+    ]:
+        got, answer = server.request("POST", f"{ROUTE}/infer", body, **headers)
+        assert (got, text in answer.decode()) == (status, True), answer
+        assert "error" in json.loads(answer)
+    assert server.request("POST", "/v2/models/other/infer", body_with())[0] == 404
+    assert server.request("POST", f"{ROUTE}/infer", body_with())[0] == 200
+
+
+def test_refuses_a_port_that_is_taken(start):
+    port = start().address.split(":")[1]
+    second = subprocess.run([PROGRAM, MODEL, "--port", port], capture_output=True, timeout=30)
+    assert (second.returncode, b"in use" in second.stderr) == (1, True)
