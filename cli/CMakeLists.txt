@@ -1,9 +1,14 @@
 find_package(CLI11 REQUIRED)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(nestrnn_commands OBJECT ${sources})
 nestrnn_configure(nestrnn_commands)
-target_link_libraries(nestrnn_commands PRIVATE nestrnn_headers CLI11::CLI11 fmt::fmt)
+target_link_libraries(nestrnn_commands PRIVATE nestrnn_headers CLI11::CLI11 fmt::fmt
+                                               PkgConfig::utf8proc)
+set(weights "${CMAKE_CURRENT_SOURCE_DIR}/demo/pronouncer.safetensors")
+set_source_files_properties(demo/trained_weights.cc PROPERTIES OBJECT_DEPENDS "${weights}"
+                            COMPILE_DEFINITIONS NESTRNN_DEMO_WEIGHTS="${weights}")
 
 nestrnn_add_program(nestrnn_cli LIBRARIES nestrnn_commands)
 set_target_properties(nestrnn_cli PROPERTIES OUTPUT_NAME nestrnn)

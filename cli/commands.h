@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "job.h"
 
@@ -33,6 +34,15 @@ void tune_command(const JobArguments& job, const TuneArguments& settings,
 
 void inspect_command(const std::string& path, const LoadOptions& options);
 
-void demo_command();
+struct DemoArguments {
+  std::vector<std::string> words;
+  int64_t beam = 4;
+  int64_t batch_size = 64;
+  bool json = false;
+  bool trace = false;
+  Device device;
+};
+
+void demo_command(const DemoArguments& arguments);
 
 }  // namespace nestrnn::cli

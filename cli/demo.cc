@@ -1,59 +1,126 @@
-// A cell of one's own, with a nested state of mixed rank and dtype, over rows of mixed length.
-#include <limits>
+// Words in, pronunciations out. The model itself is demo/pronouncer.cc.
+#include <chrono>
+#include <iostream>
 
 #include "commands.h"
-#include "nestrnn/nestrnn.h"
+#include "data.h"
+#include "demo/pronouncer.h"
+#include "demo/spelling.h"
+#include "demo/trace.h"
 #include "text.h"
 
 namespace nestrnn::cli {
 namespace {
 
-// Follows a sensor: it keeps the running mean and the range of the readings, and gives out how far
-// each one lies from the mean so far.
-Cell tracker_cell() {
-  const TensorSpec number = per_row({1});
-  const CellSpec spec{
-      .input = number,
-      .output = number,
-      .state = dict<TensorSpec>(
-          {{"count", per_row({}, DType::int32)},
-           {"mean", number},
-           {"range", namedtuple<TensorSpec>("Range", {{"low", number}, {"high", number}})}})};
-  return {spec, [](const Tensor& x, const Nest<Tensor>& state) -> Step {
-            const Tensor count = state["count"] + 1;
-            const Tensor seen = expand_dims(cast(count, DType::float32), 1);
-            const Tensor mean = state["mean"] + (x - state["mean"]) / seen;
-            const Tensor low = where(equal(seen, 1), x, minimum(x, state["range"]["low"]));
-            const Tensor high = where(equal(seen, 1), x, maximum(x, state["range"]["high"]));
-            return {x - mean,
-                    dict({{"count", count},
-                          {"mean", mean},
-                          {"range", namedtuple("Range", {{"low", low}, {"high", high}})}})};
-          }};
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-void print_rows(std::string_view title, const Tensor& rows) {
-  fmt::print("{}\n", title);
-  for (const Tensor& row : unstack(rows))
-    fmt::print("{:>7.2f}\n", fmt::join(row.to_vector<float>(), ""));
+// A word that was understood is UTF-8, with no quotes or control characters to escape.
+void print_json(const std::string& word, const std::vector<demo::Pronunciation>& found) {
+  std::vector<std::string> items;
+  items.reserve(found.size());
+  for (const auto& [phonemes, score] : found) {
+    items.push_back(fmt::format(R"({{"phonemes": ["{}"], "score": {}}})",
+                                fmt::join(phonemes, R"(", ")"), score));
+  }
+  fmt::print("{{\"word\": \"{}\", \"pronunciations\": [{}]}}\n", word, fmt::join(items, ", "));
 }
+
+void print_text(std::string word, const std::vector<demo::Pronunciation>& found) {
+  for (const auto& [phonemes, score] : found)
+    fmt::print("{:<14} {:6.2f}  {}\n", std::exchange(word, ""), score, fmt::join(phonemes, " "));
+}
+
+class Demo {
+ public:
+  explicit Demo(const DemoArguments& arguments)
+      : arguments_(arguments),
+        pronouncer_(from_safetensors(demo::trained_weights()), arguments.device) {}
+
+  void add(std::string_view line) {
+    for (const std::string& word : demo::words_in(line)) {
+      try {
+        spellings_.push_back(demo::spelling_of(word, pronouncer_.letters()));
+        words_.push_back(word);
+      } catch (const Error& error) {
+        skip(word, error.what());
+      }
+      if (std::ssize(words_) == arguments_.batch_size) flush();
+    }
+  }
+
+  void flush() {
+    if (words_.empty()) return;
+    demo::Trace trace(spellings_, pronouncer_.phonemes());
+    const auto start = Clock::now();
+    const auto found = pronouncer_(spellings_, arguments_.beam, [&](const BeamStep& step) {
+      state_ = step.state;
+      if (arguments_.trace) trace.print(step);
+    });
+    milliseconds_ += milliseconds_since(start);
+    for (size_t i = 0; i < words_.size(); ++i) {
+      if (found[i].empty()) {
+        skip(words_[i], "the model came to no end");
+        continue;
+      }
+      arguments_.json ? print_json(words_[i], found[i]) : print_text(words_[i], found[i]);
+      ++answered_;
+    }
+    std::fflush(stdout);
+    words_.clear();
+    spellings_.clear();
+  }
+
+  void finish() {
+    flush();
+    if (answered_ > 0 && !arguments_.json) {
+      fmt::print("\nThe decoder's state, with a row for each beam of each word:\n{}\n",
+                 to_tree(specs_of(state_)));
+      fmt::print("{} word{} in {:.1f} ms ({})\n", answered_, answered_ == 1 ? "" : "s",
+                 milliseconds_,
+                 arguments_.device.is_cpu() ? instruction_set() : to_string(arguments_.device));
+    }
+    std::fflush(stdout);
+    if (skipped_ > 0)
+      refuse(fmt::format("{} of {} words had no answer", skipped_, skipped_ + answered_));
+  }
+
+ private:
+  void skip(const std::string& word, std::string_view reason) {
+    fmt::print(stderr, "nestrnn: can't pronounce '{}': {}\n", escaped(word), reason);
+    ++skipped_;
+  }
+
+  const DemoArguments& arguments_;
+  demo::Pronouncer pronouncer_;
+  std::vector<std::string> words_;
+  std::vector<std::string> spellings_;
+  Nest<Tensor> state_;
+  int64_t answered_ = 0;
+  int64_t skipped_ = 0;
+  double milliseconds_ = 0;
+};
 
 }  // namespace
 
-void demo_command() {
-  constexpr float kPad = std::numeric_limits<float>::quiet_NaN();
-  const Tensor readings = Tensor::of<float>({20, 22, 21, 25, 22,      //
-                                             3, 5, kPad, kPad, kPad,  //
-                                             -1, -4, 2, 7, kPad},
-                                            {3, 5, 1});
-  const Tensor lengths = Tensor::of({5, 2, 4});
-
-  const auto [outputs, state] =
-      dynamic_rnn(tracker_cell(), readings, {.lengths = lengths, .time_major = false});
-
-  print_rows("Three sensors, with 5, 2 and 4 readings, as one padded batch:", readings);
-  print_rows("\nA custom cell gives each reading's distance from the mean so far:", outputs);
-  fmt::print("\nIts nested state stopped at each row's own end:\n{}", to_tree(state));
+void demo_command(const DemoArguments& arguments) {
+  Demo demo(arguments);
+  if (arguments.words.empty()) demo.add("knight zeitgeist frabjous");
+  for (const std::string& word : arguments.words) {
+    if (word != "-") {
+      demo.add(word);
+      continue;
+    }
+    std::ios::sync_with_stdio(false);  // so that the stream knows how much input is ready
+    for (std::string line; std::getline(std::cin, line);) {
+      demo.add(line);
+      if (std::cin.rdbuf()->in_avail() <= 0) demo.flush();  // someone may be waiting for the answer
+    }
+  }
+  demo.finish();
 }
 
 }  // namespace nestrnn::cli

@@ -45,6 +45,15 @@ Example:
   nestrnn tune lstm.safetensors speaker.npz -o state.safetensors
   nestrnn run lstm.safetensors input.npz --initial-state state.safetensors)";
 
+constexpr auto kDemoExamples =
+    R"(The phonemes are ARPAbet, with 1 for stress, and the score is a log-probability. The
+model was trained on the CMU Pronouncing Dictionary, (C) Carnegie Mellon University.
+
+Examples:
+  nestrnn demo colonel zeitgeist
+  nestrnn demo --trace --beam 2 knight
+  nestrnn demo --json - < words.txt)";
+
 void add_job_flags(CLI::App& command, JobArguments& job, const std::string& data = "INPUT") {
   command.add_option("MODEL", job.model_path, "Weights, as safetensors or npz")->required();
   command.add_option(data, job.input_path, "Arrays, as npz, safetensors or npy")->required();
@@ -90,6 +99,17 @@ void add_tune_flags(CLI::App& command, TuneArguments& tune) {
   add("--clip-norm", tune.clip_norm, "The largest norm of a gradient")->check(positive);
   add("--held-out", tune.held_out, "The share of rows that only measure the loss")->check(fraction);
   add("--seed", tune.seed, "For holding out and shuffling rows");
+}
+
+void add_demo_flags(CLI::App& command, DemoArguments& demo) {
+  command.add_option("WORD", demo.words, "Words to pronounce; - reads them from standard input");
+  command.add_option("--beam", demo.beam, "Pronunciations to keep and show (default: 4)")
+      ->check(CLI::Range(1, 256));
+  command.add_option("--batch-size", demo.batch_size, "The most words at once (default: 64)")
+      ->check(CLI::Range(1, 1024));
+  CLI::Option* json = command.add_flag("--json", demo.json, "Prints a line of JSON for each word");
+  command.add_flag("--trace", demo.trace, "Shows each step's beams and attention")->excludes(json);
+  add_device_flag(command, demo.device);
 }
 
 void log_to_terminal(bool verbose) {
@@ -155,8 +175,10 @@ int dispatch(int argc, char** argv) {
   inspect.footer("Example:\n  nestrnn inspect checkpoint.safetensors --prefix encoder.");
   inspect.callback([&] { inspect_command(job.model_path, job.load); });
 
-  CLI::App& demo = *app.add_subcommand("demo", "Runs a custom cell with a nested state");
-  demo.footer("Example:\n  nestrnn demo")->callback(demo_command);
+  DemoArguments words;
+  CLI::App& demo = *app.add_subcommand("demo", "Pronounces English words, with a model built in");
+  add_demo_flags(demo, words);
+  demo.footer(kDemoExamples)->callback([&] { demo_command(words); });
 
   try {
     app.parse(argc, argv);

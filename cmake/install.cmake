@@ -36,6 +36,7 @@ if(NESTRNN_BUILD_CLI)
   set_target_properties(nestrnn_cli PROPERTIES INSTALL_RPATH
                                                "$ORIGIN/${libraries};$ORIGIN/${libraries}/nestrnn")
   install(TARGETS nestrnn_cli)
+  install(FILES cli/demo/cmudict-LICENSE TYPE DOC)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS)

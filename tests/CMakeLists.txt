@@ -21,12 +21,15 @@ target_compile_definitions(nestrnn_test_support
 
 file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc)
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
-                    LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck)
+                    LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck
+                              nlohmann_json::nlohmann_json)
 target_precompile_headers(nestrnn_tests PRIVATE support/common.h)
 if(NESTRNN_BUILD_CLI)
-  target_sources(nestrnn_tests PRIVATE cli/cli_test.cc)
-  target_compile_definitions(nestrnn_tests PRIVATE NESTRNN_PROGRAM="$<TARGET_FILE:nestrnn_cli>")
-  add_dependencies(nestrnn_tests nestrnn_cli)
+  file(GLOB tests CONFIGURE_DEPENDS cli/*_test.cc)
+  target_sources(nestrnn_tests PRIVATE ${tests})
+  target_compile_definitions(nestrnn_tests PRIVATE NESTRNN_PROGRAM="$<TARGET_FILE:nestrnn_cli>"
+                             NESTRNN_EMULATED_PROGRAM="$<TARGET_FILE:nestrnn-emulated>")
+  add_dependencies(nestrnn_tests nestrnn_cli nestrnn-emulated)
 endif()
 # A sanitizer would otherwise end the test that asks for too much memory.
 gtest_discover_tests(nestrnn_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

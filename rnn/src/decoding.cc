@@ -127,9 +127,13 @@ class Beams {
     const Hypotheses beams{gather(reshape(totals, {totals.size()}), chosen), score,
                            gather(steps, parents),
                            logical_or(equal(ids, options_.end_token), equal(score, kImpossible))};
+    const Nest<Tensor> kept = gather_states(state, parents);
+    if (options_.observer) {
+      options_.observer({time, reshape(ids, shape_), best.indices / vocabulary, best.values,
+                         reshape(beams.ended, shape_), kept});
+    }
     // A finished row emits zeros, so parents are recorded as distances: zero is the row itself.
-    return {are_done(beams, time), ids, gather_states(state, parents), tuple(ids, parents - rows_),
-            to_nest(beams)};
+    return {are_done(beams, time), ids, kept, tuple(ids, parents - rows_), to_nest(beams)};
   }
 
   // Follows each of the best hypotheses back through its parents.

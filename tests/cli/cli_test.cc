@@ -1,37 +1,9 @@
-#include <cstdlib>
 #include <regex>
 
-#include <sys/wait.h>
-
-#include "support/cells.h"
-#include "support/files.h"
+#include "cli/program.h"
 
 namespace nestrnn::test {
 namespace {
-
-class Program : public FileTest {
- protected:
-  Program() {
-    put_arrays("model.safetensors", state_dict(4, 3, 5, 2));
-    put_arrays("input.npz", {{"input", x_}});
-  }
-
-  // Runs the program in the test's folder, and returns its exit code.
-  int run(const std::string& arguments, const std::string& setup = "") const {
-    const std::string command = "cd '" + path("").string() + "'; " + setup +
-                                "'" NESTRNN_PROGRAM "' " + arguments + " >out 2>err";
-    const int status = std::system(command.c_str());
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-
-  Verdict says(const std::string& stream, const std::string& text) const {
-    return Verdict(bytes_of(stream).find(text) != std::string::npos) << bytes_of(stream);
-  }
-
-  Arrays arrays_in(const std::string& name) const { return read_arrays(path(name)).arrays; }
-
-  Tensor x_ = Weights()({6, 2, 3});
-};
 
 // The expected values come from PyTorch and Keras.
 TEST_F(Program, GivesTheFrameworksNumbers) {
@@ -119,7 +91,7 @@ TEST_F(Program, DescribesItselfAndItsFiles) {
            {"run model.safetensors input.npz", "output     float32[6,2,5]"},
            {"inspect model.safetensors", "c: float32[?,5]  state/1/c"},
            {"inspect input.npz", "instruction set: " + instruction_set()},
-           {"demo", "count: int32[3] [5, 2, 4]"}}) {
+           {"demo", "alignments: float32[12,9]"}}) {
     EXPECT_EQ(run(arguments), 0) << arguments;
     EXPECT_TRUE(says("out", text));
     EXPECT_EQ(bytes_of("err"), "");

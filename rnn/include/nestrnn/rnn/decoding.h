@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "nestrnn/rnn/cell.h"
 
@@ -26,6 +27,16 @@ struct Decoded {
 Decoded greedy_decode(const Cell& decoder, const Nest<Tensor>& initial_state,
                       const DecodeOptions& options);
 
+/// The W hypotheses that each row has kept after a step, the best first.
+struct BeamStep {
+  int64_t time;        ///< From 1.
+  Tensor ids;          ///< int64 [B, W]: the token that each took.
+  Tensor parents;      ///< int64 [B, W]: its place among the W of the step before.
+  Tensor scores;       ///< [B, W].
+  Tensor ended;        ///< bool [B, W].
+  Nest<Tensor> state;  ///< [B * W, ...]. It means nothing for one that had ended before.
+};
+
 struct BeamSearchOptions {
   int64_t start_token = 0;
   int64_t end_token = 0;
@@ -35,6 +46,9 @@ struct BeamSearchOptions {
 
   /// With an exponent a, hypotheses of n steps are ranked by log-probability / ((5 + n) / 6)^a.
   double length_penalty = 0;
+
+  /// Called after each step.
+  std::function<void(const BeamStep& step)> observer{};
 };
 
 /// Keeps the best hypotheses of each row, those that have ended among them, until all have ended.
