@@ -39,7 +39,8 @@ double percentile(const std::vector<double>& sorted, size_t percent) {
 }  // namespace
 
 void bench_command(const JobArguments& arguments, const BenchArguments& bench) {
-  Job job(arguments);
+  const std::unique_ptr<Job> owned = make_job(arguments);
+  Job& job = *owned;
   const double warm = percentile(sample(job, 1, bench.seconds / 5), 50);
   // Reading the clock would weigh on a very short call, so the median comes from groups of them.
   // Groups would hide the slow calls, so the tail comes from single ones.
@@ -60,7 +61,7 @@ void bench_command(const JobArguments& arguments, const BenchArguments& bench) {
         median, p99, calls, arguments.threads, where);
   } else {
     fmt::print("{}\nmedian {:.2f} µs, p99 {:.2f} µs ({} calls, {} thread{}, {})\n",
-               job.model().description(), median, p99, calls, arguments.threads,
+               job.description(), median, p99, calls, arguments.threads,
                arguments.threads == 1 ? "" : "s", where);
   }
 }

@@ -11,6 +11,8 @@ namespace nestrnn::cli {
 /// With no `output_path`, it prints a summary.
 void run_command(const JobArguments& arguments, const std::string& output_path);
 
+void stream_command(const JobArguments& arguments, const std::string& output_path);
+
 struct BenchArguments {
   double seconds = 1;
   bool json = false;

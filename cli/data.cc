@@ -1,6 +1,8 @@
 #include "data.h"
 
-#include "nestrnn/core/elementwise.h"
+#include <cmath>
+
+#include "nestrnn/core/ops.h"
 #include "nestrnn/io/initial_state.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/specs.h"
@@ -23,6 +25,18 @@ Tensor take(Arrays& arrays, const std::string& name) {
   return node ? node.mapped() : Tensor();
 }
 
+Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
+  if (array.dtype() == dtype) return array;
+  Tensor result =
+      about(name, [&] { return convert_to_signature(TensorSpec::any_rank(dtype), array).leaf(); });
+  const auto is_infinite = [](const Tensor& x) {
+    return equal(abs(cast(x, DType::float64)), HUGE_VAL);
+  };
+  if (reduce_any(not_equal(is_infinite(result), is_infinite(array))).item<bool>())
+    refuse(fmt::format("{}: a value is too large for {}", name, to_string(dtype)));
+  return result;
+}
+
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major) {
   if (!arrays.contains("input")) refuse("expected an array named input, got " + names_of(arrays));
   const Tensor input = take(arrays, "input");
@@ -32,7 +46,7 @@ Tensor take_input(Arrays& arrays, const Model& model, bool batch_major) {
     refuse(fmt::format("input: expected floats [{}, {} features], got {}",
                        batch_major ? "batch, steps" : "steps, batch", features, brief(input)));
   }
-  return cast(input, DType::float32);
+  return converted("input", input, DType::float32);
 }
 
 Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start) {
@@ -45,7 +59,7 @@ Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& 
       refuse(fmt::format("{}: expected {} for {} row{}, got {}", name, brief(usual), usual.shape(0),
                          usual.shape(0) == 1 ? "" : "s", brief(leaf)));
     }
-    return cast(leaf, DType::float32).to(usual.device());
+    return converted(name, leaf, DType::float32).to(usual.device());
   };
   return map_structure(take_leaf, start);
 }

@@ -25,6 +25,9 @@ decltype(auto) about(const std::string& path, const Action& action) {
 /// Each of these removes what it returns from `arrays`. This one is undefined if there is none.
 Tensor take(Arrays& arrays, const std::string& name);
 
+/// In another dtype. Floats may round, but a value that doesn't fit is an error.
+Tensor converted(const std::string& name, const Tensor& array, DType dtype);
+
 /// `input`, as float32.
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major);
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "job.h"
+#include "nestrnn/serve/model.h"
 
 namespace nestrnn::cli {
 

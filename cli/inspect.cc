@@ -1,7 +1,9 @@
 #include "commands.h"
 #include "nestrnn/core/error.h"
+#include "nestrnn/io/graph.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/print.h"
+#include "nestrnn/serve/model.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -10,17 +12,44 @@ namespace {
 void print_model(const Model& model) {
   const CellSpec& spec = model.cell().spec();
   auto name = model.state_names().begin();
-  const auto label = [&](const TensorSpec& leaf) { return to_string(leaf) + "  " + *name++; };
+  const auto label = [&](const TensorSpec& leaf) {
+    return to_string(leaf) + "  " + escaped(*name++);
+  };
   fmt::print("model: {}\n", model.description());
-  if (spec.input) fmt::print("input, each step: {}\n", to_string(*spec.input));
-  fmt::print("output, each step: {}\n", to_string(spec.output));
+  if (spec.input) fmt::print("input, each step: {}\n", escaped(to_string(*spec.input)));
+  fmt::print("output, each step: {}\n", escaped(to_string(spec.output)));
   fmt::print("state: {}", to_tree(map_structure(label, spec.state)));
+}
+
+void print_ports(std::string_view kind, const std::vector<GraphPort>& ports) {
+  for (const auto& [name, spec] : ports)
+    fmt::print("{}: {}  {}\n", kind, escaped(name), to_string(spec));
+}
+
+void inspect_onnx(const std::string& path, const LoadOptions& options) {
+  const GraphSummary summary = inspect_graph(path, options.limits);
+  fmt::print("{}: ONNX graph, opset {}\n", escaped(path), summary.opset);
+  print_ports("input", summary.inputs);
+  print_ports("output", summary.outputs);
+  for (const std::string& node : summary.recurrent_nodes) fmt::print("recurrent: {}\n", node);
+  for (const auto& [input, output] : summary.likely_state)
+    fmt::print("likely state: --state {}={}\n", escaped(input), escaped(output));
+  for (const std::string& item : summary.unsupported) fmt::print("unsupported: {}\n", item);
+  if (!summary.unsupported.empty()) return;
+  try {
+    const Graph graph = Graph::load(path, options);
+    if (!graph.state().empty()) print_model(Model::load(path, options));
+    fmt::print("it loads\n");
+  } catch (const Error& error) {
+    fmt::print("it does not load: {}\n", escaped(error.what()));
+  }
 }
 
 }  // namespace
 
 void inspect_command(const std::string& path, const LoadOptions& options) {
-  const ArrayFile file = read_arrays(path, {.prefix = options.prefix});
+  if (is_onnx(path)) return inspect_onnx(path, options);
+  const ArrayFile file = read_arrays(path, {options.prefix, options.limits});
   int64_t values = 0;
   for (const auto& array : file.arrays) values += array.second.size();
   fmt::print("{}: {} tensor{}, {} values\n", escaped(path), file.arrays.size(),

@@ -1,40 +1,87 @@
 #include "job.h"
 
 #include "data.h"
+#include "graph_job.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/serve/streams.h"
 #include "text.h"
 
 namespace nestrnn::cli {
+namespace {
 
-Job::Job(const JobArguments& arguments)
-    : model_(Model::load(arguments.model_path, arguments.load)),
-      session_(model_, {.threads = arguments.threads}),
-      options_{.time_major = !arguments.batch_major} {
-  ArrayFile file = read_arrays(arguments.input_path);
-  if (file.format == FileFormat::npy) file.arrays = {{"input", file.arrays.begin()->second}};
-  const TrainableInitialState start =
-      read_initial_state(arguments.initial_state_path, model_, arguments.load.device);
-  about(arguments.input_path, [&] {
-    take_inputs(file.arrays, start, arguments.load.device);
-    run();  // what only the run can judge, such as the lengths, is still about this file
-  });
+class WeightsJob final : public Job {
+ public:
+  explicit WeightsJob(const JobArguments& arguments)
+      : model_(Model::load(arguments.model_path, arguments.load)),
+        session_(model_, {.threads = arguments.threads}),
+        options_{.time_major = !arguments.batch_major} {
+    ArrayFile file = read_arrays(arguments.input_path, {.limits = arguments.load.limits});
+    if (file.format == FileFormat::npy) file.arrays = {{"input", file.arrays.begin()->second}};
+    const TrainableInitialState start =
+        read_initial_state(arguments.initial_state_path, model_, arguments.load.device);
+    about(arguments.input_path, [&] { take_inputs(file.arrays, start); });
+  }
+
+  void run() override { session_.run_into(result_, input_, options_); }
+  std::string description() const override { return model_.description(); }
+
+  Arrays results() const override {
+    Arrays arrays{{"output", result_.outputs.leaf()}};
+    for (size_t i = 0; const std::string& name : model_.state_names())
+      arrays[name] = result_.state.leaves()[i++];
+    return arrays;
+  }
+
+  void run_step_by_step() {
+    const Streams streamable(model_, {.capacity = 1});  // or it throws, and says why not
+    const int time = options_.time_major ? 0 : 1;
+    const int64_t steps = input_.leaf().shape(time);
+    // Only a whole run judges the lengths, or gives the shape of an output with no steps.
+    if (steps == 0 || options_.lengths.defined()) run();
+    RnnOptions options = options_;
+    std::vector<Tensor> outputs;
+    for (int64_t t = 0; t < steps; ++t) {
+      if (options.lengths.defined()) options.lengths = clip(options_.lengths - t, 0, 1);
+      result_ = session_.run(slice(input_, time, t, t + 1), options);
+      outputs.push_back(result_.outputs);
+      options.initial_state = result_.state;
+    }
+    if (steps > 0) result_.outputs = concat(outputs, time);
+  }
+
+ private:
+  void take_inputs(Arrays& arrays, const TrainableInitialState& start) {
+    const Tensor input = take_input(arrays, model_, !options_.time_major);
+    const int64_t batch = input.shape(options_.time_major ? 1 : 0);
+    input_ = input.to(model_.device());
+    options_.lengths = take(arrays, "lengths");
+    options_.initial_state = take_state(arrays, model_, start(batch));
+    arrays.erase("output");  // so that one run's file, with an input added, can start the next
+    arrays.erase("target");  // and the data of `tune` can be run
+    refuse_others(arrays, fmt::format("input, lengths, {}", fmt::join(model_.state_names(), ", ")));
+  }
+
+  Model model_;
+  Session session_;
+  Nest<Tensor> input_;
+  RnnOptions options_;
+  RnnResult result_;
+};
+
+}  // namespace
+
+std::unique_ptr<Job> make_job(const JobArguments& arguments) {
+  if (is_onnx(arguments.model_path)) return make_graph_job(arguments);
+  auto job = std::make_unique<WeightsJob>(arguments);
+  // What only the run can judge, such as the lengths, is still about this file.
+  about(arguments.input_path, [&] { job->run(); });
+  return job;
 }
 
-void Job::take_inputs(Arrays& arrays, const TrainableInitialState& start, Device device) {
-  const Tensor input = take_input(arrays, model_, !options_.time_major);
-  const int64_t batch = input.shape(options_.time_major ? 1 : 0);
-  input_ = input.to(device);
-  options_.lengths = take(arrays, "lengths");
-  options_.initial_state = take_state(arrays, model_, start(batch));
-  arrays.erase("output");  // so that one run's file, with an input added, can start the next
-  arrays.erase("target");  // and the data of `tune` can be run
-  refuse_others(arrays, fmt::format("input, lengths, {}", fmt::join(model_.state_names(), ", ")));
-}
-
-Arrays Job::results() const {
-  Arrays arrays{{"output", result_.outputs.leaf()}};
-  for (size_t i = 0; const std::string& name : model_.state_names())
-    arrays[name] = result_.state.leaves()[i++];
-  return arrays;
+Arrays stream_weights(const JobArguments& arguments) {
+  WeightsJob job(arguments);
+  about(arguments.input_path, [&] { job.run_step_by_step(); });
+  return job.results();
 }
 
 }  // namespace nestrnn::cli

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "nestrnn/io/arrays.h"
-#include "nestrnn/rnn/initial_state.h"
-#include "nestrnn/serve/session.h"
+#include "nestrnn/io/load_options.h"
 
 namespace nestrnn::cli {
 
@@ -17,26 +17,21 @@ struct JobArguments {
   int threads = 1;
 };
 
-/// A model and an input file that fits it: what `run` runs, and `bench` times.
+/// A model and an input file that fits it: what `run` runs, and `bench` times. It has run once.
 class Job {
  public:
-  explicit Job(const JobArguments& arguments);
+  virtual ~Job() = default;
 
-  void run() { session_.run_into(result_, input_, options_); }
+  virtual void run() = 0;
+  virtual std::string description() const = 0;
 
-  const Model& model() const { return model_; }
-
-  /// `output` and each leaf of the final state, from the last run.
-  Arrays results() const;
-
- private:
-  void take_inputs(Arrays& arrays, const TrainableInitialState& start, Device device);
-
-  Model model_;
-  Session session_;
-  Nest<Tensor> input_;
-  RnnOptions options_;
-  RnnResult result_;
+  /// The outputs and the final state of the last run.
+  virtual Arrays results() const = 0;
 };
+
+std::unique_ptr<Job> make_job(const JobArguments& arguments);
+
+/// For a file of weights, with the steps fed one at a time.
+Arrays stream_weights(const JobArguments& arguments);
 
 }  // namespace nestrnn::cli

@@ -9,6 +9,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "nestrnn/core/creation.h"
 #include "nestrnn/io/load_options.h"
 
 namespace nestrnn::cli {
@@ -21,6 +22,58 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& targ
   return command.add_option_function<std::string>(flag, choose, help)
       ->check(CLI::IsMember(choices))
       ->type_name("");
+}
+
+/// At the first equals sign.
+inline std::pair<std::string, std::string> split_pair(const std::string& flag,
+                                                      const std::string& text) {
+  const size_t at = text.find('=');
+  if (at == std::string::npos)
+    throw CLI::ValidationError(flag, "expected two sides and =, got " + text);
+  return {text.substr(0, at), text.substr(at + 1)};
+}
+
+inline Tensor parse_number(const std::string& text) {
+  if (int64_t integer = 0; CLI::detail::lexical_cast(text, integer))
+    return full({}, integer, DType::int64);
+  if (double real = 0; CLI::detail::lexical_cast(text, real)) return full({}, real, DType::float64);
+  throw CLI::ValidationError("--bind", "expected a number, got " + text);
+}
+
+inline void add_graph_flags(CLI::App& command, LoadOptions& options) {
+  const auto add_pairs = [&](const std::string& flag, const std::string& type,
+                             const std::string& help, auto use) {
+    const auto use_all = [=](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) std::apply(use, split_pair(flag, text));
+    };
+    return command.add_option_function<std::vector<std::string>>(flag, use_all, help)
+        ->allow_extra_args(false)
+        ->type_name(type)
+        ->group("For ONNX");
+  };
+  CLI::Option* state = add_pairs("--state", "IN=OUT", "An input, and the output that feeds it",
+                                 [&options](const std::string& in, const std::string& out) {
+                                   options.state.push_back({in, out});
+                                 });
+  command.add_flag("--carry-state", options.carry_state, "Carries the state that a graph hides")
+      ->excludes(state)
+      ->group("For ONNX");
+  add_pairs("--bind", "IN=NUMBER", "Fixes an input, such as a sample rate",
+            [&options](const std::string& in, const std::string& number) {
+              options.bound_inputs[in] = parse_number(number);
+            });
+}
+
+inline void add_limit_flags(CLI::App& command, Limits& limits) {
+  const auto add = [&](const std::string& flag, int64_t& limit, const std::string& help) {
+    command.add_option(flag, limit, help + " (default: " + std::to_string(limit) + ")")
+        ->group("Limits");
+  };
+  add("--max-bytes", limits.max_bytes, "The memory of a file's tensors");
+  add("--max-header-bytes", limits.max_header_bytes, "The size of a safetensors header");
+  add("--max-tensors", limits.max_tensors, "The items in a file");
+  add("--max-depth", limits.max_depth, "Subgraphs inside subgraphs");
+  add("--max-iterations", limits.max_iterations, "The turns of a graph's loops in one run");
 }
 
 inline void add_load_flags(CLI::App& command, LoadOptions& options) {
@@ -41,6 +94,8 @@ inline void add_load_flags(CLI::App& command, LoadOptions& options) {
              "The cell's activation (default: tanh)");
   add_choice(command, "--gate-activation", options.gate_activation, activations,
              "The gates' activation (default: sigmoid); hard_sigmoid is Keras 2's");
+  add_graph_flags(command, options);
+  add_limit_flags(command, options.limits);
 }
 
 /// Nothing, unless the text is cpu, cuda or cuda:N.

@@ -23,19 +23,31 @@ constexpr auto kExamples = R"(Examples:
   nestrnn demo
   nestrnn inspect lstm.safetensors
   nestrnn run lstm.safetensors input.npz -o output.npz
+  nestrnn stream model.onnx frames.npz --state h=h_next -o output.npz
   nestrnn bench lstm.safetensors input.npz --json
   nestrnn tune lstm.safetensors speaker.npz -o state.safetensors
 
 Exit codes: 0 for success, 1 for bad input, 2 for bad usage.)";
 
 constexpr auto kRunExamples =
-    R"(INPUT holds `input` [steps, batch, features], and optionally `lengths` [batch] and
+    R"(For a graph, INPUT holds its inputs by name. For weights, it holds
+`input` [steps, batch, features], and optionally `lengths` [batch] and
 state leaves such as `state/0/h` [batch, size]. A bare .npy is taken as `input`.
 
 Examples:
+  nestrnn run model.onnx input.npz -o output.npz
   nestrnn run lstm.safetensors input.npz -o output.npz
   nestrnn run checkpoint.safetensors input.npy --prefix encoder.
   nestrnn run layer.npz input.npz --weights keras --batch-major -o output.npz)";
+
+constexpr auto kStreamExamples =
+    R"(For a graph, each input in FRAMES has a leading axis of frames, and so does each output.
+An array named as a state input is the starting state, which is otherwise zeros.
+For weights, the files are those of run.
+
+Examples:
+  nestrnn stream silero_vad.onnx frames.npz --state state=stateN --bind sr=16000
+  nestrnn stream tagger.onnx chunks.npz --carry-state -o output.npz)";
 
 constexpr auto kTuneExamples =
     R"(DATA holds `input`, optionally `lengths`, and `target`: floats like the output, for the
@@ -55,7 +67,8 @@ Examples:
   nestrnn demo --json - < words.txt)";
 
 void add_job_flags(CLI::App& command, JobArguments& job, const std::string& data = "INPUT") {
-  command.add_option("MODEL", job.model_path, "Weights, as safetensors or npz")->required();
+  command.add_option("MODEL", job.model_path, "An ONNX graph, or weights as safetensors or npz")
+      ->required();
   command.add_option(data, job.input_path, "Arrays, as npz, safetensors or npy")->required();
   command.add_flag("--batch-major", job.batch_major, "Input and output are [batch, steps, ...]");
   command.add_option("--initial-state", job.initial_state_path,
@@ -143,6 +156,12 @@ int dispatch(int argc, char** argv) {
       ->check(check_file_name);
   run.footer(kRunExamples)->callback([&] { run_command(job, output); });
 
+  CLI::App& stream = *app.add_subcommand("stream", "Feeds a model frames, one by one");
+  add_job_flags(stream, job, "FRAMES");
+  stream.add_option("-o,--output", output, "An .npz or .safetensors (default: print a summary)")
+      ->check(check_file_name);
+  stream.footer(kStreamExamples)->callback([&] { stream_command(job, output); });
+
   BenchArguments timing;
   CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, without loading");
   add_job_flags(bench, job);
@@ -170,7 +189,7 @@ int dispatch(int argc, char** argv) {
   });
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
-  inspect.add_option("FILE", job.model_path, "A safetensors, npz or npy file")->required();
+  inspect.add_option("FILE", job.model_path, "An ONNX, safetensors, npz or npy file")->required();
   add_load_flags(inspect, job.load);
   inspect.footer("Example:\n  nestrnn inspect checkpoint.safetensors --prefix encoder.");
   inspect.callback([&] { inspect_command(job.model_path, job.load); });

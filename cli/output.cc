@@ -42,6 +42,17 @@ void check_output(const std::string& output, std::initializer_list<std::string> 
   }
 }
 
+void deliver(const Arrays& arrays, const std::string& path) {
+  if (path.empty()) return print_arrays(arrays);
+  ArrayFile file{path.ends_with(".safetensors") ? FileFormat::safetensors : FileFormat::npz,
+                 arrays};
+  if (path.ends_with(".npy")) {
+    const auto output = arrays.find("output");
+    file = {FileFormat::npy, output != arrays.end() ? Arrays{*output} : arrays};
+  }
+  write_whole([&] { write_arrays(path, file); });
+}
+
 void write_whole(const std::function<void()>& write) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like any other
   const HeldSignals held;

@@ -7,16 +7,11 @@ namespace nestrnn::cli {
 void run_command(const JobArguments& arguments, const std::string& output_path) {
   check_output(output_path,
                {arguments.model_path, arguments.input_path, arguments.initial_state_path});
-  if (output_path.empty()) {
-    const Job job(arguments);
-    fmt::print("{}\n", job.model().description());
-    return print_arrays(job.results());
-  }
-  // The job ends first, and with it any helper thread that could take a signal.
-  ArrayFile file{FileFormat::npz, Job(arguments).results()};
-  if (output_path.ends_with(".safetensors")) file.format = FileFormat::safetensors;
-  if (output_path.ends_with(".npy")) file = {FileFormat::npy, {*file.arrays.find("output")}};
-  write_whole([&] { write_arrays(output_path, file); });
+  std::unique_ptr<Job> job = make_job(arguments);
+  if (output_path.empty()) fmt::print("{}\n", job->description());
+  const Arrays results = job->results();
+  job = nullptr;  // and with it any helper thread that could take a signal
+  deliver(results, output_path);
 }
 
 }  // namespace nestrnn::cli

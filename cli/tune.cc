@@ -102,6 +102,7 @@ class Tuner {
 
 void tune_command(const JobArguments& job, const TuneArguments& settings,
                   const std::string& output_path) {
+  if (is_onnx(job.model_path)) refuse("tune takes a file of weights, and not an ONNX graph");
   check_output(output_path, {job.model_path, job.input_path});
   Tuner tuner(job, settings);
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "core/internal/functions.h"
 #include "nestrnn/core/tensor.h"
@@ -16,13 +17,9 @@ Tensor elu(const Tensor& x, double alpha);
 /// x, times `slope` where x is negative.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 
-/// The rest have CPU kernels alone, and no gradients.
-
-/// Multiplies along one axis, which stays with size 1.
-Tensor reduce_product(const Tensor& x, int axis);
-
 /// Writes block i of `blocks` [N, ...] to the elements of `target` from `offsets[i]` on, in order,
 /// or combines it with them. The caller alone holds `target`, and has checked the offsets.
+/// It has a CPU kernel alone, and no gradient.
 void write_blocks(const Tensor& target, std::span<const int64_t> offsets, const Tensor& blocks,
                   std::optional<BinaryOp> combination);
 

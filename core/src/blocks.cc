@@ -8,6 +8,7 @@
 
 #include <sys/mman.h>
 
+#include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "core/internal/large_blocks.h"
 #include "core/internal/per_thread.h"
@@ -102,6 +103,7 @@ void* detail::allocate_block(size_t bytes) {
     block = large_blocks->take(size.bytes);
   }
   if (block != nullptr) return block;
+  if (bytes > kLargestCached) internal::MemoryBudget::spend(bytes);
   block =
       ::operator new(kCaches ? size.bytes : bytes, std::align_val_t{kBlockAlignment}, std::nothrow);
   if (block == nullptr) internal::fail(ErrorCode::out_of_memory, "no memory for {} bytes", bytes);

@@ -15,41 +15,20 @@ using namespace internal;
 
 namespace {
 
-// Says what a file is, where it is one of those that people bring by mistake.
-[[noreturn]] void refuse(const std::filesystem::path& path, std::string_view start) {
-  const auto fail_as = [](std::string_view what) {
-    fail(ErrorCode::bad_file, "expected npy, npz or safetensors, got {}", what);
-  };
-  if (start.empty()) fail_as("an empty file");
-  if (start.starts_with("version https://git-lfs")) {
-    fail_as("a Git LFS pointer; fetch the content with `git lfs pull`");
-  }
-  if (start.starts_with('\x80')) fail_pickle();
-  if (start.starts_with("\x89HDF")) {
-    fail_as("an HDF5 file; save one Keras layer with np.savez(path, *layer.get_weights())");
-  }
-  if (start.starts_with('<')) fail_as("a web page; was the download refused?");
-  if (start.starts_with("\x1f\x8b")) fail_as("a gzip file; unpack it first");
-  if (path.extension() == ".onnx") fail(ErrorCode::unsupported, "ONNX models are not supported");
-  if (start.size() <= 8)
-    fail_as(fmt::format("a file that is too short, at {} bytes", start.size()));
-  fail(ErrorCode::bad_file, "expected npy, npz or safetensors, got another kind of file");
-}
-
 ArrayFile read_any(const std::filesystem::path& path, const ReadOptions& options) {
   InputFile file(path);
   const std::string start = file.read_text(std::min<int64_t>(file.size(), 32), "header");
   file.seek(0);
-  Allowance allowance(options.max_bytes);
-  if (start.starts_with(kNpyMagic))
-    return {FileFormat::npy, {{"arr_0", read_npy(file, allowance)}}};
-  if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) {
+  Allowance allowance(options.limits);
+  const std::optional<FileFormat> format = format_of(start);
+  if (format == FileFormat::npy) return {FileFormat::npy, {{"arr_0", read_npy(file, allowance)}}};
+  if (format == FileFormat::npz)
     return {FileFormat::npz, read_npz(path, file.size(), options.prefix, allowance)};
-  }
-  // A header's length has zeros in its high bytes, which text lacks.
-  if (start.size() > 8 && start[8] == '{' && start[7] == 0)
-    return read_safetensors(file, options.prefix, allowance);
-  refuse(path, start);
+  if (format == FileFormat::safetensors) return read_safetensors(file, options.prefix, allowance);
+  refuse_known_mistakes(start);
+  std::string kind = looks_like_onnx(path, start) ? "an ONNX graph" : "another kind of file";
+  if (start.size() <= 8) kind = fmt::format("a file that is too short, at {} bytes", start.size());
+  fail(ErrorCode::bad_file, "expected npy, npz or safetensors, got {}", kind);
 }
 
 ArrayFile on_host(ArrayFile file) {
@@ -61,12 +40,6 @@ ArrayFile on_host(ArrayFile file) {
 }
 
 }  // namespace
-
-void internal::fail_pickle() {
-  fail(ErrorCode::unsupported,
-       "this is a Python pickle, as torch.save writes; save the state_dict with "
-       "safetensors.torch.save_file instead");
-}
 
 ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& options) {
   const std::string name = printable(path.string());
@@ -105,9 +78,9 @@ void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {
   });
 }
 
-ArrayFile from_safetensors(std::string_view bytes) {
+ArrayFile from_safetensors(std::string_view bytes, const Limits& limits) {
   InputBytes input(bytes);
-  Allowance allowance(ReadOptions().max_bytes);
+  Allowance allowance(limits);
   return with_context("safetensors", [&] { return read_safetensors(input, "", allowance); });
 }
 

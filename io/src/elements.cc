@@ -57,11 +57,17 @@ const StoredType& stored_type_of(DType dtype) {
 }
 
 void Allowance::spend(int64_t bytes) {
-  if (bytes > left_) {
+  if (bytes > std::max<int64_t>(limits_.max_bytes, 0) - spent_) {
     fail(ErrorCode::limit_exceeded, "the arrays take more than the limit of {} bytes (max_bytes)",
-         limit_);
+         limits_.max_bytes);
   }
-  left_ -= bytes;
+  spent_ += bytes;
+}
+
+void Allowance::count_one() {
+  if (++count_ > limits_.max_tensors)
+    fail(ErrorCode::limit_exceeded, "it has more than the limit of {} items (max_tensors)",
+         limits_.max_tensors);
 }
 
 Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& shape,

@@ -6,6 +6,7 @@
 
 #include "io/src/file.h"
 #include "nestrnn/core/tensor.h"
+#include "nestrnn/io/limits.h"
 
 namespace nestrnn::internal {
 
@@ -21,16 +22,22 @@ struct StoredType {
 const StoredType* find_stored_type(std::string_view StoredType::* format, std::string_view name);
 const StoredType& stored_type_of(DType dtype);
 
-/// What the arrays of one file may still allocate.
+/// What the tensors of one file have used of its limits.
 class Allowance {
  public:
-  explicit Allowance(int64_t bytes) : limit_(bytes), left_(bytes) {}
+  explicit Allowance(const Limits& limits) : limits_(limits) {}
 
+  const Limits& limits() const { return limits_; }
+  int64_t spent() const { return spent_; }
+
+  /// Each throws past its limit.
   void spend(int64_t bytes);
+  void count_one();
 
  private:
-  int64_t limit_;
-  int64_t left_;
+  Limits limits_;
+  int64_t spent_ = 0;
+  int64_t count_ = 0;
 };
 
 /// Checks the size against `source` and `allowance` before it allocates.

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -29,6 +30,12 @@ ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allo
 void write_safetensors(const std::function<void(std::string_view)>& write,
                        const ArrayFile& contents);
 
+/// `start` is the first bytes of a file.
+std::optional<FileFormat> format_of(std::string_view start);
+bool looks_like_onnx(const std::filesystem::path& path, std::string_view start);
+
+/// Says what a file is, where it is one of those that people bring by mistake.
+void refuse_known_mistakes(std::string_view start);
 [[noreturn]] void fail_pickle();
 
 }  // namespace nestrnn::internal

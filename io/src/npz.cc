@@ -84,6 +84,7 @@ Arrays read_npz(const std::filesystem::path& path, int64_t file_size, std::strin
   const Archive archive = open_archive(path, ZIP_RDONLY);
   std::vector<zip_stat_t> entries(zip_get_num_entries(archive.get(), 0));
   for (size_t i = 0; i < entries.size(); ++i) {
+    allowance.count_one();
     if (zip_stat_index(archive.get(), i, 0, &entries[i]) != 0) {
       fail(ErrorCode::bad_file, "damaged zip archive: {}", zip_strerror(archive.get()));
     }

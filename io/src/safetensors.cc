@@ -54,12 +54,12 @@ std::map<std::string, std::string> parse_metadata(const json& metadata) {
   return metadata.get<std::map<std::string, std::string>>();
 }
 
-json read_header(Input& file) {
+json read_header(Input& file, const Limits& limits) {
   const auto length = static_cast<int64_t>(file.read_little_endian(8, "header"));
   file.expect(length, "header");
-  if (length > kLongestHeader) {
-    fail(ErrorCode::limit_exceeded, "expected a header of at most {} bytes, got {}", kLongestHeader,
-         length);
+  if (const int64_t most = std::min(kLongestHeader, limits.max_header_bytes); length > most) {
+    fail(ErrorCode::limit_exceeded,
+         "expected a header of at most {} bytes (max_header_bytes), got {}", most, length);
   }
   json header = json::parse(file.read_text(length, "header"), nullptr, false);
   if (!header.is_object()) fail(ErrorCode::bad_file, "damaged header: expected a JSON object");
@@ -83,11 +83,12 @@ Tensor read_tensor(Input& file, const Entry& entry, Allowance& allowance) {
 ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance) {
   ArrayFile result{FileFormat::safetensors};
   std::vector<Entry> entries;
-  const json header = read_header(file);
+  const json header = read_header(file, allowance.limits());
   for (auto item = header.begin(); item != header.end(); ++item) {
     if (item.key() == kMetadata) {
       result.metadata = parse_metadata(*item);
     } else {
+      allowance.count_one();
       entries.push_back(
           with_context(printable(item.key()), [&] { return parse_entry(item.key(), *item); }));
     }

@@ -1,9 +1,8 @@
-#include "io/internal/weights.h"
-
 #include <algorithm>
 
 #include "core/internal/check.h"
 #include "io/internal/digest.h"
+#include "io/internal/loaded_cell.h"
 #include "io/src/network.h"
 #include "nestrnn/core/elementwise.h"
 
@@ -130,8 +129,11 @@ CellKind kind_for(const std::string& name, int64_t sums, int64_t units, std::str
 LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
   const Arrays arrays =
-      pick_module(read_arrays(path, {.prefix = options.prefix}).arrays, options.prefix);
+      pick_module(read_arrays(path, {options.prefix, options.limits}).arrays, options.prefix);
   return with_context(printable(path.string()), [&] {
+    require(
+        options.state.empty() && !options.carry_state && options.bound_inputs.empty(),
+        "state pairs, carried state and bound inputs are for ONNX; weights have their own state");
     const bool keras = options.weights == WeightSource::keras;
     return assemble((keras ? read_keras : read_pytorch)(arrays, options.device), options);
   });

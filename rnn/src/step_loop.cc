@@ -1,6 +1,7 @@
 // The loop that any cell can take: one step at a time, on whole batches.
 #include <algorithm>
 
+#include "core/internal/budgets.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/specs.h"
@@ -41,6 +42,7 @@ RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Ten
   std::vector<Nest<Tensor>> steps = unstack_nest(inputs, lengths.steps());
   const std::vector<Tensor> live_at = live.defined() ? unstack(live) : std::vector<Tensor>();
   for (int64_t t = 0; t < lengths.longest(); ++t) {
+    Deadline::check();
     const Tensor live_now = t < lengths.shortest() ? Tensor() : live_at[t];
     if (live_now.defined()) steps[t] = mask_input(live_now, steps[t]);
     if (live_now.defined() && cell.is_strict()) steps[t] = repeat_live_row(live_now, steps[t]);

@@ -122,6 +122,16 @@ enum {
   NESTRNN_ACTIVATION_HARD_SIGMOID_KERAS3 = 7 /* with a slope of 1/6 */
 };
 
+/* As nestrnn::Limits. */
+typedef struct nestrnn_limits {
+  size_t struct_size;
+  int64_t max_bytes;
+  int64_t max_header_bytes;
+  int64_t max_tensors;
+  int64_t max_depth;
+  int64_t max_iterations;
+} nestrnn_limits;
+
 /* As nestrnn::LoadOptions. */
 typedef struct nestrnn_load_options {
   size_t struct_size;
@@ -130,6 +140,14 @@ typedef struct nestrnn_load_options {
   const char* prefix;
   int32_t activation;
   int32_t gate_activation;
+  const char* const* state_inputs;
+  const char* const* state_outputs;
+  size_t state_count;
+  const char* const* bound_names;
+  nestrnn_tensor* const* bound_values;
+  size_t bound_count;
+  int64_t carry_state;
+  const nestrnn_limits* limits;
 } nestrnn_load_options;
 
 nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
@@ -179,6 +197,7 @@ typedef struct nestrnn_session_options {
   size_t struct_size;
   int64_t threads;
   void* cuda_stream; /* your cudaStream_t, or null for one of the session's own */
+  int64_t time_limit_ms;
 } nestrnn_session_options;
 
 nestrnn_status* nestrnn_session_create(const nestrnn_model* model,

@@ -3,7 +3,8 @@
 #include "core/internal/check.h"
 #include "core/internal/log.h"
 #include "io/internal/digest.h"
-#include "io/internal/weights.h"
+#include "io/internal/loaded_cell.h"
+#include "nestrnn/io/graph.h"
 #include "rnn/internal/run.h"
 
 namespace nestrnn {
@@ -40,7 +41,8 @@ internal::LoadedCell describe_cell(const Cell& cell, const ModelOptions& options
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  Model model(std::make_shared<Impl>(Impl{internal::load_weights(path, options)}));
+  const auto load = is_onnx(path) ? internal::load_graph : internal::load_weights;
+  Model model(std::make_shared<Impl>(Impl{load(path, options)}));
   internal::log_message(LogLevel::info, "{}: {}, on {}", internal::printable(path.string()),
                         model.description(),
                         options.device.is_cpu() ? instruction_set() : to_string(options.device));

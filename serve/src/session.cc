@@ -1,6 +1,7 @@
 #include "nestrnn/serve/session.h"
 
 #include "core/internal/backend.h"
+#include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "core/internal/large_blocks.h"
 #include "rnn/internal/run.h"
@@ -12,6 +13,7 @@ using internal::require;
 struct Session::Impl {
   Cell cell;
   std::optional<void*> cuda_stream;
+  std::optional<std::chrono::milliseconds> time_limit;
   std::unique_ptr<internal::DeviceQueue> queue{};  // for the GPU of the last call that used one
   Device queue_device{};
   internal::Workspace workspace{};
@@ -19,7 +21,7 @@ struct Session::Impl {
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : impl_(new Impl{model.cell(), options.cuda_stream}) {
+    : impl_(new Impl{model.cell(), options.cuda_stream, options.time_limit}) {
   constexpr int kMostThreads = 1024;
   require(options.threads >= 1 && options.threads <= kMostThreads,
           "Session: expected 1 to {} threads, got {}", kMostThreads, options.threads);
@@ -42,6 +44,7 @@ RnnResult Session::run(const Nest<Tensor>& inputs, const RnnOptions& options) {
 void Session::run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options) {
   require(impl_ != nullptr, "this Session was moved from");
   const internal::LargeBlocks::Use use(impl_->blocks);
+  const internal::Deadline deadline(impl_->time_limit);
   const auto work = [&] {
     internal::run_rnn(impl_->cell, inputs, options, impl_->workspace, result);
   };

@@ -85,9 +85,11 @@ TEST_F(Files, CheckSizesBeforeAllocating) {
       throws(reading(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (100000000000000000,)}",
                          "abcd")),
              "truncated", kBad));
-  EXPECT_TRUE(
-      throws([&] { read_arrays(put_arrays("a.npz", {{"x", zeros({100})}}), {.max_bytes = 399}); },
-             "limit of 399 bytes", ErrorCode::limit_exceeded));
+  EXPECT_TRUE(throws(
+      [&] {
+        read_arrays(put_arrays("a.npz", {{"x", zeros({100})}}), {.limits = {.max_bytes = 399}});
+      },
+      "limit of 399 bytes", ErrorCode::limit_exceeded));
 }
 
 TEST_F(Files, RefuseDamagedHeaders) {

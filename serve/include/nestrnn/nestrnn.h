@@ -7,6 +7,7 @@
 #include "nestrnn/core/random.h"
 #include "nestrnn/core/version.h"
 #include "nestrnn/io/arrays.h"
+#include "nestrnn/io/graph.h"
 #include "nestrnn/io/initial_state.h"
 #include "nestrnn/io/nests.h"
 #include "nestrnn/nest/algorithms.h"

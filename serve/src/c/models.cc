@@ -21,14 +21,39 @@ std::optional<Activation> activation_from(int32_t number) {
   return number == 0 ? std::nullopt : std::optional(kAll[number - 1]);
 }
 
+Limits limits_from(const nestrnn_limits& from) {
+  Limits limits;
+  set_unless_zero(limits.max_bytes, from.max_bytes);
+  set_unless_zero(limits.max_header_bytes, from.max_header_bytes);
+  set_unless_zero(limits.max_tensors, from.max_tensors);
+  set_unless_zero(limits.max_depth, from.max_depth);
+  set_unless_zero(limits.max_iterations, from.max_iterations);
+  return limits;
+}
+
+std::string name_at(const char* const* names, size_t index, std::string_view what) {
+  return &given((&given(names, what))[index], what);
+}
+
 LoadOptions load_options_from(const nestrnn_load_options& from) {
   require(from.weights == NESTRNN_WEIGHTS_PYTORCH || from.weights == NESTRNN_WEIGHTS_KERAS,
           "there is no source of weights {}", from.weights);
-  return {.weights = static_cast<WeightSource>(from.weights),
-          .prefix = from.prefix != nullptr ? from.prefix : "",
-          .activation = activation_from(from.activation).value_or(Activation::tanh()),
-          .gate_activation = activation_from(from.gate_activation),
-          .device = device_from(from.device)};
+  LoadOptions options{.weights = static_cast<WeightSource>(from.weights),
+                      .prefix = from.prefix != nullptr ? from.prefix : "",
+                      .activation = activation_from(from.activation).value_or(Activation::tanh()),
+                      .gate_activation = activation_from(from.gate_activation),
+                      .carry_state = from.carry_state != 0,
+                      .device = device_from(from.device),
+                      .limits = limits_from(read_struct(from.limits, "limits"))};
+  for (size_t i = 0; i < from.state_count; ++i) {
+    options.state.push_back({name_at(from.state_inputs, i, "state_inputs"),
+                             name_at(from.state_outputs, i, "state_outputs")});
+  }
+  for (size_t i = 0;
+       const nestrnn_tensor* value : array_of(from.bound_values, from.bound_count, "bound_values"))
+    options.bound_inputs[name_at(from.bound_names, i++, "bound_names")] =
+        given(value, "bound_values").value;
+  return options;
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ SessionOptions c::session_options_from(const nestrnn_session_options* options) {
   SessionOptions result;
   set_unless_zero(result.threads, static_cast<int>(std::clamp<int64_t>(from.threads, -1, INT_MAX)));
   if (from.cuda_stream != nullptr) result.cuda_stream = from.cuda_stream;
+  if (from.time_limit_ms != 0) result.time_limit = std::chrono::milliseconds(from.time_limit_ms);
   return result;
 }
 

@@ -1,13 +1,13 @@
 // Named arrays in NumPy's npy and npz files, and in safetensors.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
 
 #include "nestrnn/core/tensor.h"
+#include "nestrnn/io/limits.h"
 
 namespace nestrnn {
 
@@ -25,8 +25,7 @@ struct ReadOptions {
   /// Reads only the arrays whose names start so. It is an error if none does.
   std::string prefix{};
 
-  /// The most memory that the arrays may take, in bytes.
-  int64_t max_bytes = int64_t{16} << 30;
+  Limits limits{};
 };
 
 /// Tells the format by the content. Integers that have no DType are widened to int32 or int64.
@@ -36,7 +35,7 @@ ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& opti
 void write_arrays(const std::filesystem::path& path, const ArrayFile& file);
 
 /// The same in memory, for safetensors alone, whatever `file.format` says.
-ArrayFile from_safetensors(std::string_view bytes);
+ArrayFile from_safetensors(std::string_view bytes, const Limits& limits = {});
 std::string to_safetensors(const ArrayFile& file);
 
 }  // namespace nestrnn

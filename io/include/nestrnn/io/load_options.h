@@ -2,9 +2,11 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "nestrnn/core/activation.h"
 #include "nestrnn/core/device.h"
+#include "nestrnn/io/arrays.h"
 
 namespace nestrnn {
 
@@ -13,8 +15,18 @@ enum class WeightSource {
   keras,    ///< The `get_weights()` of one LSTM, GRU or SimpleRNN layer.
 };
 
-/// What a file of weights can't say for itself.
+/// An input of a graph, and the output that feeds it on the next call.
+struct StatePair {
+  std::string input;
+  std::string output;
+
+  bool operator==(const StatePair&) const = default;
+};
+
+/// What a model's file can't say for itself.
 struct LoadOptions {
+  // For files of weights.
+
   WeightSource weights = WeightSource::pytorch;
 
   /// Picks one module out of a larger checkpoint, such as "encoder.".
@@ -25,7 +37,21 @@ struct LoadOptions {
   /// For an LSTM or GRU, whose default is the sigmoid.
   std::optional<Activation> gate_activation{};
 
+  // For ONNX graphs.
+
+  std::vector<StatePair> state{};
+
+  /// Makes state of what the graph hides: that of forward recurrent nodes which start from zeros.
+  /// A graph whose chunks would not give the result of the whole is refused.
+  bool carry_state = false;
+
+  /// Inputs that become constants, such as a sample rate.
+  Arrays bound_inputs{};
+
+  // For both.
+
   Device device{};
+  Limits limits{};
 };
 
 }  // namespace nestrnn

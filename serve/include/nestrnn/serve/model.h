@@ -24,8 +24,9 @@ struct ModelOptions {
 /// to each thread's Session.
 class Model {
  public:
-  /// Reads PyTorch or Keras weights from npz or safetensors. The arithmetic is float32, and the
-  /// state is a tuple with a part for each layer. The file is not needed afterwards.
+  /// Reads an ONNX graph, as `Graph::cell` has it, or PyTorch or Keras weights from npz or
+  /// safetensors, whose state is a tuple with a part for each layer. The file is not needed
+  /// afterwards.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
   /// Any cell, one of your own included.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 
@@ -16,6 +17,10 @@ struct SessionOptions {
   /// The host's own `cudaStream_t` for work on a GPU, which must outlive the session. By default
   /// the session makes one. Either way, a call returns when its work has finished.
   std::optional<void*> cuda_stream{};
+
+  /// A call that has taken so long throws limit_exceeded at its next step, or the next turn of a
+  /// graph's loop. Built-in cells, whose time the input's size tells, run to their end.
+  std::optional<std::chrono::milliseconds> time_limit{};
 };
 
 /// Runs a model for one caller at a time. It keeps scratch memory from call to call, and no state:

@@ -21,5 +21,6 @@ struct LoadedCell {
 };
 
 LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options);
+LoadedCell load_graph(const std::filesystem::path& path, const LoadOptions& options);
 
 }  // namespace nestrnn::internal

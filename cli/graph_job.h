@@ -1,0 +1,20 @@
+#pragma once
+
+#include "job.h"
+#include "nestrnn/io/graph.h"
+
+namespace nestrnn::cli {
+
+/// Refuses the flags that are for files of weights.
+Graph load_graph(const JobArguments& arguments);
+
+/// The arrays of the input file, in the graph's dtypes and on its device. A bare npy is the graph's
+/// one input. Arrays that are named as outputs are dropped, so that one run's file can start the
+/// next.
+Arrays read_graph_inputs(const Graph& graph, const JobArguments& arguments);
+
+bool is_state_input(const Graph& graph, const std::string& name);
+
+std::unique_ptr<Job> make_graph_job(const JobArguments& arguments);
+
+}  // namespace nestrnn::cli

@@ -1,0 +1,42 @@
+// Limits on the work of this thread, which hold while the object lives.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace nestrnn::internal {
+
+/// Bounds the sum of the large blocks that tensors take, before the system is asked for them.
+class MemoryBudget {
+ public:
+  explicit MemoryBudget(int64_t bytes);
+  ~MemoryBudget();
+  MemoryBudget(const MemoryBudget&) = delete;
+  MemoryBudget& operator=(const MemoryBudget&) = delete;
+
+  /// Throws limit_exceeded if this thread has a budget that is too small.
+  static void spend(size_t bytes);
+
+ private:
+  MemoryBudget* outer_;
+  int64_t left_;
+};
+
+/// Loops look at it between steps. An outer one that comes sooner still holds.
+class Deadline {
+ public:
+  explicit Deadline(std::optional<std::chrono::milliseconds> time_limit);
+  ~Deadline();
+  Deadline(const Deadline&) = delete;
+  Deadline& operator=(const Deadline&) = delete;
+
+  /// Throws limit_exceeded once this thread's deadline has passed.
+  static void check();
+
+ private:
+  std::chrono::steady_clock::time_point outer_;
+};
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,54 @@
+// Convolution and pooling of images [N, C, H, W], on the CPU and with no gradients. A sequence is
+// an image of one line.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "nestrnn/core/tensor.h"
+
+namespace nestrnn::internal {
+
+/// Along one axis, tap t of window w is at w * stride + t * dilation - before. The caller keeps
+/// each number within 32 bits.
+struct WindowAxis {
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;   // the padding, which crops if it is negative
+  int64_t outputs = 1;  // the size of the result
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+
+  /// From the first tap of the first window to the last of the last.
+  int64_t reach() const { return (outputs - 1) * stride + span(); }
+};
+
+using Windows = std::array<WindowAxis, 2>;
+
+/// float32 weights, laid out once. Each result adds up in one order, whatever the batch.
+class Convolution {
+ public:
+  virtual ~Convolution() = default;
+
+  virtual Tensor operator()(const Tensor& x, const Windows& windows) const = 0;
+};
+
+/// `weight` is [outputs, C / groups, taps down, taps across], and `bias` [outputs] or undefined.
+std::shared_ptr<const Convolution> make_convolution(const Tensor& weight, const Tensor& bias,
+                                                    int64_t groups);
+
+/// Each element of x adds a window to the result. `weight` is [C, outputs / groups, ...].
+std::shared_ptr<const Convolution> make_transposed_convolution(const Tensor& weight,
+                                                               const Tensor& bias, int64_t groups,
+                                                               bool has_strides);
+
+/// For floats. NaN wins.
+Tensor max_pool(const Tensor& x, const Windows& windows);
+
+/// A contiguous copy of all that the windows reach, with `padding` around x. Past its end there are
+/// `slack` more elements that may be read.
+Tensor reached_by(const Windows& windows, const Tensor& x, double padding, int64_t slack = 0);
+
+}  // namespace nestrnn::internal

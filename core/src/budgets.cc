@@ -1,0 +1,45 @@
+#include "core/internal/budgets.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/internal/check.h"
+
+namespace nestrnn::internal {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+
+constinit thread_local MemoryBudget* budget = nullptr;
+constinit thread_local Clock::time_point deadline = Clock::time_point::max();
+
+}  // namespace
+
+MemoryBudget::MemoryBudget(int64_t bytes) : outer_(std::exchange(budget, this)), left_(bytes) {}
+
+MemoryBudget::~MemoryBudget() { budget = outer_; }
+
+void MemoryBudget::spend(size_t bytes) {
+  for (MemoryBudget* one = budget; one != nullptr; one = one->outer_) {
+    if (std::cmp_greater(bytes, one->left_))
+      fail(ErrorCode::limit_exceeded, "a tensor of {} bytes would pass the limit (max_bytes)",
+           bytes);
+    one->left_ -= static_cast<int64_t>(bytes);
+  }
+}
+
+Deadline::Deadline(std::optional<std::chrono::milliseconds> time_limit) : outer_(deadline) {
+  if (time_limit)
+    deadline = std::min(deadline, Clock::now() + std::clamp(*time_limit, -kLongest, kLongest));
+}
+
+Deadline::~Deadline() { deadline = outer_; }
+
+void Deadline::check() {
+  if (deadline != Clock::time_point::max() && Clock::now() >= deadline)
+    fail(ErrorCode::limit_exceeded, "the call has passed its deadline (time_limit)");
+}
+
+}  // namespace nestrnn::internal

@@ -1,0 +1,80 @@
+// Recurrent models in ONNX files.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nestrnn/core/spec.h"
+#include "nestrnn/io/arrays.h"
+#include "nestrnn/io/load_options.h"
+#include "nestrnn/rnn/cell.h"
+
+namespace nestrnn {
+
+namespace internal::onnx {
+struct LoadedGraph;
+}
+
+/// An input or output, as the file declares it.
+struct GraphPort {
+  std::string name;
+  TensorSpec spec;
+};
+
+struct GraphRunOptions {
+  /// A Loop or Scan that is still going after so long throws limit_exceeded.
+  std::optional<std::chrono::milliseconds> time_limit{};
+};
+
+/// An ONNX graph, ready to run. It is an immutable, cheap handle that threads may share.
+class Graph {
+ public:
+  /// Refuses, by name, all that it could not run. The file is not needed afterwards.
+  static Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  /// The inputs that are not bound. Both lists end with any state that `carry_state` brought out.
+  const std::vector<GraphPort>& inputs() const;
+  const std::vector<GraphPort>& outputs() const;
+
+  /// The pairs that were named, or brought out.
+  const std::vector<StatePair>& state() const;
+
+  /// One call, with inputs and outputs on the graph's device. A state input that is left out is
+  /// zeros, whose open sizes are those of the same name in the other inputs, or else the first open
+  /// size there.
+  Arrays run(const Arrays& inputs, const GraphRunOptions& options = {}) const;
+
+  /// A cell whose step is one call. Its input, output and state are dicts by the graph's names, and
+  /// a row of each leaf is what the graph takes or gives for one stream, with any batch axis of its
+  /// own at size 1. Rows share a call where the graph allows, and otherwise take turns.
+  Cell cell() const;
+
+ private:
+  friend struct internal::onnx::LoadedGraph;
+
+  explicit Graph(std::shared_ptr<const internal::onnx::LoadedGraph> loaded)
+      : loaded_(std::move(loaded)) {}
+
+  std::shared_ptr<const internal::onnx::LoadedGraph> loaded_;
+};
+
+/// What can be told of a graph, even of one that can't be run.
+struct GraphSummary {
+  int64_t opset = 0;
+  std::vector<GraphPort> inputs{};
+  std::vector<GraphPort> outputs{};
+  std::vector<std::string> recurrent_nodes{};  ///< For people, as is the next.
+  std::vector<std::string> unsupported{};      ///< Operators and dtypes.
+  std::vector<StatePair> likely_state{};       ///< A guess, from names and shapes.
+};
+
+GraphSummary inspect_graph(const std::filesystem::path& path, const Limits& limits = {});
+
+/// By its first bytes, or else by its name. False if it can't be read.
+bool is_onnx(const std::filesystem::path& path);
+
+}  // namespace nestrnn

@@ -1,0 +1,113 @@
+#include "nestrnn/io/graph.h"
+
+#include <algorithm>
+
+#include "core/internal/budgets.h"
+#include "core/internal/check.h"
+#include "io/internal/loaded_cell.h"
+#include "io/src/formats.h"
+#include "io/src/onnx/loaded_graph.h"
+#include "nestrnn/core/creation.h"
+
+namespace nestrnn {
+
+using namespace internal;
+using onnx::LoadedGraph;
+
+namespace {
+
+// The size that the given inputs have on an open axis of this name, or on any if it is empty.
+std::optional<int64_t> open_size(const LoadedGraph& graph, const Arrays& given,
+                                 std::string_view name) {
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const auto& [input, spec] = graph.inputs[i];
+    const auto found = given.find(input);
+    if (found == given.end() || !spec.has_rank() || !spec.accepts(found->second)) continue;
+    for (int axis = 0; axis < spec.shape().rank(); ++axis) {
+      if (spec.shape()[axis] == kUnknown && (name.empty() || graph.axis_names[i][axis] == name))
+        return found->second.shape(axis);
+    }
+  }
+  return std::nullopt;
+}
+
+Tensor left_out(const LoadedGraph& graph, size_t input, const Arrays& given) {
+  if (graph.is_carried(input)) return {};
+  const auto& [name, spec] = graph.inputs[input];
+  if (std::ranges::count(graph.state, name, &StatePair::input) == 0 || !spec.has_rank())
+    fail(ErrorCode::invalid_argument, "the input {} is missing: expected {}", printable(name),
+         spec);
+  Shape shape = spec.shape();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] != kUnknown) continue;
+    shape[axis] = open_size(graph, given, graph.axis_names[input][axis])
+                      .value_or(open_size(graph, given, "").value_or(1));
+  }
+  return zeros(shape, spec.dtype(), graph.lowered.device);
+}
+
+std::vector<std::string> keys_of(const Structure& dict) {
+  std::vector<std::string> keys(dict.size());
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = dict.key(i);
+  return keys;
+}
+
+}  // namespace
+
+const std::shared_ptr<const LoadedGraph>& LoadedGraph::of(const Graph& graph) {
+  require(graph.loaded_ != nullptr, "this Graph was moved from");
+  return graph.loaded_;
+}
+
+Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+  synchronize(options.device);  // a device that is missing is no fault of the file
+  return with_context(printable(path.string()),
+                      [&] { return Graph(std::make_shared<LoadedGraph>(path, options)); });
+}
+
+const std::vector<GraphPort>& Graph::inputs() const { return LoadedGraph::of(*this)->inputs; }
+const std::vector<GraphPort>& Graph::outputs() const { return LoadedGraph::of(*this)->outputs; }
+const std::vector<StatePair>& Graph::state() const { return LoadedGraph::of(*this)->state; }
+
+Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
+  const LoadedGraph& graph = *LoadedGraph::of(*this);
+  onnx::Tensors values;
+  for (const GraphPort& port : graph.inputs) {
+    const auto found = inputs.find(port.name);
+    values.emplace_back(found != inputs.end() ? found->second
+                                              : left_out(graph, values.size(), inputs));
+  }
+  for (const auto& input : inputs) onnx::port_named(graph.inputs, input.first, "input");
+  const Deadline deadline(options.time_limit);
+  Arrays outputs;
+  for (size_t i = 0; Tensor & result : graph.call(values))
+    outputs[graph.outputs[i++].name] = std::move(result);
+  synchronize(graph.lowered.device);
+  return outputs;
+}
+
+Cell Graph::cell() const { return onnx::graph_cell(LoadedGraph::of(*this)); }
+
+LoadedCell internal::load_graph(const std::filesystem::path& path, const LoadOptions& options) {
+  const Graph graph = Graph::load(path, options);
+  const Cell cell = with_context(printable(path.string()), [&] { return graph.cell(); });
+  const CellSpec& spec = cell.spec();
+  return {.cell = cell,
+          .input_names = keys_of(spec.input.value_or(tuple<TensorSpec>()).structure()),
+          .output_names = keys_of(spec.output.structure()),
+          .state_names = keys_of(spec.state.structure()),
+          .description = LoadedGraph::of(graph)->description,
+          .fingerprint = LoadedGraph::of(graph)->fingerprint,
+          .device = options.device};
+}
+
+bool is_onnx(const std::filesystem::path& path) {
+  try {
+    InputFile file(path);
+    return looks_like_onnx(path, file.read_text(std::min<int64_t>(file.size(), 32), "header"));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace nestrnn

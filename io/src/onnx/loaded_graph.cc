@@ -1,0 +1,138 @@
+#include "io/src/onnx/loaded_graph.h"
+
+#include <algorithm>
+
+#include "core/internal/tensor_access.h"
+#include "io/internal/digest.h"
+#include "io/src/names.h"
+#include "io/src/onnx/carry_state.h"
+#include "nestrnn/core/layout.h"
+#include "nestrnn/nest/specs.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+void refuse_options_for_weights(const LoadOptions& options) {
+  require(options.weights == WeightSource::pytorch && options.prefix.empty() &&
+              options.activation == Activation::tanh() && !options.gate_activation,
+          "a source, prefix or activation is for files of weights; an ONNX graph has its own");
+  require(!options.carry_state || options.state.empty(),
+          "expected state pairs or carry_state, got both");
+}
+
+void bind_input(GraphProto& graph, const std::string& name, Tensor value) {
+  const size_t index = port_named({graph.inputs.begin(), graph.inputs.end()}, name, "input");
+  const TensorSpec& spec = graph.inputs[index].spec;
+  with_context(printable(name), [&] {
+    // A number may stand for a tensor of one element.
+    while (spec.has_rank() && value.size() == 1 && value.rank() < spec.shape().rank())
+      value = expand_dims(value, 0);
+    graph.initializers[name] = convert_to_signature(spec, value.to(Device::cpu())).leaf().clone();
+  });
+  graph.inputs.erase(graph.inputs.begin() + static_cast<int64_t>(index));
+}
+
+void check_pairs(const LoadedGraph& graph) {
+  std::set<std::string_view> seen;
+  for (const auto& [input, output] : graph.state) {
+    const TensorSpec& in = graph.inputs[port_named(graph.inputs, input, "input")].spec;
+    const TensorSpec& out = graph.outputs[port_named(graph.outputs, output, "output")].spec;
+    require(seen.insert(input).second, "the state input {} is named twice", printable(input));
+    require(is_compatible(in, out), "the output {} is {}, and can't feed {}, which is {}",
+            printable(output), out, printable(input), in);
+  }
+}
+
+std::string describe_graph(const ModelProto& model) {
+  std::map<std::string_view, int64_t> counts;
+  int64_t nodes = 0;
+  for_each_node(model.graph, [&](const NodeProto& node) {
+    ++nodes;
+    if (node.is_recurrent()) ++counts[node.op];
+  });
+  std::string text = fmt::format("ONNX graph, {} node{}", nodes, nodes == 1 ? "" : "s");
+  for (const auto& [op, count] : counts) text += fmt::format(", {} {}", count, op);
+  return text;
+}
+
+}  // namespace
+
+size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
+                  std::string_view kind) {
+  const auto found = std::ranges::find(ports, name, &GraphPort::name);
+  if (found == ports.end()) {
+    std::vector<std::string> names(ports.size());
+    std::ranges::transform(ports, names.begin(), &GraphPort::name);
+    fail(ErrorCode::invalid_argument, "the graph has no {} named {}; it has {}", kind,
+         printable(name), list_names(names));
+  }
+  return found - ports.begin();
+}
+
+LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& options)
+    : state(options.state) {
+  refuse_options_for_weights(options);
+  ModelProto model = read_model(path, options.limits);
+  Digest digest;
+  digest.add(model.digest).add(options.carry_state ? "carried" : "");
+  for (const auto& [name, value] : options.bound_inputs) {
+    bind_input(model.graph, name, value);
+    digest.add(name).add(model.graph.initializers[name]);
+  }
+  if (options.carry_state) carried = carry_state(model, options.limits);
+  lowered = lower(model, options.device, options.limits);
+
+  inputs.assign(model.graph.inputs.begin(), model.graph.inputs.end());
+  outputs.assign(model.graph.outputs.begin(), model.graph.outputs.end());
+  for (const ValueProto& input : model.graph.inputs) axis_names.push_back(input.axis_names);
+  for (size_t i = carried; i > 0; --i) {
+    const std::string& name = inputs[inputs.size() - i].name;
+    outputs[outputs.size() - i].name = name;
+    state.push_back({name, name});
+  }
+  check_pairs(*this);
+  std::map<std::string, std::string> in_order;
+  for (const auto& [input, output] : state) in_order[input] = output;
+  for (const auto& [input, output] : in_order) digest.add(input).add(output);
+  fingerprint = digest.text();
+  description = describe_graph(model);
+}
+
+Tensors LoadedGraph::call(std::span<const Tensor> values) const {
+  Values passed;
+  for (size_t i = 0; const Tensor& value : values) {
+    const GraphPort& port = inputs[i];
+    if (!is_carried(i++) || value.defined()) {
+      if (!port.spec.accepts(value) || value.device() != lowered.device) {
+        fail(ErrorCode::invalid_argument,
+             "input {}: expected {} on {}, as the graph declares, got {}", printable(port.name),
+             port.spec, lowered.device, value);
+      }
+    }
+    passed.emplace_back(Value{value});
+  }
+
+  // A call that fails drops its scratch memory.
+  std::list<Scratch> own;
+  std::unique_lock lock(mutex_);
+  if (!idle_.empty()) own.splice(own.end(), idle_, idle_.begin());
+  lock.unlock();
+  Scratch& scratch = own.empty() ? own.emplace_back() : own.front();
+  Tensors results;
+  {
+    const LargeBlocks::Use use(scratch.blocks);
+    run_lowered(lowered, scratch.frame, passed);
+    for (const Value& value : passed) {
+      if (!value.tensor.defined())
+        fail(ErrorCode::unsupported, "the output {} is no tensor",
+             printable(outputs[results.size()].name));
+      const Tensor result = value.tensor.to(lowered.device);
+      results.emplace_back(is_borrowed(result) ? result.clone() : result.contiguous());
+    }
+  }
+  lock.lock();
+  idle_.splice(idle_.begin(), own);
+  return results;
+}
+
+}  // namespace nestrnn::internal::onnx

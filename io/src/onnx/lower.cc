@@ -1,0 +1,234 @@
+#include "io/src/onnx/lower.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+#include "core/internal/budgets.h"
+#include "core/internal/flush_denormals.h"
+#include "core/internal/tensor_access.h"
+#include "io/src/names.h"
+#include "io/src/onnx/node.h"
+#include "io/src/onnx/schedule.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+constexpr int64_t kFirstOpset = 9;
+constexpr int64_t kLastOpset = 23;
+
+bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
+
+// The values that one graph defines.
+struct Scope {
+  struct Entry {
+    Source source;
+    bool is_half = false;
+  };
+
+  const Scope* outer;
+  std::unordered_map<std::string_view, Entry> entries{};
+  std::unordered_map<std::string_view, int64_t> readers{};  // that are still to be lowered
+
+  const Entry& at(std::string_view name) const {
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->entries.find(name); found != scope->entries.end())
+        return found->second;
+    }
+    fail(ErrorCode::bad_file, "the value '{}' is missing: nothing makes it", printable(name));
+  }
+
+  void define(std::string_view name, const Tensor& constant) {
+    entries[name] = {{{constant}}, constant.defined() && is_half(constant.dtype())};
+  }
+};
+
+void check_counts(const NodeProto& proto, const Operator& op) {
+  const size_t count = proto.inputs.size();
+  require(count >= op.inputs && count - op.inputs <= op.optional_inputs,
+          "expected {}{} inputs, got {}", op.optional_inputs > 0 ? "at least " : "", op.inputs,
+          count);
+  for (size_t i = 0; i < op.inputs; ++i)
+    require(!proto.inputs[i].empty(), "input {} is missing", i);
+  for (size_t i = op.outputs; i < proto.outputs.size(); ++i) {
+    if (!proto.outputs[i].empty())
+      fail(ErrorCode::unsupported, "its output {} is not supported", i);
+  }
+}
+
+class Lowering {
+ public:
+  Lowering(const ModelProto& model, Device device, const Limits& limits)
+      : model_(model), device_(device), bytes_left_(limits.max_bytes - model.bytes) {}
+
+  size_t slots() const { return slots_; }
+
+  Program lower(const GraphProto& graph, const Scope* outer) {
+    const std::vector<const NodeProto*> nodes = schedule(graph);
+    Scope scope{outer};
+    for (const ValueProto& output : graph.outputs) ++scope.readers[output.name];
+    for (const NodeProto* node : nodes) {
+      for (const std::string_view name : names_read(*node)) ++scope.readers[name];
+    }
+    for (const auto& [name, tensor] : graph.initializers) scope.define(name, tensor);
+
+    Program program;
+    for (const ValueProto& input : graph.inputs)
+      program.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype())));
+    for (const NodeProto* node : nodes) {
+      std::optional<Instruction> step =
+          with_context(node->label(), [&] { return lower_node(*node, scope); });
+      if (!step) continue;
+      if (outer == nullptr) step->node = static_cast<int>(node - graph.nodes.data());
+      program.steps.push_back(*std::move(step));
+    }
+    for (const ValueProto& output : graph.outputs) {
+      program.outputs.push_back(scope.at(output.name).source);
+      program.outputs.back().is_last_use = finish_reading(scope, output.name) != kNoSlot;
+    }
+    return program;
+  }
+
+ private:
+  int new_slot(Scope& scope, std::string_view name, bool holds_half) {
+    if (name.empty() || !scope.readers.contains(name)) return kNoSlot;
+    scope.entries[name] = {{.slot = static_cast<int>(slots_)}, holds_half};
+    return static_cast<int>(slots_++);
+  }
+
+  // The value's slot, if this graph made it and nothing else will read it.
+  static int finish_reading(Scope& scope, std::string_view name) {
+    if (--scope.readers[name] > 0) return kNoSlot;
+    const auto own = scope.entries.extract(name);
+    return own ? own.mapped().source.slot : kNoSlot;
+  }
+
+  static bool gives_half(const NodeProto& proto, const Scope& scope) {
+    if (proto.op == "Cast")
+      return is_half(dtype_from(std::get<int64_t>(proto.attributes.at("to"))));
+    const bool takes_half = std::ranges::any_of(proto.inputs, [&](const std::string& name) {
+      return !name.empty() && scope.at(name).is_half;
+    });
+    if (takes_half && proto.op != "Identity")
+      fail(ErrorCode::unsupported, "float16 and bfloat16 may only be cast; export in float32");
+    return takes_half;
+  }
+
+  // Nothing, if the node was folded.
+  std::optional<Instruction> lower_node(const NodeProto& proto, Scope& scope) {
+    const Operator& op = *find_operator(proto.op);
+    check_counts(proto, op);
+    Instruction step{{}, {}, {}, {}, op.data_inputs, proto.label()};
+    for (const std::string& name : proto.inputs)
+      step.inputs.push_back(name.empty() ? Source() : scope.at(name).source);
+    const auto is_known = [](const Source& source) { return source.slot == kNoSlot; };
+    const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
+
+    Node node(proto, step.inputs, model_.opset, folds ? Device::cpu() : device_,
+              [&](const GraphProto& graph) { return lower(graph, &scope); });
+    step.kernel = op.make(node);
+    node.refuse_unused_attributes();
+    const bool holds_half = gives_half(proto, scope);
+    const bool is_folded = folds && fold(proto, step, scope);
+
+    for (const std::string_view name : names_read(proto)) {
+      const int slot = finish_reading(scope, name);
+      if (slot != kNoSlot) step.releases.push_back(slot);
+    }
+    if (is_folded) return std::nullopt;
+    mark_last_uses(proto, step);
+    for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
+      Tensor& constant = step.inputs[i].constant.tensor;
+      if (constant.defined() && is_floating(constant.dtype())) constant = constant.to(device_);
+    }
+    for (const std::string& name : proto.outputs)
+      step.outputs.push_back(new_slot(scope, name, holds_half));
+    return step;
+  }
+
+  // Not for a node with a subgraph, which may read the same value again.
+  static void mark_last_uses(const NodeProto& proto, Instruction& step) {
+    if (proto.attributes.contains("body")) return;
+    std::ranges::sort(step.releases);
+    std::unordered_map<int, int> uses;
+    for (const Source& source : step.inputs) ++uses[source.slot];
+    for (Source& source : step.inputs)
+      source.is_last_use =
+          uses[source.slot] == 1 && std::ranges::binary_search(step.releases, source.slot);
+  }
+
+  bool fold(const NodeProto& proto, Instruction step, Scope& scope) {
+    Frame frame{std::vector<Value>(proto.outputs.size())};
+    step.outputs.resize(proto.outputs.size());
+    std::iota(step.outputs.begin(), step.outputs.end(), 0);
+    try {
+      const MemoryBudget budget(bytes_left_);
+      Call call(step, frame);
+      if (Tensor first = step.kernel(call); first.defined()) call.set(0, {first});
+    } catch (const Error& error) {
+      // A branch that can only fail is no fault until it is taken.
+      if (scope.outer != nullptr && error.code() == ErrorCode::invalid_argument) return false;
+      throw;
+    }
+    for (size_t i = 0; const std::string& name : proto.outputs) {
+      const Tensor& result = frame.slots[i++].tensor;
+      if (!result.defined() || name.empty()) continue;
+      if (proto.op != "Constant") bytes_left_ -= byte_size(result);
+      if (bytes_left_ < 0)
+        fail(ErrorCode::limit_exceeded, "its result {} would pass the limit (max_bytes)", result);
+      scope.define(name, result.contiguous());
+    }
+    return true;
+  }
+
+  const ModelProto& model_;
+  Device device_;
+  int64_t bytes_left_;
+  size_t slots_ = 0;
+};
+
+}  // namespace
+
+std::vector<std::string> unsupported_in(const ModelProto& model, Device device) {
+  std::set<std::string> operators;
+  for_each_node(model.graph, [&](const NodeProto& node) {
+    const Operator* op = find_operator(node.op);
+    if (op == nullptr) operators.insert(printable(node.op));
+    if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
+  });
+  std::vector<std::string> all(operators.begin(), operators.end());
+  all.insert(all.end(), model.unsupported.begin(), model.unsupported.end());
+  if (model.opset < kFirstOpset || model.opset > kLastOpset)
+    all.push_back(fmt::format("opset {} (only {} to {})", model.opset, kFirstOpset, kLastOpset));
+  for (const std::vector<ValueProto>* ports : {&model.graph.inputs, &model.graph.outputs}) {
+    for (const ValueProto& port : *ports) {
+      if (!port.is_tensor)
+        all.push_back(fmt::format("'{}', which is no tensor", printable(port.name)));
+    }
+  }
+  return all;
+}
+
+Lowered lower(const ModelProto& model, Device device, const Limits& limits) {
+  if (const std::vector<std::string> missing = unsupported_in(model, device); !missing.empty())
+    fail(ErrorCode::unsupported, "not supported: {}", list_names(missing, 100));
+  Lowering lowering(model, device, limits);
+  Program program = lowering.lower(model.graph, nullptr);
+  return {std::move(program), lowering.slots(), device, limits.max_iterations};
+}
+
+void run_lowered(const Lowered& lowered, Frame& frame, Values& values) {
+  const FlushDenormals flush;
+  frame.slots.resize(lowered.slots);
+  frame.device = lowered.device;
+  frame.iterations_left = lowered.max_iterations;
+  ++frame.runs;
+  try {
+    execute(lowered.program, frame, values);
+  } catch (...) {
+    frame.slots.clear();
+    throw;
+  }
+}
+
+}  // namespace nestrnn::internal::onnx

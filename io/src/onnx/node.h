@@ -1,0 +1,149 @@
+// What an operator sees of its node while it makes a kernel, and the table of operators.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <set>
+#include <span>
+#include <string_view>
+
+#include "core/internal/check.h"
+#include "io/src/onnx/program.h"
+#include "io/src/onnx/proto.h"
+
+namespace nestrnn::internal::onnx {
+
+using Integers = detail::SmallVector<int64_t, kMaxRank>;
+
+/// The elements of an int32 or int64 tensor, from any device.
+Integers integers_in(const Tensor& x);
+int64_t only_integer(const Tensor& x);
+
+/// An index along an axis of this size, which may count from the end.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  require(index >= -size && index < size, "index {} is out of range for a size of {}", index, size);
+  return index < 0 ? index + size : index;
+}
+
+inline int checked_axis(int64_t axis, int rank) {
+  require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+/// Integers that early opsets have as an attribute, and later ones as an input.
+struct Setting {
+  std::optional<Integers> known;
+  size_t input;
+
+  /// Empty if they are not given.
+  Integers operator()(const Call& call) const {
+    if (known) return *known;
+    return call[input].defined() ? integers_in(call[input]) : Integers();
+  }
+};
+
+struct Body {
+  std::shared_ptr<const Program> program;
+  std::vector<TensorSpec> outputs;  // as they are declared
+};
+
+class Node {
+ public:
+  using Lower = std::function<Program(const GraphProto& graph)>;
+
+  Node(const NodeProto& proto, std::span<const Source> inputs, int64_t opset, Device device,
+       Lower lower)
+      : proto_(proto), inputs_(inputs), opset_(opset), device_(device), lower_(std::move(lower)) {}
+
+  std::string_view op() const { return proto_.op; }
+  int64_t opset() const { return opset_; }
+  Device device() const { return device_; }
+  size_t input_count() const { return inputs_.size(); }
+  size_t output_count() const { return proto_.outputs.size(); }
+  bool has_input(size_t i) const { return i < inputs_.size() && !proto_.inputs[i].empty(); }
+
+  /// An input that is known at load, on the CPU; or else None.
+  Tensor constant(size_t i) const {
+    return i < inputs_.size() ? inputs_[i].constant.tensor : Tensor();
+  }
+
+  /// Whether each of these inputs is known at load, or left out.
+  bool knows(std::initializer_list<size_t> inputs) const;
+
+  /// An attribute. One that no operator asks for makes the node unsupported.
+  template <class T>
+  std::optional<T> find(std::string_view name) {
+    const auto found = proto_.attributes.find(name);
+    if (found == proto_.attributes.end()) return std::nullopt;
+    used_.insert(found->first);
+    const T* value = std::get_if<T>(&found->second);
+    require(value != nullptr, "the attribute {} has the wrong type", name);
+    return *value;
+  }
+  template <class T>
+  T required(std::string_view name) {
+    std::optional<T> value = find<T>(name);
+    if (!value) fail(ErrorCode::invalid_argument, "the attribute {} is missing", name);
+    return *std::move(value);
+  }
+  int64_t integer(std::string_view name, int64_t otherwise) {
+    return find<int64_t>(name).value_or(otherwise);
+  }
+  bool flag(std::string_view name, bool otherwise = false) {
+    return integer(name, otherwise ? 1 : 0) != 0;
+  }
+  float real(std::string_view name, float otherwise) {
+    return find<float>(name).value_or(otherwise);
+  }
+
+  /// Empty if it is not given.
+  std::vector<int64_t> integers(std::string_view name);
+
+  /// One of these words, and by default the first.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> words);
+
+  Setting setting(std::string_view name, size_t input);
+  Body body(std::string_view name);
+
+  /// For an attribute that can change no result here.
+  void accept(std::string_view name) { used_.emplace(name); }
+  void refuse_unused_attributes() const;
+
+ private:
+  const NodeProto& proto_;
+  std::span<const Source> inputs_;
+  int64_t opset_;
+  Device device_;
+  Lower lower_;
+  std::set<std::string> used_;
+};
+
+inline constexpr size_t kMany = std::numeric_limits<size_t>::max();
+
+struct Operator {
+  std::string_view name;
+  Kernel (*make)(Node& node);
+  size_t inputs = 1;           // that it must have
+  size_t optional_inputs = 0;  // that may follow
+  size_t outputs = 1;          // at most
+  size_t data_inputs = kMany;  // see Instruction
+  bool cpu_only = false;
+  bool folds = true;  // false for those that may run long, or give a sequence
+};
+
+/// Null if there is none.
+const Operator* find_operator(std::string_view name);
+
+/// Each family is a file in operators/.
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> slicing_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> dense_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> sequence_operators();
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,103 @@
+// LSTM, GRU and RNN.
+#include <array>
+
+#include "core/internal/row_ops.h"
+#include "io/src/onnx/operators/recurrent_cells.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+enum Input : uint8_t { x, w, r, bias, lengths, initial_h, initial_c, peepholes };
+
+class Recurrent {
+ public:
+  explicit Recurrent(Node& node) : settings_(node), direction_axis_(node.flag("layout") ? 1 : 0) {
+    if (!node.knows({w, r, bias, peepholes})) return;
+    const auto weight = [&](size_t i) {
+      return node.has_input(i) ? node.constant(i).to(node.device()) : Tensor();
+    };
+    known_ = recurrent_cell(settings_, weight(w), weight(r), weight(bias), weight(peepholes));
+  }
+
+  Tensor operator()(Call& in) const {
+    if (known_) return run(*known_, in);
+    return run(recurrent_cell(settings_, in[w], in[r], in[bias], in[peepholes]), in);
+  }
+
+ private:
+  size_t leaves_each() const { return settings_.kind == CellKind::lstm ? 2 : 1; }
+
+  // Where a direction's h, or with `part` 1 its c, is among the cell's leaves.
+  size_t leaf_of(int64_t side, size_t part) const { return (side + 1) * leaves_each() - 1 - part; }
+
+  Nest<Tensor> initial_state(const Cell& cell, const Call& in) const {
+    Nest<Tensor> state = blank_like(cell.spec().state.structure());
+    for (size_t part = 0; part < leaves_each(); ++part) {
+      const Tensor& given = in[initial_h + part];
+      if (!given.defined()) continue;
+      require(given.rank() == 3 && given.shape(direction_axis_) == settings_.directions,
+              "expected an initial state for {} directions, got {}", settings_.directions, given);
+      for (int64_t side = 0; side < settings_.directions; ++side)
+        state.leaves()[leaf_of(side, part)] = index_along(given, direction_axis_, side);
+    }
+    return state;
+  }
+
+  Tensor run(const Cell& cell, Call& in) const {
+    Frame& frame = in.frame();
+    frame.workspace.turn = frame.runs;  // so that each node alternates, however many there are
+    RnnResult result;
+    run_rnn(cell, in[x],
+            {.lengths = in.size() > lengths ? in.value(lengths).tensor : Tensor(),
+             .initial_state = initial_state(cell, in),
+             .time_major = direction_axis_ == 0,
+             .reverse = settings_.direction == "reverse"},
+            frame.workspace, result);
+
+    for (size_t part = 0; part < leaves_each(); ++part) {
+      if (!in.wants(1 + part)) continue;
+      const auto leaf = [&](int64_t side) { return result.state.leaves()[leaf_of(side, part)]; };
+      in.set(1 + part, {settings_.directions == 1 ? expand_dims(leaf(0), direction_axis_)
+                                                  : stack({leaf(0), leaf(1)}, direction_axis_)});
+    }
+    const Tensor& y = result.outputs.leaf();
+    const Tensor by_direction = reshape(
+        y, {y.shape(0), y.shape(1), settings_.directions, y.shape(2) / settings_.directions});
+    return direction_axis_ == 0 ? swap_axes(by_direction, 1, 2) : by_direction;
+  }
+
+  RecurrentSettings settings_;
+  int direction_axis_;  // in a state
+  std::optional<Cell> known_;
+};
+
+Kernel recurrent(Node& node) { return Recurrent(node); }
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {.name = "GRU",
+     .make = recurrent,
+     .inputs = 3,
+     .optional_inputs = 3,
+     .outputs = 2,
+     .folds = false},
+    {.name = "LSTM",
+     .make = recurrent,
+     .inputs = 3,
+     .optional_inputs = 5,
+     .outputs = 3,
+     .folds = false},
+    {.name = "RNN",
+     .make = recurrent,
+     .inputs = 3,
+     .optional_inputs = 3,
+     .outputs = 2,
+     .folds = false},
+});
+
+}  // namespace
+
+std::span<const Operator> recurrent_operators() { return kOperators; }
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,85 @@
+// Sequences of tensors, as a scripted loop makes when it appends to a list.
+#include <array>
+
+#include "io/src/onnx/node.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+using List = std::vector<Tensor>;
+
+const List& list_in(const Value& value) {
+  require(value.sequence != nullptr, "expected a sequence, got {}", value.tensor);
+  return *value.sequence;
+}
+
+Kernel construct(Node& node) {
+  node.accept("dtype");
+  return [](Call& in) {
+    const auto list = std::make_shared<List>();
+    for (size_t i = 0; i < in.size(); ++i) list->push_back(in[i].to(in.frame().device));
+    in.set(0, {.sequence = list});
+    return Tensor();
+  };
+}
+
+// In place where nothing else holds the sequence, so that a loop which appends stays linear.
+Kernel insert(Node& /*node*/) {
+  return [](Call& in) {
+    Value value = in.take(0);
+    if (value.sequence.use_count() != 1) value.sequence = std::make_shared<List>(list_in(value));
+    List& list = *value.sequence;
+    const int64_t size = std::ssize(list);
+    const int64_t place = in[2].defined() ? only_integer(in[2]) : size;
+    list.insert(list.begin() + (place == size ? size : checked_index(place, size)),
+                in[1].to(in.frame().device));
+    in.set(0, std::move(value));
+    return Tensor();
+  };
+}
+
+Kernel element(Node& /*node*/) {
+  return [](Call& in) {
+    const List& list = list_in(in.value(0));
+    return list[checked_index(only_integer(in[1]), std::ssize(list))];
+  };
+}
+
+Kernel count(Node& /*node*/) {
+  return [](Call& in) { return full({}, list_in(in.value(0)).size(), DType::int64); };
+}
+
+Kernel join(Node& node) {
+  return [axis = node.required<int64_t>("axis"), stacks = node.flag("new_axis")](Call& in) {
+    const List& list = list_in(in.value(0));
+    require(!list.empty(), "the sequence is empty");
+    return stacks ? stack(list, checked_axis(axis, list[0].rank() + 1))
+                  : concat(list, checked_axis(axis, list[0].rank()));
+  };
+}
+
+constexpr Operator on_sequences(std::string_view name, Kernel (*make)(Node&), size_t inputs,
+                                size_t optional = 0) {
+  return {.name = name,
+          .make = make,
+          .inputs = inputs,
+          .optional_inputs = optional,
+          .data_inputs = 0,
+          .folds = false};
+}
+
+constexpr std::array kOperators{
+    on_sequences("ConcatFromSequence", join, 1),
+    on_sequences("SequenceAt", element, 2),
+    on_sequences("SequenceConstruct", construct, 1, kMany),
+    on_sequences("SequenceEmpty", construct, 0),
+    on_sequences("SequenceInsert", insert, 2, 1),
+    on_sequences("SequenceLength", count, 1),
+};
+
+}  // namespace
+
+std::span<const Operator> sequence_operators() { return kOperators; }
+
+}  // namespace nestrnn::internal::onnx

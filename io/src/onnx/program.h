@@ -1,0 +1,103 @@
+// A graph after lowering: steps in order, over numbered slots that it shares with its subgraphs.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "nestrnn/core/tensor.h"
+#include "nestrnn/nest/small_vector.h"
+#include "rnn/internal/run.h"
+
+namespace nestrnn::internal::onnx {
+
+/// A tensor, a sequence of them, or nothing.
+struct Value {
+  Tensor tensor{};
+  std::shared_ptr<std::vector<Tensor>> sequence{};
+};
+
+using Values = detail::SmallVector<Value, 8>;
+
+inline constexpr int kNoSlot = -1;
+
+/// Where a step finds an input: in a slot, or else here.
+struct Source {
+  Value constant{};
+  int slot = kNoSlot;
+  bool is_last_use = false;
+};
+
+class Call;
+
+/// Returns the first output, and sets any others. It may also set the first, and return None.
+using Kernel = std::function<Tensor(Call& call)>;
+
+struct Instruction {
+  Kernel kernel;
+  std::vector<Source> inputs;
+  std::vector<int> outputs;   // kNoSlot for one that nothing reads
+  std::vector<int> releases;  // the slots that no later step reads
+  size_t data_inputs;         // those after them are settings, which are read on the host
+  std::string label;
+  int node = -1;  // its place among the nodes of the outermost graph, if it is one of those
+};
+
+struct Program {
+  std::vector<int> inputs;
+  std::vector<Instruction> steps;
+  std::vector<Source> outputs;
+};
+
+/// What one run works in. One that is kept makes later runs cheaper.
+struct Frame {
+  std::vector<Value> slots{};
+  Device device{};
+  Workspace workspace{};
+  int64_t runs = 0;
+  int64_t iterations_left = 0;
+
+  /// Sees each step of the outermost graph before it runs, and after.
+  std::function<void(const Call& call, bool has_run)> watcher{};
+};
+
+/// A step's view of its inputs and outputs.
+class Call {
+ public:
+  Call(const Instruction& step, Frame& frame);
+
+  const Instruction& step() const { return step_; }
+  Frame& frame() const { return frame_; }
+  size_t size() const { return step_.inputs.size(); }
+
+  /// None for an input that is left out.
+  const Tensor& operator[](size_t i) const {
+    if (i >= size()) return none_;
+    return i < moved_.size() ? moved_[i] : value(i).tensor;
+  }
+  const Value& value(size_t i) const {
+    const Source& source = step_.inputs[i];
+    return source.slot == kNoSlot ? source.constant : frame_.slots[source.slot];
+  }
+
+  /// Moves an input out at its last use, so that it can be changed in place.
+  Value take(size_t i);
+
+  bool wants(size_t i) const { return i < step_.outputs.size() && step_.outputs[i] != kNoSlot; }
+  void set(size_t i, Value value) const {
+    if (wants(i)) frame_.slots[step_.outputs[i]] = std::move(value);
+  }
+
+ private:
+  const Instruction& step_;
+  Frame& frame_;
+  detail::SmallVector<Tensor> moved_;  // the data inputs, where a GPU needed some brought over
+  Tensor none_;
+};
+
+/// Replaces the inputs in `values` with the outputs. An error names the node.
+void execute(const Program& program, Frame& frame, Values& values);
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,72 @@
+// An ONNX file as it is stored, with only the fields that matter here.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "nestrnn/io/graph.h"
+
+namespace nestrnn::internal::onnx {
+
+struct GraphProto;
+
+using Subgraph = std::shared_ptr<const GraphProto>;
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Tensor, Subgraph,
+                               std::vector<int64_t>, std::vector<float>, std::vector<std::string>>;
+
+struct NodeProto {
+  std::string op;  // after its domain and a dot, unless that is ONNX's own
+  std::string name;
+  std::vector<std::string> inputs;  // empty for one that is left out
+  std::vector<std::string> outputs;
+  std::map<std::string, Attribute, std::less<>> attributes;
+
+  /// "LSTM node 'encoder'".
+  std::string label() const;
+  bool is_recurrent() const { return op == "LSTM" || op == "GRU" || op == "RNN"; }
+};
+
+struct ValueProto : GraphPort {
+  std::vector<std::string> axis_names{};  // for each axis; empty where there is none
+  bool is_tensor = false;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::map<std::string, Tensor> initializers;
+  std::vector<ValueProto> inputs;
+  std::vector<ValueProto> outputs;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  int64_t opset = 0;
+  std::set<std::string> unsupported;  // what was read past: dtypes, and sparse tensors
+  int64_t bytes = 0;                  // of its tensors
+  std::string digest;                 // of the file and its external data
+};
+
+ModelProto read_model(const std::filesystem::path& path, const Limits& limits);
+
+/// Throws unsupported, with the type's name, unless a TensorProto.DataType has a DType.
+DType dtype_from(int64_t number);
+
+/// Calls `visit` with each node of the graph and its subgraphs.
+template <class Visit>
+void for_each_node(const GraphProto& graph, const Visit& visit) {
+  for (const NodeProto& node : graph.nodes) {
+    visit(node);
+    for (const auto& attribute : node.attributes) {
+      if (const auto* inner = std::get_if<Subgraph>(&attribute.second))
+        for_each_node(**inner, visit);
+    }
+  }
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,219 @@
+#include <limits>
+
+#include "io/src/formats.h"
+#include "io/src/onnx/proto.h"
+#include "io/src/onnx/wire.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+// Calls `visit` with the message at each field of this number.
+template <class Visit>
+void for_each_at(Message message, uint32_t field, const Visit& visit) {
+  while (message.next()) message.field() == field ? visit(message) : message.skip();
+}
+
+class Reader {
+ public:
+  Reader(const std::filesystem::path& folder, const Limits& limits)
+      : limits_(limits), source_{folder, Allowance(limits)} {}
+
+  ModelProto read(std::string_view bytes) {
+    source_.digest.add(bytes);
+    bool has_graph = false;
+    for (Message message(bytes); message.next();) {
+      if (message.field() == 7) {
+        model_.graph = read_graph(message.message(), 0);
+        has_graph = true;
+      } else if (message.field() == 8) {
+        read_opset(message.message());
+      } else {
+        message.skip();
+      }
+    }
+    if (!has_graph || model_.opset == 0)
+      fail(ErrorCode::bad_file, "truncated, or not ONNX: it has no {}",
+           has_graph ? "opset" : "graph");
+    model_.bytes = source_.allowance.spent();
+    model_.digest = source_.digest.text();
+    return std::move(model_);
+  }
+
+ private:
+  // What is unsupported is noted and passed over, so that all of it can be listed at once.
+  template <class Action>
+  void noting(const Action& action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      model_.unsupported.insert(error.what());
+    }
+  }
+
+  void read_opset(Message message) {
+    std::string_view domain;
+    for_each_at(message, 1, [&](Message& at) { domain = at.bytes(); });
+    if (is_standard(domain))
+      for_each_at(message, 2, [&](Message& at) { model_.opset = at.integer(); });
+  }
+
+  void read_tensor_type(Message type, ValueProto& value) {
+    DType dtype = DType::float32;
+    for_each_at(type, 1, [&](Message& at) { noting([&] { dtype = dtype_from(at.integer()); }); });
+    value.is_tensor = true;
+    value.spec = TensorSpec::any_rank(dtype);
+    for_each_at(type, 2, [&](Message& sizes) {
+      Shape shape;
+      value.axis_names.clear();
+      for_each_at(sizes.message(), 1, [&](Message& size) {
+        const Message axis = size.message();
+        shape.push_back(kUnknown);
+        value.axis_names.emplace_back();
+        for_each_at(axis, 1, [&](Message& at) { shape[-1] = std::max(at.integer(), kUnknown); });
+        for_each_at(axis, 2, [&](Message& at) { value.axis_names.back() = at.bytes(); });
+      });
+      value.spec = TensorSpec(shape, dtype);
+    });
+  }
+
+  ValueProto read_value(Message message) {
+    source_.allowance.count_one();
+    ValueProto value{{"", TensorSpec::any_rank(DType::float32)}};
+    for_each_at(message, 1, [&](Message& at) { value.name = at.bytes(); });
+    for_each_at(message, 2, [&](Message& type) {
+      for_each_at(type.message(), 1, [&](Message& at) { read_tensor_type(at.message(), value); });
+    });
+    return value;
+  }
+
+  // The type is read last, since a value of zero, or an empty list, may not be stored at all.
+  void read_attribute(Message message, NodeProto& node, int64_t depth) {
+    source_.allowance.count_one();
+    std::string name;
+    std::string tensor_name;
+    int64_t type = 0;
+    float real = 0;
+    int64_t integer = 0;
+    std::string text;
+    std::vector<float> reals;
+    std::vector<int64_t> integers;
+    std::vector<std::string> texts;
+    Attribute value;
+    while (message.next()) {
+      switch (message.field()) {
+        case 1: name = message.bytes(); break;
+        case 2: real = message.real(); break;
+        case 3: integer = message.integer(); break;
+        case 4: text = message.bytes(); break;
+        case 5:
+          noting([&] { value = read_tensor(message.message(), source_, tensor_name); });
+          break;
+        case 6:
+          value = std::make_shared<const GraphProto>(read_graph(message.message(), depth + 1));
+          break;
+        case 7: message.add_to(reals); break;
+        case 8: message.add_to(integers); break;
+        case 9: texts.push_back(counted_text(message)); break;
+        case 20: type = message.integer(); break;
+        default: message.skip();
+      }
+    }
+    if (type == 1) value = real;
+    if (type == 2) value = integer;
+    if (type == 3) value = std::move(text);
+    if (type == 6) value = std::move(reals);
+    if (type == 7) value = std::move(integers);
+    if (type == 8) value = std::move(texts);
+    node.attributes[name] = std::move(value);
+  }
+
+  std::string counted_text(Message& message) {
+    source_.allowance.count_one();
+    return std::string(message.bytes());
+  }
+
+  NodeProto read_node(Message message, int64_t depth) {
+    source_.allowance.count_one();
+    NodeProto node;
+    std::string domain;
+    while (message.next()) {
+      switch (message.field()) {
+        case 1: node.inputs.push_back(counted_text(message)); break;
+        case 2: node.outputs.push_back(counted_text(message)); break;
+        case 3: node.name = message.bytes(); break;
+        case 4: node.op = message.bytes(); break;
+        case 5: read_attribute(message.message(), node, depth); break;
+        case 7: domain = message.bytes(); break;
+        default: message.skip();
+      }
+    }
+    if (!is_standard(domain)) node.op = domain + "." + node.op;
+    return node;
+  }
+
+  void read_initializer(Message message, GraphProto& graph) {
+    source_.allowance.count_one();
+    std::string name;
+    Tensor tensor;
+    noting([&] { tensor = read_tensor(message, source_, name); });
+    graph.initializers[name] = tensor;
+  }
+
+  GraphProto read_graph(Message message, int64_t depth) {
+    if (depth > limits_.max_depth) {
+      fail(ErrorCode::limit_exceeded, "subgraphs are nested more than {} deep (max_depth)",
+           limits_.max_depth);
+    }
+    GraphProto graph;
+    while (message.next()) {
+      switch (message.field()) {
+        case 1: graph.nodes.push_back(read_node(message.message(), depth)); break;
+        case 5: read_initializer(message.message(), graph); break;
+        case 11: graph.inputs.push_back(read_value(message.message())); break;
+        case 12: graph.outputs.push_back(read_value(message.message())); break;
+        case 15: model_.unsupported.insert("sparse initializers"); [[fallthrough]];
+        default: message.skip();
+      }
+    }
+    // Early exporters list each weight as an input too.
+    if (depth == 0) {
+      std::erase_if(graph.inputs, [&](const ValueProto& input) {
+        return graph.initializers.contains(input.name);
+      });
+    }
+    return graph;
+  }
+
+  const Limits& limits_;
+  TensorSource source_;
+  ModelProto model_;
+};
+
+}  // namespace
+
+std::string NodeProto::label() const {
+  const std::string_view id = name.empty() && !outputs.empty() ? outputs.back() : name;
+  return fmt::format("{} node '{}'", printable(op), printable(id));
+}
+
+ModelProto read_model(const std::filesystem::path& path, const Limits& limits) {
+  InputFile file(path);
+  if (file.size() > std::min<int64_t>(limits.max_bytes, std::numeric_limits<int32_t>::max())) {
+    fail(ErrorCode::limit_exceeded,
+         "at {} bytes, it is past protobuf's 2 GB or the limit (max_bytes)", file.size());
+  }
+  const std::string bytes = file.read_text(file.size(), "the model");
+  refuse_known_mistakes(bytes);
+  try {
+    return Reader(path.parent_path(), limits).read(bytes);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail(ErrorCode::bad_file, "truncated or damaged: a field goes past the end");
+  } catch (const protozero::exception& error) {
+    fail(ErrorCode::bad_file, "damaged, or not ONNX: {}", error.what());
+  }
+}
+
+}  // namespace nestrnn::internal::onnx

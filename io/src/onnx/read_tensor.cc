@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "core/internal/tensor_access.h"
+#include "io/src/onnx/proto.h"
+#include "io/src/onnx/wire.h"
+#include "nestrnn/core/elementwise.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+// By TensorProto.DataType.
+constexpr auto kTypeNames = std::to_array<std::string_view>(
+    {"undefined",      "float32",    "uint8",          "int8",       "uint16",   "int16",
+     "int32",          "int64",      "string",         "bool",       "float16",  "float64",
+     "uint32",         "uint64",     "complex64",      "complex128", "bfloat16", "float8e4m3fn",
+     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",     "float4e2m1"});
+
+struct Fields {
+  std::vector<int64_t> sizes;
+  int64_t type = 0;
+  std::optional<std::string_view> raw_data;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<int64_t> integers;  // which also hold bools, and the bits of halves
+  bool is_external = false;
+  std::map<std::string_view, std::string_view> external;
+};
+
+void add_entry(Message entry, std::map<std::string_view, std::string_view>& entries) {
+  std::array<std::string_view, 2> pair;
+  while (entry.next()) {
+    if (entry.field() <= 2) {
+      pair.at(entry.field() - 1) = entry.bytes();
+    } else {
+      entry.skip();
+    }
+  }
+  entries[pair[0]] = pair[1];
+}
+
+Fields read_fields(Message message, std::string& name) {
+  Fields fields;
+  while (message.next()) {
+    switch (message.field()) {
+      case 1: message.add_to(fields.sizes); break;
+      case 2: fields.type = message.integer(); break;
+      case 4: message.add_to(fields.floats); break;
+      case 5:
+      case 7: message.add_to(fields.integers); break;
+      case 8: name = message.bytes(); break;
+      case 9: fields.raw_data = message.bytes(); break;
+      case 10: message.add_to(fields.doubles); break;
+      case 13: add_entry(message.message(), fields.external); break;
+      case 14: fields.is_external = message.integer() == 1; break;
+      default: message.skip();
+    }
+  }
+  return fields;
+}
+
+// Links are followed first, so that none leads out of the folder either.
+fs::path confined(const fs::path& folder, std::string_view location) {
+  const auto refuse = [] {
+    fail(ErrorCode::bad_file, "external data must be a file inside the model's folder");
+  };
+  const fs::path relative = fs::path(location).lexically_normal();
+  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
+      location.find('\0') != std::string_view::npos)
+    refuse();
+  std::error_code error;
+  const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
+  fs::path path = error ? fs::path() : fs::canonical(root / relative, error);
+  if (error) fail(ErrorCode::io, "can't open it: {}; keep it beside the model", error.message());
+  if (std::ranges::mismatch(root, path).in1 != root.end()) refuse();
+  return path;
+}
+
+int64_t number_in(const Fields& fields, std::string_view key, int64_t otherwise) {
+  const auto found = fields.external.find(key);
+  if (found == fields.external.end()) return otherwise;
+  const std::string_view text = found->second;
+  int64_t number = -1;
+  if (std::from_chars(text.begin(), text.end(), number).ptr != text.end() || number < 0)
+    fail(ErrorCode::bad_file, "expected a number as its {}, got '{}'", key, printable(text));
+  return number;
+}
+
+void check_count(int64_t expected, int64_t count, std::string_view what, const Shape& shape) {
+  if (count != expected)
+    fail(ErrorCode::bad_file, "expected {} {} for shape {}, got {}", expected, what, shape, count);
+}
+
+Tensor read_external(Fields& fields, const StoredType& type, const Shape& shape,
+                     TensorSource& source) {
+  const std::string_view location = fields.external["location"];
+  return with_context(printable(location), [&] {
+    InputFile file(confined(source.folder, location));
+    const int64_t bytes = shape.elements() * type.bytes;
+    check_count(bytes, number_in(fields, "length", bytes), "bytes", shape);
+    file.seek(std::min(number_in(fields, "offset", 0), file.size()));
+    Tensor tensor = read_elements(file, type, shape, false, source.allowance);
+    source.digest.add(tensor);
+    return tensor;
+  });
+}
+
+template <class T>
+Tensor from_list(const std::vector<T>& values, const Shape& shape) {
+  check_count(shape.elements(), std::ssize(values), "values", shape);
+  return Tensor::of<T>(values, shape);
+}
+
+Tensor read_listed(const Fields& fields, DType dtype, const Shape& shape) {
+  if (dtype == DType::float32) return from_list(fields.floats, shape);
+  if (dtype == DType::float64) return from_list(fields.doubles, shape);
+  const Tensor integers = from_list(fields.integers, shape);
+  if (!is_floating(dtype)) return cast(integers, dtype);
+  Tensor halves = Tensor::empty(shape, dtype);
+  std::ranges::copy(fields.integers, raw<uint16_t>(halves));
+  return halves;
+}
+
+}  // namespace
+
+DType dtype_from(int64_t number) {
+  if (number < 0 || number >= std::ssize(kTypeNames))
+    fail(ErrorCode::unsupported, "the dtype number {}", number);
+  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) {
+    if (to_string(static_cast<DType>(i)) == kTypeNames[number]) return static_cast<DType>(i);
+  }
+  fail(ErrorCode::unsupported, "the dtype {}{}", kTypeNames[number],
+       number == 2 || number == 3 ? " (as in quantised models)" : "");
+}
+
+Tensor read_tensor(Message message, TensorSource& source, std::string& name) {
+  Fields fields = read_fields(message, name);
+  const DType dtype = dtype_from(fields.type);
+  return with_context(fmt::format("tensor '{}'", printable(name)), [&] {
+    const StoredType& type = stored_type_of(dtype);
+    const Shape shape(fields.sizes);
+    if (fields.is_external) return read_external(fields, type, shape, source);
+    if (!fields.raw_data) {
+      Tensor tensor = read_listed(fields, dtype, shape);
+      source.allowance.spend(byte_size(tensor));
+      return tensor;
+    }
+    check_count(shape.elements() * type.bytes, std::ssize(*fields.raw_data), "bytes", shape);
+    InputBytes bytes(*fields.raw_data);
+    return read_elements(bytes, type, shape, false, source.allowance);
+  });
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,92 @@
+#include "io/src/onnx/schedule.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/internal/check.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+Names names_from_outside(const GraphProto& graph) {
+  Names names;
+  for (const ValueProto& output : graph.outputs) names.insert(output.name);
+  for (const NodeProto& node : graph.nodes) names.merge(names_read(node));
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string& output : node.outputs) names.erase(output);
+  }
+  for (const ValueProto& input : graph.inputs) names.erase(input.name);
+  for (const auto& initializer : graph.initializers) names.erase(initializer.first);
+  return names;
+}
+
+using Makers = std::unordered_map<std::string_view, const NodeProto*>;
+
+Makers makers_in(const GraphProto& graph) {
+  Makers makers;
+  const auto add = [&](std::string_view name, const NodeProto* node) {
+    if (!makers.emplace(name, node).second)
+      fail(ErrorCode::bad_file, "the value '{}' is defined twice", printable(name));
+  };
+  for (const ValueProto& input : graph.inputs) add(input.name, nullptr);
+  for (const auto& initializer : graph.initializers) add(initializer.first, nullptr);
+  for (const NodeProto& node : graph.nodes) {
+    for (const std::string& output : node.outputs) {
+      if (!output.empty()) add(output, &node);
+    }
+  }
+  return makers;
+}
+
+}  // namespace
+
+Names names_read(const NodeProto& node) {
+  Names names(node.inputs.begin(), node.inputs.end());
+  for (const auto& attribute : node.attributes) {
+    if (const auto* inner = std::get_if<Subgraph>(&attribute.second))
+      names.merge(names_from_outside(**inner));
+  }
+  names.erase("");
+  return names;
+}
+
+// Depth first, on a stack of its own, since an unrolled graph is as deep as it is long.
+std::vector<const NodeProto*> schedule(const GraphProto& graph) {
+  const Makers makers = makers_in(graph);
+  enum class Mark : uint8_t { unseen, open, done };
+  std::vector<Mark> marks(graph.nodes.size());
+  std::vector<std::pair<const NodeProto*, bool>> stack;  // true once its inputs are above it
+  const auto visit = [&](std::string_view name) {
+    const auto found = makers.find(name);
+    if (found != makers.end() && found->second != nullptr) stack.emplace_back(found->second, false);
+  };
+
+  std::vector<const NodeProto*> order;
+  bool is_sorted = true;
+  for (const ValueProto& output : graph.outputs) visit(output.name);
+  while (!stack.empty()) {
+    const auto [node, is_expanded] = stack.back();
+    Mark& mark = marks[node - graph.nodes.data()];
+    if (is_expanded) {
+      mark = Mark::done;
+      order.push_back(node);
+    }
+    if (mark == Mark::open) fail(ErrorCode::bad_file, "{} is part of a cycle", node->label());
+    if (mark == Mark::done) {
+      stack.pop_back();
+      continue;
+    }
+    mark = Mark::open;
+    stack.back().second = true;
+    for (const std::string_view name : names_read(*node)) {
+      visit(name);
+      is_sorted = is_sorted && stack.back().first <= node;
+    }
+  }
+  // The file's own order, where it is one, is that in which the model computed.
+  if (is_sorted)
+    std::ranges::sort(order, {}, [&](const NodeProto* node) { return node - graph.nodes.data(); });
+  return order;
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "io/src/onnx/proto.h"
+
+namespace nestrnn::internal::onnx {
+
+using Names = std::set<std::string_view>;
+
+/// The values that a node reads, with those that its subgraphs take from outside themselves.
+Names names_read(const NodeProto& node);
+
+/// The nodes that the outputs depend on, each after those that it reads. Throws for a cycle, or a
+/// value that is made twice.
+std::vector<const NodeProto*> schedule(const GraphProto& graph);
+
+}  // namespace nestrnn::internal::onnx
