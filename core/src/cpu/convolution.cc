@@ -9,6 +9,7 @@
 #include "core/internal/tensor_access.h"
 #include "core/internal/windows.h"
 #include "core/src/cpu/packed_matrix.h"
+#include "core/src/cpu/winograd.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal {
@@ -61,6 +62,11 @@ void fill_panel(const float* image, std::span<const int64_t> taps, std::span<con
         p > 0 && places[p] == places[p - 1] + 1 && p - pieces[count - 1].to < kPiece;
     if (!continues) pieces[count++] = {places[p], p};
   }
+  if (count == 1) {
+    for (int64_t k = 0; const int64_t tap : taps)
+      std::memcpy(panel[k++], image + places[0] + tap, kPiece * sizeof(float));
+    return;
+  }
   for (int64_t k = 0; const int64_t tap : taps) {
     float* row = panel[k++];
     if (count * 2 > places.size()) {
@@ -80,6 +86,7 @@ class CpuConvolution final : public Convolution {
     const Tensor start = bias.defined() ? bias : zeros({weight.shape(0)});
     rows_ = concat({expand_dims(start, 1), matrix}, 1);
     if (groups == 1) packed_.emplace(kernel_, matrix, start);
+    if (groups == 1 && Winograd::suits(weight.shape())) winograd_.emplace(weight, start);
   }
 
   Tensor operator()(const Tensor& x, const Windows& windows) const override {
@@ -90,6 +97,10 @@ class CpuConvolution final : public Convolution {
     const Tensor out =
         Tensor::empty({x.shape(0), groups_ * outputs_, windows[0].outputs, windows[1].outputs});
     if (out.size() == 0) return out;
+    if (winograd_ && Winograd::suits(windows)) {
+      winograd_->run(x, windows, out);
+      return out;
+    }
     const Tensor padded = reached_by(windows, x, 0, kPiece);
     const Offsets offsets(windows, channels_);
     if (packed_ && std::ssize(offsets.places) < kFewPlaces) {
@@ -138,7 +149,7 @@ class CpuConvolution final : public Convolution {
     const int64_t block =
         std::clamp<int64_t>(kPanelFloats / panel_stride, 1, ceil_div(places, width)) * width;
     const Tensor taps = full({block / width, panel_stride}, 1);
-    const Tensor spare = Tensor::empty({outputs_, block});
+    const Tensor spare = Tensor::empty({outputs_, block + kPiece});
     for (int64_t image = 0; image < x.shape(0) * groups_; ++image) {
       const float* in = raw<float>(x) + image * channels_ * x.strides()[1];
       const Rows<const float> weights{raw<float>(rows_) + image % groups_ * outputs_ * depth,
@@ -151,16 +162,13 @@ class CpuConvolution final : public Convolution {
                      offsets.places.subspan(first + p, std::min(width, count - p)),
                      {raw<float>(taps) + p / width * panel_stride + width, width});
         }
-        const bool is_whole = count % width == 0;
-        const Rows<float> to =
-            is_whole ? result.from(0, first) : Rows<float>{raw<float>(spare), block};
+        const Rows<float> to{raw<float>(spare), spare.shape(1)};
         kernel_.multiply({outputs_,
                           weights,
                           {raw<float>(taps), depth, ceil_div(count, width), panel_stride, width},
                           {},
                           to});
-        for (int64_t c = 0; c < outputs_ && !is_whole; ++c)
-          std::copy_n(to[c], count, result[c] + first);
+        for (int64_t c = 0; c < outputs_; ++c) std::copy_n(to[c], count, result[c] + first);
       }
     }
   }
@@ -171,6 +179,7 @@ class CpuConvolution final : public Convolution {
   int64_t outputs_;   // likewise
   Tensor rows_;       // each output's bias, and then its weights
   std::optional<PackedMatrix> packed_;
+  std::optional<Winograd> winograd_;
 };
 
 }  // namespace

@@ -45,7 +45,10 @@ void pool_planes(const Tensor& x, const Windows& windows, const Tensor& out) {
             width);
     slide(lines, across.taps, across.dilation, places, down.outputs * width - across.span() + 1);
     for (int64_t y = 0; y < down.outputs; ++y) {
-      for (int64_t i = 0; i < across.outputs; ++i) *next++ = places[y * width + i * across.stride];
+      const auto keep_every = [&](int64_t stride) {
+        for (int64_t i = 0; i < across.outputs; ++i) *next++ = places[y * width + i * stride];
+      };
+      across.stride == 2 ? keep_every(2) : keep_every(across.stride);  // a constant vectorises
     }
   }
 }

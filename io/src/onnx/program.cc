@@ -1,6 +1,7 @@
 #include "io/src/onnx/program.h"
 
 #include "core/internal/check.h"
+#include "core/internal/tensor_access.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -35,6 +36,12 @@ Call::Call(const Instruction& step, Frame& frame) : step_(step), frame_(frame) {
     const Tensor& x = value(i).tensor;
     moved_.emplace_back(x.defined() ? x.to(frame.device) : x);
   }
+}
+
+bool Call::is_spare(size_t i) const {
+  const Tensor& x = value(i).tensor;
+  return step_.inputs[i].is_last_use && frame_.device.is_cpu() && x.dtype() == DType::float32 &&
+         x.is_contiguous() && x.size() > 0 && !is_borrowed(x) && is_writable(x);
 }
 
 Value Call::take(size_t i) { return fetch(step_.inputs[i], frame_); }

@@ -85,6 +85,10 @@ class Call {
   /// Moves an input out at its last use, so that it can be changed in place.
   Value take(size_t i);
 
+  /// Whether an input is float32 on the CPU, and nothing else will see its memory, so that a result
+  /// may be written over it.
+  bool is_spare(size_t i) const;
+
   bool wants(size_t i) const { return i < step_.outputs.size() && step_.outputs[i] != kNoSlot; }
   void set(size_t i, Value value) const {
     if (wants(i)) frame_.slots[step_.outputs[i]] = std::move(value);

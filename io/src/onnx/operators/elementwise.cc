@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 
+#include "core/internal/backend.h"
 #include "core/internal/graph_ops.h"
+#include "core/internal/tensor_access.h"
 #include "io/src/onnx/node.h"
 #include "io/src/onnx/operators/activations.h"
 #include "nestrnn/core/ops.h"
@@ -23,6 +26,25 @@ Kernel chain(Node& /*node*/) {
     Tensor result = kFunction(in[0], in[1]);
     for (size_t i = 2; i < in.size(); ++i) result = kFunction(result, in[i]);
     return result;
+  };
+}
+
+bool broadcasts_to(const Tensor& x, const Tensor& target) {
+  const auto fits = [](int64_t size, int64_t whole) { return size == whole || size == 1; };
+  return x.dtype() == target.dtype() && x.rank() <= target.rank() && !is_traced(x) &&
+         std::equal(x.shape().begin(), x.shape().end(), target.shape().end() - x.rank(), fits);
+}
+
+// In place where it can be, which keeps large images in the cache, and saves small ones a block.
+template <Tensor (*kFunction)(const Operand&, const Operand&), BinaryOp kOp>
+Kernel arithmetic(Node& /*node*/) {
+  return [](Call& in) {
+    for (const size_t side : {0, 1}) {
+      if (!in.is_spare(side) || !broadcasts_to(in[1 - side], in[side])) continue;
+      cpu_backend().binary(kOp, in[0], in[1], in[side]);
+      return in.take(side).tensor;
+    }
+    return kFunction(in[0], in[1]);
   };
 }
 
@@ -102,13 +124,13 @@ Kernel convert_like(Node& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", unary<abs>},
-    {"Add", chain<(operator+)>, 2},
+    {"Add", arithmetic<(operator+), BinaryOp::add>, 2},
     {"And", chain<logical_and>, 2},
     {"Cast", convert_to},
     {.name = "CastLike", .make = convert_like, .inputs = 2, .data_inputs = 1},
     {"Ceil", unary<ceiling_of>},
     {"Clip", clip_between, 1, 2},
-    {"Div", chain<(operator/)>, 2},
+    {"Div", arithmetic<(operator/), BinaryOp::divide>, 2},
     {"Elu", activation},
     {"Equal", chain<equal>, 2},
     {"Erf", unary<erf>},
@@ -125,7 +147,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Max", chain<maximum>, 1, kMany},
     {"Min", chain<minimum>, 1, kMany},
     {"Mod", modulus, 2},
-    {"Mul", chain<(operator*)>, 2},
+    {"Mul", arithmetic<(operator*), BinaryOp::multiply>, 2},
     {"Neg", unary<(operator-)>},
     {"Not", unary<logical_not>},
     {"Or", chain<logical_or>, 2},
@@ -137,7 +159,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Softplus", activation},
     {"Softsign", activation},
     {"Sqrt", unary<sqrt>},
-    {"Sub", chain<(operator-)>, 2},
+    {"Sub", arithmetic<(operator-), BinaryOp::subtract>, 2},
     {"Sum", chain<(operator+)>, 1, kMany},
     {"Tanh", activation},
     {"ThresholdedRelu", activation},

@@ -1,0 +1,145 @@
+#include "core/src/cpu/winograd.h"
+
+#include <algorithm>
+
+#include "core/internal/packed.h"
+#include "core/internal/tensor_access.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal {
+namespace {
+
+constexpr int64_t kTiles = 64;  // in a block, whose 16 products stay in the second-level cache
+constexpr int64_t kLine = 16;
+
+// Tiles that are side by side in an image, and in a block.
+struct Run {
+  int64_t y, x;   // of the first, in tiles
+  int64_t place;  // in the block
+  int64_t count;
+};
+
+// From four lines of an image to 16 parts that lie `apart`: first down, and then across.
+void transform_input(const float* lines, int64_t width, int64_t count, float* parts,
+                     int64_t apart) {
+  std::array<std::array<float, 2 * kTiles + 2>, 4> down;
+  for (int64_t i = 0; i < 2 * count + 2; ++i) {
+    const float* at = lines + i;
+    down[0][i] = at[0] - at[2 * width];
+    down[1][i] = at[width] + at[2 * width];
+    down[2][i] = at[2 * width] - at[width];
+    down[3][i] = at[width] - at[3 * width];
+  }
+  for (const auto& line : down) {
+    // A loop for each part, since the compiler can't tell that they don't overlap.
+    const auto fill = [&](int64_t a, float sign, int64_t b) {
+      for (int64_t t = 0; t < count; ++t) parts[t] = line[2 * t + a] + sign * line[2 * t + b];
+      parts += apart;
+    };
+    fill(0, -1, 2);
+    fill(1, 1, 2);
+    fill(2, -1, 1);
+    fill(1, -1, 3);
+  }
+}
+
+using Lines = std::array<std::array<float, 2 * kTiles>, 2>;
+
+// From the 16 products of a block to its two lines of results.
+void transform_output(const float* parts, int64_t apart, int64_t count, float bias, Lines& lines) {
+  std::array<std::array<float, kTiles>, 8> down;
+  for (int64_t j = 0; j < 4; ++j, parts += apart) {
+    for (int64_t t = 0; t < count; ++t) {
+      down[j][t] = parts[t] + parts[4 * apart + t] + parts[8 * apart + t];
+      down[4 + j][t] = parts[4 * apart + t] - parts[8 * apart + t] - parts[12 * apart + t];
+    }
+  }
+  for (int64_t i = 0; i < 2; ++i) {
+    for (int64_t t = 0; t < count; ++t) {
+      lines[i][2 * t] = down[4 * i][t] + down[4 * i + 1][t] + down[4 * i + 2][t] + bias;
+      lines[i][2 * t + 1] = down[4 * i + 1][t] - down[4 * i + 2][t] - down[4 * i + 3][t] + bias;
+    }
+  }
+}
+
+template <class Visit>
+void for_each_run(int64_t first, int64_t count, int64_t across, const Visit& visit) {
+  for (Run run{first / across, first % across, 0, 0}; run.place < count; ++run.y, run.x = 0) {
+    run.count = std::min(across - run.x, count - run.place);
+    visit(run);
+    run.place += run.count;
+  }
+}
+
+}  // namespace
+
+bool Winograd::suits(const Windows& windows) {
+  return std::ranges::all_of(windows,
+                             [](const WindowAxis& axis) {
+                               return axis.stride == 1 && axis.dilation == 1 && axis.outputs > 1;
+                             }) &&
+         windows[0].outputs * windows[1].outputs >= kTiles;
+}
+
+Winograd::Winograd(const Tensor& weight, const Tensor& bias) : bias_(bias.contiguous()) {
+  const Tensor g = Tensor::of<double>({1, 0, 0, 0.5, 0.5, 0.5, 0.5, -0.5, 0.5, 0, 0, 1}, {4, 3});
+  const Tensor both_ways = reshape(reshape(g, {4, 1, 3, 1}) * reshape(g, {1, 4, 1, 3}), {16, 9});
+  const Tensor taps = transpose(reshape(cast(weight, DType::float64), {-1, 9}));
+  weights_ = reshape(cast(matmul(both_ways, taps), DType::float32),
+                     {16, weight.shape(0), weight.shape(1)});
+}
+
+void Winograd::run(const Tensor& x, const Windows& windows, const Tensor& out) const {
+  const int64_t outputs = weights_.shape(1);
+  const int64_t channels = weights_.shape(2);
+  const int64_t height = out.shape(2);
+  const int64_t width = out.shape(3);
+  Windows whole_tiles = windows;
+  for (WindowAxis& axis : whole_tiles) axis.outputs = round_up(axis.outputs, 2);
+  const Tensor padded = reached_by(whole_tiles, x, 0);
+  const int64_t across = ceil_div(width, 2);
+  const int64_t tiles = ceil_div(height, 2) * across;
+  // An odd number of cache lines, so that the 16 parts fall into different cache sets.
+  const int64_t in_apart = channels * kTiles + kLine;
+  const int64_t out_apart = outputs * kTiles + kLine;
+  const Tensor parts = zeros({16, in_apart});
+  const Tensor products = Tensor::empty({16, out_apart});
+
+  const auto run_block = [&](const float* image, float* result, int64_t first, int64_t count) {
+    const int64_t line = padded.shape(3);
+    for (int64_t c = 0; c < channels; ++c) {
+      for_each_run(first, count, across, [&](const Run& run) {
+        transform_input(image + c * padded.strides()[1] + 2 * (run.y * line + run.x), line,
+                        run.count, raw<float>(parts) + c * kTiles + run.place, in_apart);
+      });
+    }
+    for (int64_t i = 0; i < 16; ++i) {
+      const Panels b{raw<float>(parts) + i * in_apart, channels,
+                     ceil_div(count, kernel_.panel_width), kernel_.panel_width, kTiles};
+      kernel_.multiply({outputs,
+                        {raw<float>(weights_) + i * outputs * channels, channels},
+                        b,
+                        {},
+                        {raw<float>(products) + i * out_apart, kTiles}});
+    }
+    for (int64_t c = 0; c < outputs; ++c) {
+      Lines lines;
+      transform_output(raw<float>(products) + c * kTiles, out_apart, count, raw<float>(bias_)[c],
+                       lines);
+      for_each_run(first, count, across, [&](const Run& run) {
+        for (int64_t y = 2 * run.y; y < std::min(2 * run.y + 2, height); ++y) {
+          std::copy_n(&lines[y % 2][2 * run.place], std::min(2 * run.count, width - 2 * run.x),
+                      result + (c * height + y) * width + 2 * run.x);
+        }
+      });
+    }
+  };
+  for (int64_t n = 0; n < x.shape(0); ++n) {
+    for (int64_t first = 0; first < tiles; first += kTiles) {
+      run_block(raw<float>(padded) + n * padded.strides()[0],
+                raw<float>(out) + n * out.strides()[0], first, std::min(kTiles, tiles - first));
+    }
+  }
+}
+
+}  // namespace nestrnn::internal
