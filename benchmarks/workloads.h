@@ -53,13 +53,15 @@ inline RecurrentWeights random_weights(const Workload& w, int64_t layer, Random&
   return {draw({sums, w.inputs_of(layer)}), draw({sums, w.hidden}), draw({sums}), draw({sums})};
 }
 
-inline Model make_model(const Workload& w, Device device = {}) {
+inline Model make_model(const Workload& w, Device device = {},
+                        Precision precision = Precision::float32) {
   Random random(1);
   std::vector<Cell> layers;
   for (int64_t layer = 0; layer < w.layers; ++layer) {
     const auto direction = [&] {
       const RecurrentWeights weights = random_weights(w, layer, random, device);
-      return w.gates == 4 ? lstm_cell(weights) : gru_cell(weights);
+      return w.gates == 4 ? lstm_cell(weights, {.precision = precision})
+                          : gru_cell(weights, {.precision = precision});
     };
     const Cell forward = direction();
     layers.push_back(w.directions == 2 ? bidirectional_cell(forward, direction()) : forward);

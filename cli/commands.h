@@ -42,6 +42,7 @@ struct DemoArguments {
   int64_t batch_size = 64;
   bool json = false;
   bool trace = false;
+  Precision precision = Precision::float32;
   Device device;
 };
 

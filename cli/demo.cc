@@ -38,7 +38,8 @@ class Demo {
  public:
   explicit Demo(const DemoArguments& arguments)
       : arguments_(arguments),
-        pronouncer_(from_safetensors(demo::trained_weights()), arguments.device) {}
+        pronouncer_(from_safetensors(demo::trained_weights()), arguments.device,
+                    arguments.precision) {}
 
   void add(std::string_view line) {
     for (const std::string& word : demo::words_in(line)) {

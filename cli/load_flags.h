@@ -76,6 +76,13 @@ inline void add_limit_flags(CLI::App& command, Limits& limits) {
   add("--max-iterations", limits.max_iterations, "The turns of a graph's loops in one run");
 }
 
+inline void add_precision_flag(CLI::App& command, Precision& precision) {
+  const std::map<std::string, Precision> precisions{
+      {"f32", Precision::float32}, {"f16", Precision::float16}, {"int8", Precision::int8}};
+  add_choice(command, "--precision", precision, precisions,
+             "Of the weights; smaller is faster, and not exact (default: f32)");
+}
+
 inline void add_load_flags(CLI::App& command, LoadOptions& options) {
   const std::map<std::string, WeightSource> sources{{"pytorch", WeightSource::pytorch},
                                                     {"keras", WeightSource::keras}};
@@ -94,6 +101,7 @@ inline void add_load_flags(CLI::App& command, LoadOptions& options) {
              "The cell's activation (default: tanh)");
   add_choice(command, "--gate-activation", options.gate_activation, activations,
              "The gates' activation (default: sigmoid); hard_sigmoid is Keras 2's");
+  add_precision_flag(command, options.precision);
   add_graph_flags(command, options);
   add_limit_flags(command, options.limits);
 }

@@ -122,6 +122,7 @@ void add_demo_flags(CLI::App& command, DemoArguments& demo) {
       ->check(CLI::Range(1, 1024));
   CLI::Option* json = command.add_flag("--json", demo.json, "Prints a line of JSON for each word");
   command.add_flag("--trace", demo.trace, "Shows each step's beams and attention")->excludes(json);
+  add_precision_flag(command, demo.precision);
   add_device_flag(command, demo.device);
 }
 

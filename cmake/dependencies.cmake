@@ -6,6 +6,10 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
+# Arrays of SVE vectors don't compile. The others would add code, and no speed over their neighbours.
+set(NESTRNN_HIGHWAY_TARGETS
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3|(HWY_AVX3-1))")
+
 # Through pkg-config, since Debian's CMake file for it names programs from other packages.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(nestrnn_zip REQUIRED IMPORTED_TARGET libzip)

@@ -5,9 +5,6 @@ nestrnn_add_folder(
   LIBRARIES spdlog::spdlog hwy::hwy Threads::Threads
   HEADER_LIBRARIES Eigen3::Eigen)
 
-# Arrays of SVE vectors don't compile. The others would add code, and no speed over their neighbours.
-set(skipped_targets
-    "(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3|(HWY_AVX3-1))")
-target_compile_definitions(nestrnn_core PRIVATE "HWY_DISABLED_TARGETS=${skipped_targets}")
+target_compile_definitions(nestrnn_core PRIVATE "${NESTRNN_HIGHWAY_TARGETS}")
 set_source_files_properties(src/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                       NESTRNN_VERSION="${PROJECT_VERSION}")

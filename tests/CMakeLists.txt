@@ -9,6 +9,8 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(nestrnn_test_support STATIC ${support})
 nestrnn_configure(nestrnn_test_support)
+target_include_directories(nestrnn_test_support SYSTEM PUBLIC "${NESTRNN_PROTOZERO_DIR}"
+                                                              "${NESTRNN_DLPACK_DIR}")
 target_include_directories(nestrnn_test_support PUBLIC .)
 target_precompile_headers(nestrnn_test_support PRIVATE support/common.h)
 target_link_libraries(nestrnn_test_support PUBLIC nestrnn_headers GTest::gtest hwy::hwy)
@@ -19,7 +21,8 @@ target_link_libraries(
 target_compile_definitions(nestrnn_test_support
                            PRIVATE NESTRNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
-file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc)
+file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc
+     onnx/*_test.cc)
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
                     LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck
                               nlohmann_json::nlohmann_json)
@@ -39,7 +42,6 @@ gtest_discover_tests(nestrnn_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 file(GLOB tests CONFIGURE_DEPENDS serve/*_test.cc)
 nestrnn_add_program(nestrnn_serve_tests SOURCES ${tests}
                     LIBRARIES nestrnn_test_support GTest::gtest_main)
-target_include_directories(nestrnn_serve_tests SYSTEM PRIVATE "${NESTRNN_DLPACK_DIR}")
 target_precompile_headers(nestrnn_serve_tests PRIVATE support/common.h)
 gtest_discover_tests(nestrnn_serve_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
@@ -55,6 +57,15 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)
   gtest_discover_tests(nestrnn_allocation_tests DISCOVERY_MODE PRE_TEST)
 endif()
 
+if(NOT NESTRNN_SANITIZE STREQUAL "thread")
+  nestrnn_add_program(nestrnn_failing_tests SOURCES serve/failing_main.cc
+                      LIBRARIES nestrnn_test_support GTest::gtest_main)
+  gtest_discover_tests(nestrnn_failing_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endif()
+
+add_test(NAME layers COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake")
+
+add_subdirectory(fuzz)
 add_subdirectory(conformance)
 add_subdirectory(cuda)
 include(docs.cmake)

@@ -19,19 +19,21 @@ std::vector<std::string> split_at_spaces(const std::string& text) {
 // Makes layers from a PyTorch state_dict.
 class Pronouncer::Weights {
  public:
-  Weights(const Arrays& arrays, Device device) : arrays_(arrays), device_(device) {}
+  Weights(const Arrays& arrays, Device device, Precision precision)
+      : arrays_(arrays), device_(device), precision_(precision) {}
 
   Tensor operator[](const std::string& name) const {
     return cast(arrays_.at(name), DType::float32).to(device_);
   }
 
   Linear linear(const std::string& name) const {
-    return Linear((*this)[name + ".weight"], (*this)[name + ".bias"]);
+    return Linear((*this)[name + ".weight"], (*this)[name + ".bias"], {precision_});
   }
 
   Cell lstm(const std::string& name, const std::string& suffix = "") const {
     const auto part = [&](const char* role) { return (*this)[name + role + suffix]; };
-    return lstm_cell({part(".weight_ih"), part(".weight_hh"), part(".bias_ih"), part(".bias_hh")});
+    return lstm_cell({part(".weight_ih"), part(".weight_hh"), part(".bias_ih"), part(".bias_hh")},
+                     {.precision = precision_});
   }
 
   Cell bidirectional_lstm(const std::string& name, const std::string& layer) const {
@@ -41,10 +43,11 @@ class Pronouncer::Weights {
  private:
   const Arrays& arrays_;
   Device device_;
+  Precision precision_;
 };
 
-Pronouncer::Pronouncer(const ArrayFile& file, Device device)
-    : Pronouncer(file, Weights(file.arrays, device)) {}
+Pronouncer::Pronouncer(const ArrayFile& file, Device device, Precision precision)
+    : Pronouncer(file, Weights(file.arrays, device, precision)) {}
 
 Pronouncer::Pronouncer(const ArrayFile& file, const Weights& weights)
     : letters_(file.metadata.at("letters")),

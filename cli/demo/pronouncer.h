@@ -27,7 +27,7 @@ class Pronouncer {
   using Observer = std::function<void(const BeamStep&)>;
 
   /// From what training/train.py saves.
-  Pronouncer(const ArrayFile& file, Device device);
+  Pronouncer(const ArrayFile& file, Device device, Precision precision);
 
   /// The letters that it can read, and the phoneme that each id stands for.
   const std::string& letters() const { return letters_; }

@@ -83,9 +83,9 @@ class Backend {
   /// On [T, B, ...], by contiguous lengths [B], whose range the back end checks.
   virtual void reverse_sequence(const Tensor& lengths, Leaves leaves) const = 0;
 
-  /// For float32 weights.
-  virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight,
-                                                   const Tensor& bias) const = 0;
+  /// For float32 weights. Only the CPU is asked for another precision.
+  virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
+                                                   Precision precision) const = 0;
   virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
 };
 

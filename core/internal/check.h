@@ -37,6 +37,11 @@ void require(bool ok, fmt::format_string<const Args&...> format, const Args&... 
   }
 }
 
+/// Whether two sizes of specs or tensors could be the same.
+constexpr bool sizes_agree(int64_t a, int64_t b) {
+  return a == b || a == kUnknown || b == kUnknown;
+}
+
 /// Runs `action`, and puts "context: " before the message of an Error that it throws.
 template <class Action>
 decltype(auto) with_context(std::string_view context, const Action& action) {

@@ -29,6 +29,7 @@ enum class UnaryOp : uint8_t {
   erf,
   softplus,
   elu,
+  swish,
   hard_sigmoid,
 };
 
@@ -93,6 +94,7 @@ NESTRNN_ANY_DEVICE T apply(Unary function, T x) {
       case UnaryOp::erf: return std::erf(x);
       case UnaryOp::softplus: return (x < 0 ? 0 : x) + std::log1p(std::exp(-std::fabs(x)));
       case UnaryOp::elu: return x < 0 ? static_cast<T>(function.slope) * std::expm1(x) : x;
+      case UnaryOp::swish: return x * (1 / (1 + std::exp(-x)));
       case UnaryOp::hard_sigmoid: break;
     }
     const T line = static_cast<T>(function.slope) * x + static_cast<T>(0.5);

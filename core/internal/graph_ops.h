@@ -12,6 +12,7 @@ namespace nestrnn::internal {
 
 Tensor erf(const Tensor& x);
 Tensor softplus(const Tensor& x);
+Tensor swish(const Tensor& x);
 Tensor elu(const Tensor& x, double alpha);
 
 /// x, times `slope` where x is negative.

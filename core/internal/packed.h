@@ -7,9 +7,12 @@
 
 #include "core/internal/functions.h"
 #include "nestrnn/core/activation.h"
+#include "nestrnn/core/precision.h"
 #include "nestrnn/core/tensor.h"
 
 namespace nestrnn::internal {
+
+class ThreadPool;
 
 class PackedLinear {
  public:
@@ -41,6 +44,7 @@ struct RecurrentLayer {
   Activation gate_activation = Activation::sigmoid();
   double cell_clip = 0;  // 0 for none
   double projection_clip = 0;
+  Precision precision = Precision::float32;
 
   int64_t inputs() const { return input_weight.shape(1); }
   int64_t units() const { return input_weight.shape(0) / gate_count(kind); }
@@ -83,6 +87,8 @@ struct RecurrentCall {
   // On the CPU, threads share a batch: this call takes every `parts`th row, from row `part` on.
   int64_t part = 0;
   int64_t parts = 1;
+  // Or they share the outputs of each product.
+  ThreadPool* pool = nullptr;
 
   // Changes no value. From one call to the next it alternates, as do the sweeps over the weights.
   int64_t turn = 0;
@@ -94,6 +100,9 @@ class PackedRecurrent {
 
   /// The floats of scratch memory that a call needs.
   virtual int64_t scratch_size(int64_t steps, int64_t batch) const = 0;
+
+  /// Whether one step has enough weights for `RecurrentCall::pool` to pay.
+  virtual bool can_split_units() const { return false; }
 
   /// On the CPU it neither allocates nor throws, and a row's bits depend on that row alone.
   virtual void run(const RecurrentCall& call) const = 0;

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <mutex>
 #include <thread>
-#include <vector>
 
 namespace nestrnn::internal {
 
-/// Helper threads for one caller at a time. They sleep between calls, and a call allocates nothing,
-/// which Eigen's pool can't offer: it puts each task on the heap.
+/// Helper threads for one caller at a time. Once woken they watch for tasks, which is what makes
+/// one for each step of a sequence pay, until `rest` sends them back to sleep. Nothing is
+/// allocated, which Eigen's pool can't offer: it puts each task on the heap.
 class ThreadPool {
  public:
   /// `threads` counts the caller's own.
@@ -20,31 +22,44 @@ class ThreadPool {
 
   int64_t threads() const { return std::ssize(helpers_) + 1; }
 
+  /// Those of them that the process has cores for.
+  int64_t cores() const { return cores_; }
+
   /// Calls `task(0)` to `task(count - 1)`, which must not throw, and returns when all are done.
-  /// The caller takes tasks too, so helpers that get no core delay nothing.
+  /// There is a thread for each, and always the same one, whose cache stays warm. The caller takes
+  /// any that has not been started, so helpers that get no core delay nothing.
   template <class Task>
   void run(int64_t count, const Task& task) {
     run(count, &task,
         [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); });
   }
 
+  void rest();
+
  private:
   using Call = void (*)(const void* task, int64_t index);
 
+  enum class Turn : uint8_t { none, offered, taken };
+
+  struct Helper {
+    alignas(64) std::atomic<Turn> turn = Turn::none;
+    std::atomic<bool> is_awake = false;
+    bool stops = false;
+    std::mutex mutex;
+    std::condition_variable woken;
+    std::thread thread;
+  };
+
   void run(int64_t count, const void* task, Call call);
-  void take_tasks(std::unique_lock<std::mutex>& lock);
-  void help();
+  bool take_turn(Helper& helper, int64_t index) const;
+  void help(Helper& helper, int64_t index) const;
   void stop();
 
-  std::mutex mutex_;
-  std::condition_variable work_arrived_;
-  std::condition_variable work_done_;
   const void* task_ = nullptr;
   Call call_ = nullptr;
-  int64_t unclaimed_ = 0;
-  int64_t unfinished_ = 0;
-  bool stopping_ = false;
-  std::vector<std::thread> helpers_;
+  int64_t cores_;
+  int64_t awake_ = 0;  // the first so many helpers
+  std::deque<Helper> helpers_;
 };
 
 }  // namespace nestrnn::internal

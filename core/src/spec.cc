@@ -25,10 +25,7 @@ void TensorSpec::fail_rank() const {
 
 bool TensorSpec::accepts(const Tensor& tensor) const {
   return tensor.defined() && tensor.dtype() == dtype_ &&
-         (!has_rank_ ||
-          std::ranges::equal(shape_, tensor.shape(), [](int64_t expected, int64_t size) {
-            return expected == kUnknown || expected == size;
-          }));
+         (!has_rank_ || std::ranges::equal(shape_, tensor.shape(), internal::sizes_agree));
 }
 
 TensorSpec spec_of(const Tensor& tensor) { return TensorSpec(tensor.shape(), tensor.dtype()); }

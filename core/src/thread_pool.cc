@@ -1,16 +1,45 @@
 #include "core/internal/thread_pool.h"
 
+#include <algorithm>
 #include <exception>
+
+#include <sched.h>
 
 #include "core/internal/check.h"
 #include "core/internal/flush_denormals.h"
 
 namespace nestrnn::internal {
+namespace {
 
-ThreadPool::ThreadPool(int threads) {
-  helpers_.reserve(threads - 1);
+int64_t usable_cores() {
+#ifdef CPU_COUNT
+  if (cpu_set_t set; ::sched_getaffinity(0, sizeof(set), &set) == 0) return CPU_COUNT(&set);
+#endif
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+// It spins for a few microseconds, and then lets a thread that has work take the core.
+template <class Condition>
+void spin_until(const Condition& is_met) {
+  constexpr int kSpins = 200;
+  for (int spins = 0; !is_met(); spins = std::min(spins + 1, kSpins)) {
+    if (spins == kSpins) std::this_thread::yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_cores())) {
   try {
-    while (this->threads() < threads) helpers_.emplace_back([this] { help(); });
+    for (int64_t index = 1; index < threads; ++index) {
+      Helper& helper = helpers_.emplace_back();
+      helper.thread = std::thread([this, &helper, index] { help(helper, index); });
+    }
   } catch (const std::exception& error) {
     stop();
     fail(ErrorCode::limit_exceeded, "can't start {} threads: {}", threads, error.what());
@@ -20,41 +49,60 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
+  rest();
+  for (Helper& helper : helpers_) {
+    {
+      const std::scoped_lock lock(helper.mutex);
+      helper.stops = true;
+    }
+    helper.woken.notify_one();
+    if (helper.thread.joinable()) helper.thread.join();
   }
-  work_arrived_.notify_all();
-  for (std::thread& helper : helpers_) helper.join();
+}
+
+void ThreadPool::rest() {
+  while (awake_ > 0) helpers_[--awake_].is_awake = false;
 }
 
 void ThreadPool::run(int64_t count, const void* task, Call call) {
-  std::unique_lock lock(mutex_);
   task_ = task;
   call_ = call;
-  unclaimed_ = unfinished_ = count;
-  for (int64_t i = 1; i < count; ++i) work_arrived_.notify_one();
-  take_tasks(lock);
-  work_done_.wait(lock, [&] { return unfinished_ == 0; });
-}
-
-void ThreadPool::take_tasks(std::unique_lock<std::mutex>& lock) {
-  while (unclaimed_ > 0) {
-    const int64_t index = --unclaimed_;
-    lock.unlock();
-    call_(task_, index);
-    lock.lock();
-    if (--unfinished_ == 0) work_done_.notify_one();
+  for (int64_t i = 1; i < count; ++i)
+    helpers_[i - 1].turn.store(Turn::offered, std::memory_order_release);
+  while (awake_ < count - 1) {
+    Helper& helper = helpers_[awake_++];
+    {
+      const std::scoped_lock lock(helper.mutex);
+      helper.is_awake = true;
+    }
+    helper.woken.notify_one();
   }
+  call(task, 0);
+  for (int64_t i = count - 1; i > 0; --i) take_turn(helpers_[i - 1], i);
+  for (int64_t i = 1; i < count; ++i)
+    spin_until([&] { return helpers_[i - 1].turn.load(std::memory_order_acquire) == Turn::none; });
 }
 
-void ThreadPool::help() {
+bool ThreadPool::take_turn(Helper& helper, int64_t index) const {
+  Turn expected = Turn::offered;
+  if (helper.turn.load(std::memory_order_relaxed) != expected ||
+      !helper.turn.compare_exchange_strong(expected, Turn::taken, std::memory_order_acquire))
+    return false;
+  call_(task_, index);
+  helper.turn.store(Turn::none, std::memory_order_release);
+  return true;
+}
+
+void ThreadPool::help(Helper& helper, int64_t index) const {
   const FlushDenormals flush;  // as the caller does, for the same bits
-  std::unique_lock lock(mutex_);
   while (true) {
-    work_arrived_.wait(lock, [&] { return stopping_ || unclaimed_ > 0; });
-    if (stopping_) return;
-    take_tasks(lock);
+    {
+      std::unique_lock lock(helper.mutex);
+      helper.woken.wait(lock, [&] { return helper.stops || helper.is_awake; });
+      if (helper.stops) return;
+    }
+    while (helper.is_awake)
+      spin_until([&] { return take_turn(helper, index) || !helper.is_awake; });
   }
 }
 

@@ -46,7 +46,8 @@ class CudaBackend final : public Accelerator {
                    const Tensor& out) const override;
   void swap_leading_axes(Leaves leaves) const override;
   void reverse_sequence(const Tensor& lengths, Leaves leaves) const override;
-  std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias) const override;
+  std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
+                                           Precision precision) const override;
   std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const override;
 
  private:

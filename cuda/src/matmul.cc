@@ -42,8 +42,8 @@ void CudaBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) co
                       out.shape(2), false, out.shape(0), out.dtype()});
 }
 
-std::unique_ptr<const PackedLinear> CudaBackend::pack(const Tensor& weight,
-                                                      const Tensor& bias) const {
+std::unique_ptr<const PackedLinear> CudaBackend::pack(const Tensor& weight, const Tensor& bias,
+                                                      Precision /*precision*/) const {
   return std::make_unique<CudaLinear>(*this, weight, bias);
 }
 

@@ -5,8 +5,7 @@
 #include <array>
 #include <ranges>
 
-#include <nlohmann/json.hpp>
-
+#include "io/src/json_text.h"
 #include "io/src/names.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/io/arrays.h"
@@ -32,27 +31,28 @@ constexpr auto kKinds = std::to_array<KindName>({{NestKind::tuple, "tuple"},
                                                  {NestKind::composite, "composite"}});
 
 // Each tensor is named by its path, so that other tools can make sense of the file.
-json take_apart(const Nest<Tensor>& nest, std::string name, Arrays& arrays) {
+std::string take_apart(const Nest<Tensor>& nest, std::string name, Arrays& arrays) {
   if (nest.is_leaf()) {
-    if (!nest.leaf().defined()) return nullptr;
+    if (!nest.leaf().defined()) return "null";
     // A key may hold a slash, and so give the name of another path.
     while (!arrays.try_emplace(name, nest.leaf()).second) name += fmt::format("#{}", arrays.size());
-    return name;
+    return json_string(name);
   }
   const Structure& structure = nest.structure();
   const bool keyed = detail::has_keys(structure.kind());
-  json keys = json::array();
-  json children = json::array();
+  std::vector<std::string> keys;
+  std::vector<std::string> children;
   for (size_t i = 0; i < nest.size(); ++i) {
     const std::string key = keyed ? std::string(structure.key(i)) : std::to_string(i);
     children.push_back(take_apart(nest[i], fmt::format("{}/{}", name, key), arrays));
-    if (keyed) keys.push_back(key);
+    if (keyed) keys.push_back(json_string(key));
   }
-  json container{{"kind", std::ranges::find(kKinds, structure.kind(), &KindName::first)->second}};
-  container["children"] = std::move(children);
-  if (keyed) container["keys"] = std::move(keys);
-  if (!structure.name().empty()) container["name"] = structure.name();
-  return container;
+  const auto* kind = std::ranges::find(kKinds, structure.kind(), &KindName::first);
+  std::vector<std::pair<std::string, std::string>> container{{"children", json_array(children)}};
+  if (keyed) container.emplace_back("keys", json_array(keys));
+  container.emplace_back("kind", json_string(kind->second));
+  if (!structure.name().empty()) container.emplace_back("name", json_string(structure.name()));
+  return json_object(container);
 }
 
 Nest<Tensor> put_together(const json& node, Arrays& arrays, int depth) {
@@ -82,13 +82,9 @@ Nest<Tensor> put_together(const json& node, Arrays& arrays, int depth) {
 
 void save_nest(const std::filesystem::path& path, const Nest<Tensor>& nest) {
   ArrayFile file{FileFormat::safetensors};
-  const json structure = take_apart(nest, "nest", file.arrays);
-  try {
-    file.metadata = {{kVersionKey, kVersion}, {kStructureKey, structure.dump()}};
-  } catch (const json::type_error&) {
-    fail(ErrorCode::invalid_argument, "{}: the keys and names of a saved nest must be UTF-8",
-         printable(path.string()));
-  }
+  const std::string structure =
+      with_context(printable(path.string()), [&] { return take_apart(nest, "nest", file.arrays); });
+  file.metadata = {{kVersionKey, kVersion}, {kStructureKey, structure}};
   write_arrays(path, file);
 }
 
@@ -107,8 +103,11 @@ Nest<Tensor> load_nest(const std::filesystem::path& path) {
            printable(file.metadata[kVersionKey]));
     }
     Nest<Tensor> nest;
+    JsonDocument document;
     try {
-      nest = put_together(json::parse(file.metadata[kStructureKey]), file.arrays, 0);
+      nest =
+          put_together(document.parse(file.metadata[kStructureKey], "structure", 2 * kMaxNestDepth),
+                       file.arrays, 0);
     } catch (const json::exception& error) {
       fail(ErrorCode::bad_file, "damaged structure: {}", printable(error.what()));
     }

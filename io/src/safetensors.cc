@@ -2,10 +2,9 @@
 #include <algorithm>
 #include <vector>
 
-#include <nlohmann/json.hpp>
-
 #include "core/internal/check.h"
 #include "io/src/formats.h"
+#include "io/src/json_text.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -54,14 +53,14 @@ std::map<std::string, std::string> parse_metadata(const json& metadata) {
   return metadata.get<std::map<std::string, std::string>>();
 }
 
-json read_header(Input& file, const Limits& limits) {
+const json& read_header(Input& file, const Limits& limits, JsonDocument& document) {
   const auto length = static_cast<int64_t>(file.read_little_endian(8, "header"));
   file.expect(length, "header");
   if (const int64_t most = std::min(kLongestHeader, limits.max_header_bytes); length > most) {
     fail(ErrorCode::limit_exceeded,
          "expected a header of at most {} bytes (max_header_bytes), got {}", most, length);
   }
-  json header = json::parse(file.read_text(length, "header"), nullptr, false);
+  const json& header = document.parse(file.read_text(length, "header"), "header", 8);
   if (!header.is_object()) fail(ErrorCode::bad_file, "damaged header: expected a JSON object");
   return header;
 }
@@ -83,7 +82,8 @@ Tensor read_tensor(Input& file, const Entry& entry, Allowance& allowance) {
 ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance) {
   ArrayFile result{FileFormat::safetensors};
   std::vector<Entry> entries;
-  const json header = read_header(file, allowance.limits());
+  JsonDocument document;
+  const json& header = read_header(file, allowance.limits(), document);
   for (auto item = header.begin(); item != header.end(); ++item) {
     if (item.key() == kMetadata) {
       result.metadata = parse_metadata(*item);
@@ -130,21 +130,19 @@ void write_safetensors(const std::function<void(std::string_view)>& write,
     return std::pair(-size_of(array.second.dtype()), std::string_view(array.first));
   });
 
-  json header = json::object();
-  if (!contents.metadata.empty()) header[kMetadata] = contents.metadata;
+  std::vector<std::pair<std::string, std::string>> metadata;
+  metadata.reserve(contents.metadata.size());
+  for (const auto& [key, value] : contents.metadata) metadata.emplace_back(key, json_string(value));
+  std::vector<std::pair<std::string, std::string>> header;
+  if (!metadata.empty()) header.emplace_back(kMetadata, json_object(metadata));
   size_t end = 0;
   for (const auto& [name, tensor] : arrays) {
     const size_t begin = std::exchange(end, end + bytes_of(tensor).size());
-    header[name] = {{"dtype", stored_type_of(tensor.dtype()).safetensors},
-                    {"shape", std::vector(tensor.shape().begin(), tensor.shape().end())},
-                    {"data_offsets", {begin, end}}};
+    header.emplace_back(
+        name, fmt::format(R"({{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
+                          stored_type_of(tensor.dtype()).safetensors, tensor.shape(), begin, end));
   }
-  std::string text;
-  try {
-    text = header.dump();
-  } catch (const json::type_error&) {
-    fail(ErrorCode::invalid_argument, "names and metadata in safetensors must be UTF-8");
-  }
+  std::string text = json_object(header);
   if (std::ssize(text) + 8 > kLongestHeader) {
     fail(ErrorCode::limit_exceeded, "the names and shapes take more than the format's {} bytes",
          kLongestHeader);

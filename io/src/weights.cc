@@ -26,14 +26,16 @@ Cell make_cell(CellKind kind, const DirectionWeights& direction, const LoadOptio
   const Activation gate = options.gate_activation.value_or(Activation::sigmoid());
   if (kind == CellKind::rnn) {
     require(!options.gate_activation, "a gate activation is given, but a basic RNN has no gates");
-    return rnn_cell(direction.weights, {options.activation});
+    return rnn_cell(direction.weights, {options.activation, options.precision});
   }
   if (kind == CellKind::lstm) {
     return lstm_cell(direction.weights, {.projection = direction.projection,
                                          .activation = options.activation,
-                                         .gate_activation = gate});
+                                         .gate_activation = gate,
+                                         .precision = options.precision});
   }
-  return gru_cell(direction.weights, {kind == CellKind::gru_reset_after, options.activation, gate});
+  return gru_cell(direction.weights,
+                  {kind == CellKind::gru_reset_after, options.activation, gate, options.precision});
 }
 
 std::string describe_network(const Network& network) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/internal/budgets.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nest/internal/sequences.h"
@@ -60,6 +61,7 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
     Tensor going;
     Nest<Tensor> fed;
     for (int64_t i = 0; i < most; ++i) {
+      Deadline::check();
       const Tensor holds = as_scalar(condition(values));
       going = is_batched(going) ? logical_and(going, holds.to(going.device())) : holds;
       if (!any_true(going)) break;

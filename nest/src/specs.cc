@@ -14,11 +14,8 @@ using namespace internal;
 namespace {
 
 bool may_agree(const TensorSpec& a, const TensorSpec& b) {
-  const auto sizes_may_agree = [](int64_t x, int64_t y) {
-    return x == y || x == kUnknown || y == kUnknown;
-  };
-  return a.dtype() == b.dtype() && (!a.has_rank() || !b.has_rank() ||
-                                    std::ranges::equal(a.shape(), b.shape(), sizes_may_agree));
+  return a.dtype() == b.dtype() &&
+         (!a.has_rank() || !b.has_rank() || std::ranges::equal(a.shape(), b.shape(), sizes_agree));
 }
 
 // Two specs of one rank, size by size.

@@ -3,14 +3,11 @@
 #include <algorithm>
 
 #include "core/internal/tensor_access.h"
+#include "rnn/src/sharing.h"
 
 namespace nestrnn::internal {
 namespace {
 
-// Waking a thread takes tens of microseconds, so each must get a few times that much work.
-constexpr int64_t kLeastWorkForAThread = 3'000'000;  // multiply-adds
-// A share of fewer rows reads all the weights for too little arithmetic.
-constexpr int64_t kLeastRowsForAThread = 4;
 constexpr int64_t kFloatsInALine = 16;
 
 int64_t width_of(const FusedLayer& layer) {
@@ -19,67 +16,141 @@ int64_t width_of(const FusedLayer& layer) {
   return width;
 }
 
-// How a layer's work is shared out: directions first, then rows. Neither needs a barrier a step.
-struct Sharing {
-  int64_t row_parts = 1;
-  bool parallel = false;
-  int64_t scratch_each = 0;
-};
-
-Sharing share(const FusedLayer& layer, const Lengths& lengths, const ThreadPool* pool) {
-  Sharing sharing;
-  if (pool != nullptr) {
-    const int64_t work = lengths.longest() * lengths.batch() * layer[0].weights;
-    const int64_t most =
-        std::min(work / kLeastWorkForAThread, lengths.batch() / kLeastRowsForAThread);
-    sharing.row_parts = std::max<int64_t>(1, std::min(most, pool->threads() / std::ssize(layer)));
-    sharing.parallel = work >= kLeastWorkForAThread && sharing.row_parts * std::ssize(layer) > 1;
-  }
-  for (const FusedDirection& direction : layer) {
-    const int64_t floats = direction.kernel->scratch_size(lengths.steps(), lengths.batch());
-    sharing.scratch_each = std::max(sharing.scratch_each, round_up(floats, kFloatsInALine));
-  }
-  return sharing;
-}
-
-int64_t scratch_for(const FusedLayer& layer, const Sharing& sharing) {
-  return sharing.scratch_each * (sharing.parallel ? sharing.row_parts * std::ssize(layer) : 1);
-}
-
-ThreadPool* pool_for(const FusedPlan& plan, const Workspace& workspace) {
-  return plan.device.is_cpu() ? workspace.pool.get() : nullptr;
-}
-
-// Scratch memory starts with up to two buffers, which pass outputs from one layer to the next.
-struct Relay {
-  int64_t each = 0;
-  int64_t total = 0;
-};
-
-Relay relay_for(const FusedPlan& plan, const Lengths& lengths) {
-  const int64_t inner_layers = std::ssize(plan.layers) - 1;
-  if (inner_layers == 0) return {};
-  int64_t widest = 0;
-  for (int64_t i = 0; i < inner_layers; ++i) widest = std::max(widest, width_of(plan.layers[i]));
-  const int64_t each =
-      round_up(Shape{lengths.steps(), lengths.batch(), widest}.elements(), kFloatsInALine);
-  return {each, each * std::min<int64_t>(2, inner_layers)};
+// An LSTM's leaves are c and then h; the forward direction's come first.
+size_t leaves_of(std::span<const FusedDirection> directions) {
+  return directions.size() + std::ranges::count_if(directions, &FusedDirection::has_c);
 }
 
 float* state_leaf(std::span<const Tensor> leaves, size_t i) {
   return i < leaves.size() ? raw_or_null<float>(leaves[i]) : nullptr;
 }
 
+// Scratch memory is up to two buffers, which pass outputs from one layer to the next, and then a
+// part for each task.
+struct Layout {
+  Layout(const FusedPlan& plan, const Lengths& lengths) {
+    for (const FusedLayer& layer : plan.layers) {
+      if (&layer != &plan.layers.back()) relay_width = std::max(relay_width, width_of(layer));
+      for (const FusedDirection& direction : layer)
+        task_size =
+            std::max(task_size, direction.kernel->scratch_size(lengths.steps(), lengths.batch()));
+    }
+    task_size = round_up(task_size, kFloatsInALine);
+    if (relay_width == 0) return;
+    relay_size =
+        round_up(Shape{lengths.steps(), lengths.batch(), relay_width}.elements(), kFloatsInALine);
+    tasks_start = relay_size * std::min<int64_t>(2, std::ssize(plan.layers) - 1);
+  }
+
+  int64_t relay_width = 0;
+  int64_t relay_size = 0;
+  int64_t tasks_start = 0;
+  int64_t task_size = 0;
+};
+
+class Run {
+ public:
+  Run(const FusedPlan& plan, const FusedCall& call, const Lengths& lengths,
+      const Workspace& workspace)
+      : layers_(plan.layers),
+        call_(call),
+        lengths_(lengths),
+        layout_(plan, lengths),
+        scratch_(raw<float>(workspace.scratch)),
+        turn_(workspace.turn) {}
+
+  void layer_by_layer(ThreadPool* pool) const {
+    for (size_t depth = 0, leaf = 0; depth < layers_.size(); leaf += leaves_of(layers_[depth++])) {
+      const FusedLayer& layer = layers_[depth];
+      const Sharing sharing = share(layer, lengths_, pool);
+      const auto run_part = [&](size_t side, int64_t part, int64_t task) {
+        RecurrentCall call = call_for(depth, side, leaf, call_.initial_state, task);
+        call.part = part;
+        call.parts = sharing.row_parts;
+        call.pool = sharing.splits_units ? pool : nullptr;
+        layer[side].kernel->run(call);
+      };
+      if (pool != nullptr && sharing.tasks > 1) {
+        pool->run(sharing.tasks, [&](int64_t task) {
+          run_part(task / sharing.row_parts, task % sharing.row_parts, task);
+        });
+      } else {
+        for (size_t side = 0; side < layer.size(); ++side) run_part(side, 0, 0);
+      }
+    }
+  }
+
+  // Layers that share a buffer are always at different steps of it.
+  void as_wavefront(ThreadPool& pool, int64_t steps) const {
+    const int64_t count = std::ssize(layers_);
+    const int64_t chunks = ceil_div(lengths_.steps(), steps);
+    const int64_t threads = std::min(count, pool.cores());
+    for (int64_t wave = 0; wave < chunks + count - 1; ++wave) {
+      pool.run(threads, [&](int64_t task) {
+        size_t leaf = 0;
+        for (int64_t depth = 0; depth < count; leaf += leaves_of(layers_[depth++])) {
+          const int64_t chunk = wave - depth;
+          if (depth % threads != task || chunk < 0 || chunk >= chunks) continue;
+          RecurrentCall call =
+              call_for(depth, 0, leaf, chunk == 0 ? call_.initial_state : call_.final_state, task);
+          call.steps = std::min(steps, lengths_.steps() - chunk * steps);
+          const int64_t first =
+              call.reverse ? lengths_.steps() - chunk * steps - call.steps : chunk * steps;
+          call.x.data = call.x.at(first, 0);
+          call.y.data = call.y.at(first, 0);
+          layers_[depth][0].kernel->run(call);
+        }
+      });
+    }
+  }
+
+ private:
+  template <class T>
+  SequenceBuffer<T> relay_after(size_t depth) const {
+    return {scratch_ + depth % 2 * layout_.relay_size, lengths_.batch() * layout_.relay_width,
+            layout_.relay_width};
+  }
+
+  // `leaf` is the layer's first in the state.
+  RecurrentCall call_for(size_t depth, size_t side, size_t leaf, std::span<const Tensor> start,
+                         int64_t task) const {
+    const FusedLayer& layer = layers_[depth];
+    const size_t c = leaf + leaves_of(std::span(layer).first(side));
+    const size_t h = c + static_cast<size_t>(layer[side].has_c);
+    SequenceBuffer<float> y = depth + 1 == layers_.size() ? call_.y : relay_after<float>(depth);
+    if (side > 0) y.data += layer[0].outputs;
+    return {.steps = lengths_.steps(),
+            .batch = lengths_.batch(),
+            .reverse = call_.reverse != layer[side].backward,
+            .rows = lengths_.rows(),
+            .x = depth == 0 ? call_.x : relay_after<const float>(depth - 1),
+            .y = y,
+            .initial_h = state_leaf(start, h),
+            .initial_c = state_leaf(start, c),
+            .final_h = state_leaf(call_.final_state, h),
+            .final_c = state_leaf(call_.final_state, c),
+            .scratch = scratch_ + layout_.tasks_start + task * layout_.task_size,
+            .turn = turn_};
+  }
+
+  const std::vector<FusedLayer>& layers_;
+  const FusedCall& call_;
+  const Lengths& lengths_;
+  Layout layout_;
+  float* scratch_;
+  int64_t turn_;
+};
+
 }  // namespace
 
 int64_t FusedPlan::outputs() const { return width_of(layers.back()); }
 
 void FusedPlan::reserve(const Lengths& lengths, Workspace& workspace) const {
-  int64_t size = 0;
-  for (const FusedLayer& layer : layers) {
-    size = std::max(size, scratch_for(layer, share(layer, lengths, pool_for(*this, workspace))));
-  }
-  size += relay_for(*this, lengths).total;
+  const ThreadPool* pool = pool_for(*this, lengths, workspace);
+  int64_t tasks = wave_steps(*this, lengths, pool) > 0 ? std::ssize(layers) : 1;
+  for (const FusedLayer& layer : layers) tasks = std::max(tasks, share(layer, lengths, pool).tasks);
+  const Layout layout(*this, lengths);
+  const int64_t size = layout.tasks_start + tasks * layout.task_size;
   Tensor& scratch = workspace.scratch;
   if (scratch.defined() && scratch.size() >= size && scratch.device() == device) return;
   scratch = {};
@@ -88,52 +159,13 @@ void FusedPlan::reserve(const Lengths& lengths, Workspace& workspace) const {
 
 void FusedPlan::run(const FusedCall& call, const Lengths& lengths,
                     const Workspace& workspace) const {
-  const int64_t batch = lengths.batch();
-  if (batch == 0) return;
-  ThreadPool* pool = pool_for(*this, workspace);
-  const Relay relay = relay_for(*this, lengths);
-  auto* scratch = raw<float>(workspace.scratch);
-
-  SequenceBuffer<const float> x = call.x;
-  size_t leaf = 0;
-  for (int64_t depth = 0; const FusedLayer& layer : layers) {
-    const int64_t width = width_of(layer);
-    float* buffer = scratch + (depth++ % 2) * relay.each;
-    const SequenceBuffer<float> y =
-        &layer == &layers.back() ? call.y : SequenceBuffer<float>{buffer, batch * width, width};
-    const Sharing sharing = share(layer, lengths, pool);
-
-    const auto run_part = [&](size_t side, int64_t part, int64_t slot) {
-      const FusedDirection& direction = layer[side];
-      // An LSTM's leaves are c and then h; the forward direction's come first.
-      const size_t first = leaf + (side == 0 ? 0 : 1 + static_cast<size_t>(layer[0].has_c));
-      const size_t h = first + static_cast<size_t>(direction.has_c);
-      direction.kernel->run(
-          {.steps = lengths.steps(),
-           .batch = batch,
-           .reverse = call.reverse != direction.backward,
-           .rows = lengths.rows(),
-           .x = x,
-           .y = {y.data + (side == 0 ? 0 : layer[0].outputs), y.step_stride, y.row_stride},
-           .initial_h = state_leaf(call.initial_state, h),
-           .initial_c = state_leaf(call.initial_state, first),
-           .final_h = state_leaf(call.final_state, h),
-           .final_c = state_leaf(call.final_state, first),
-           .scratch = scratch + relay.total + slot * sharing.scratch_each,
-           .part = part,
-           .parts = sharing.row_parts,
-           .turn = workspace.turn});
-    };
-    if (pool != nullptr && sharing.parallel) {
-      pool->run(sharing.row_parts * std::ssize(layer), [&](int64_t task) {
-        run_part(task / sharing.row_parts, task % sharing.row_parts, task);
-      });
-    } else {
-      for (size_t side = 0; side < layer.size(); ++side) run_part(side, 0, 0);
-    }
-    for (const FusedDirection& direction : layer) leaf += direction.has_c ? 2 : 1;
-    x = {y.data, y.step_stride, y.row_stride};
-  }
+  if (lengths.batch() == 0) return;
+  const Run run(*this, call, lengths, workspace);
+  ThreadPool* pool = pool_for(*this, lengths, workspace);
+  if (pool == nullptr) return run.layer_by_layer(nullptr);
+  const int64_t steps = wave_steps(*this, lengths, pool);
+  steps > 0 ? run.as_wavefront(*pool, steps) : run.layer_by_layer(pool);
+  pool->rest();
 }
 
 }  // namespace nestrnn::internal

@@ -1,5 +1,6 @@
 #include "nestrnn/rnn/raw_rnn.h"
 
+#include "core/internal/budgets.h"
 #include "core/internal/flush_denormals.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
@@ -35,6 +36,7 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
 
   std::vector<Nest<Tensor>> emits;
   for (Tensor live = logical_not(now.finished); any_true(live);) {
+    Deadline::check();
     const int64_t time = std::ssize(emits) + 1;
     if (time > maximum_iterations) {
       fail(ErrorCode::limit_exceeded, "some rows have not finished at maximum_iterations ({})",

@@ -16,12 +16,9 @@ namespace nestrnn::internal {
 namespace {
 
 bool has_steps_like(const TensorSpec& step, const Tensor& sequence) {
-  const auto agrees = [](int64_t expected, int64_t size) {
-    return expected == kUnknown || expected == size;
-  };
   return step.dtype() == sequence.dtype() &&
          std::equal(step.shape().begin(), step.shape().end(), sequence.shape().begin() + 1,
-                    sequence.shape().end(), agrees);
+                    sequence.shape().end(), sizes_agree);
 }
 
 // Every leaf must start with the same two axes, and go on as the cell's input does.

@@ -122,6 +122,8 @@ enum {
   NESTRNN_ACTIVATION_HARD_SIGMOID_KERAS3 = 7 /* with a slope of 1/6 */
 };
 
+enum { NESTRNN_PRECISION_FLOAT32 = 0, NESTRNN_PRECISION_FLOAT16 = 1, NESTRNN_PRECISION_INT8 = 2 };
+
 /* As nestrnn::Limits. */
 typedef struct nestrnn_limits {
   size_t struct_size;
@@ -146,7 +148,8 @@ typedef struct nestrnn_load_options {
   const char* const* bound_names;
   nestrnn_tensor* const* bound_values;
   size_t bound_count;
-  int64_t carry_state;
+  int32_t carry_state;
+  int32_t precision;
   const nestrnn_limits* limits;
 } nestrnn_load_options;
 

@@ -2,6 +2,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include <malloc.h>
+
 #include "serve/c_handles.h"
 
 namespace {
@@ -94,6 +96,36 @@ TEST_F(CApi, AllocatesNothingInTenThousandWarmSteps) {
   step();
   EXPECT_EQ(allocations_once_warm(step, 10000), 0);
   for (nestrnn_tensor* leaf : state) nestrnn_tensor_free(leaf);
+}
+
+// Streams come, go, expire and move for a million steps, in batches of changing size.
+TEST(Memory, StaysFlatThroughChurn) {
+  Weights draw;
+  Streams streams(Model(gru_cell(draw.recurrent(3, 4, 8)), {"small"}), {.capacity = 500});
+  Batcher batcher(streams);
+  const Tensor x = draw({1, 4});
+  StreamId oldest = 0;
+  const auto churn = [&](int64_t steps) {
+    for (int64_t round = 0; steps > 0; ++round, oldest += 3) {
+      const int64_t count = 10 + round * 7 % 400;
+      std::future<Tensors> last;
+      for (StreamId id = oldest; id < oldest + count; ++id)
+        last = batcher.submit({id, x, !streams.contains(id), id < oldest + 3});
+      last.get();
+      steps -= count;
+      if (round % 50 != 0) continue;
+      const ArrayFile saved = streams.export_state();
+      streams.expire(std::chrono::milliseconds(0));
+      if (round % 100 == 0) streams.import_state(saved);
+    }
+    streams.expire(std::chrono::milliseconds(0));
+    return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
+  };
+  churn(300'000);
+  const int64_t early = churn(100'000);
+  // Two threads' caches of blocks take 4 MB at most each, and a leak of one small block a step 32.
+  EXPECT_LT(churn(1'000'000) - early, 8 << 20);
+  EXPECT_EQ(batcher.counters().failed, 0);
 }
 
 TEST(Allocation, NoneInSmallOpsAndLiterals) {

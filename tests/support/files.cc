@@ -42,7 +42,10 @@ int64_t FileTest::file_count() const {
   return std::distance(fs::directory_iterator(folder_), fs::directory_iterator());
 }
 
-fs::path data_file(const std::string& name) { return fs::path(NESTRNN_TEST_DATA) / name; }
+fs::path data_file(const std::string& name) {
+  const char* moved = std::getenv("NESTRNN_TEST_DATA");  // as in the GPU bundle
+  return fs::path(moved != nullptr ? moved : NESTRNN_TEST_DATA) / name;
+}
 
 Arrays state_dict(int64_t gates, int64_t inputs, int64_t units, int layers,
                   const std::string& prefix) {

@@ -149,7 +149,7 @@ class CpuConvolution final : public Convolution {
     const int64_t block =
         std::clamp<int64_t>(kPanelFloats / panel_stride, 1, ceil_div(places, width)) * width;
     const Tensor taps = full({block / width, panel_stride}, 1);
-    const Tensor spare = Tensor::empty({outputs_, block + kPiece});
+    const Tensor spare = Tensor::empty({outputs_, block});
     for (int64_t image = 0; image < x.shape(0) * groups_; ++image) {
       const float* in = raw<float>(x) + image * channels_ * x.strides()[1];
       const Rows<const float> weights{raw<float>(rows_) + image % groups_ * outputs_ * depth,
@@ -162,13 +162,16 @@ class CpuConvolution final : public Convolution {
                      offsets.places.subspan(first + p, std::min(width, count - p)),
                      {raw<float>(taps) + p / width * panel_stride + width, width});
         }
-        const Rows<float> to{raw<float>(spare), spare.shape(1)};
+        const bool is_whole = count % width == 0;
+        const Rows<float> to =
+            is_whole ? result.from(0, first) : Rows<float>{raw<float>(spare), block};
         kernel_.multiply({outputs_,
                           weights,
                           {raw<float>(taps), depth, ceil_div(count, width), panel_stride, width},
                           {},
                           to});
-        for (int64_t c = 0; c < outputs_; ++c) std::copy_n(to[c], count, result[c] + first);
+        for (int64_t c = 0; c < outputs_ && !is_whole; ++c)
+          std::copy_n(to[c], count, result[c] + first);
       }
     }
   }

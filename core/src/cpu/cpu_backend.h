@@ -27,7 +27,8 @@ class CpuBackend final : public Backend {
                    const Tensor& out) const override;
   void swap_leading_axes(Leaves leaves) const override;
   void reverse_sequence(const Tensor& lengths, Leaves leaves) const override;
-  std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias) const override;
+  std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
+                                           Precision precision) const override;
   std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const override;
 };
 

@@ -5,15 +5,19 @@
 
 #include <cstdint>
 
+#include "nestrnn/core/precision.h"
+
 namespace nestrnn::internal {
 
 /// The right-hand matrix, as vertical strips that are `GemmKernel::panel_width` columns wide.
+/// Strides count weights. For int8, see `int8_place`.
 struct Panels {
-  const float* data;
+  const void* data;
   int64_t depth;  // K
   int64_t count;
   int64_t panel_stride;
   int64_t depth_stride;
+  const float* scales = nullptr;  // in int8, for each column
 };
 
 /// Rows that lie evenly in memory. With a stride of 0, one row stands for all.
@@ -43,10 +47,27 @@ struct GemmKernel {
   int64_t lanes;
   int64_t panel_width;
   void (*multiply)(const Product& product);
+  Precision precision = Precision::float32;
 };
 
 /// The kernel for the instruction set in use.
-GemmKernel gemm_kernel();
+GemmKernel gemm_kernel(Precision precision = Precision::float32);
+GemmKernel float16_kernel();
+GemmKernel int8_kernel();
+
+constexpr int64_t bytes_of(Precision precision) {
+  if (precision == Precision::int8) return 1;
+  return precision == Precision::float16 ? 2 : 4;
+}
+
+/// Where a weight lies in its panel, in int8. The outputs of the panel's two vectors share 16-bit
+/// words, the first with 128 added, and two depths make up 32 bits.
+constexpr int64_t int8_place(int64_t depth, int64_t output, int64_t lanes) {
+  return depth / 2 * 4 * lanes + output % lanes * 4 + depth % 2 * 2 + output / lanes;
+}
+
+/// The rounded rows of `a` lie on the stack.
+inline constexpr int64_t kDeepestInt8 = 16384;
 
 /// So many rows of `a` stay in cache while every panel passes over them.
 inline constexpr int64_t kRowBlock = 96;

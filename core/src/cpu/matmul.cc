@@ -26,8 +26,10 @@ void multiply(const GemmKernel& kernel, int64_t rows, Rows<const float> a, const
 
 class CpuLinear final : public PackedLinear {
  public:
-  CpuLinear(const Tensor& weight, const Tensor& bias)
-      : matrix_(gemm_kernel(), weight, bias), inputs_(weight.shape(1)), outputs_(weight.shape(0)) {}
+  CpuLinear(const Tensor& weight, const Tensor& bias, Precision precision)
+      : matrix_(gemm_kernel(precision), weight, bias),
+        inputs_(weight.shape(1)),
+        outputs_(weight.shape(0)) {}
 
   void run(const Tensor& x, const Tensor& y) const override {
     matrix_.multiply_exact(x.size() / inputs_, {raw<float>(x), inputs_}, {raw<float>(y), outputs_});
@@ -51,9 +53,9 @@ void CpuBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) con
   }
 }
 
-std::unique_ptr<const PackedLinear> CpuBackend::pack(const Tensor& weight,
-                                                     const Tensor& bias) const {
-  return std::make_unique<CpuLinear>(weight, bias);
+std::unique_ptr<const PackedLinear> CpuBackend::pack(const Tensor& weight, const Tensor& bias,
+                                                     Precision precision) const {
+  return std::make_unique<CpuLinear>(weight, bias, precision);
 }
 
 }  // namespace nestrnn::internal

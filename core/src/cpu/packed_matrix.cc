@@ -2,42 +2,106 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "core/internal/check.h"
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal {
+namespace {
+
+template <class T>
+void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
+  const int64_t width = panels.depth_stride;
+  const int64_t step = weight.strides()[1];
+  for (int64_t n = 0; n < weight.shape(0); ++n) {
+    const T* from = raw<T>(weight) + n * weight.strides()[0];
+    T* to = packed + (n / width) * panels.panel_stride + n % width;
+    for (int64_t k = 0; k < panels.depth; ++k) to[k * width] = from[k * step];
+  }
+}
+
+// What pads the outputs has a scale of 0, and what pads the depth meets zeros, so neither is set.
+void lay_out_bytes(const Tensor& weight, const Panels& panels, uint8_t* packed) {
+  const int64_t width = panels.depth_stride;
+  const float* from = raw<float>(weight);
+  for (int64_t n = 0; n < weight.shape(0); ++n) {
+    const float scale = panels.scales[n];
+    uint8_t* to = packed + (n / width) * panels.panel_stride;
+    for (int64_t k = 0; k < panels.depth; ++k, ++from) {
+      const int64_t level = std::isnormal(scale) ? std::lrint(*from / scale) : 0;
+      to[int8_place(k, n % width, width / 2)] = static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
+    }
+  }
+}
+
+// The largest size in each row, which must be one that the precision holds.
+Tensor checked_sizes(const Tensor& weight, std::string_view precision, float most) {
+  Tensor sizes = reduce_max(abs(weight), {{1}});
+  const auto largest = reduce_max(sizes).item<float>();
+  require(largest <= most, "{} can't hold a weight of {}", precision, largest);
+  return sizes;
+}
+
+}  // namespace
 
 PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const Tensor& bias)
     : kernel_(kernel), outputs_(weight.shape(0)) {
   const int64_t width = kernel.panel_width;
   const int64_t depth = weight.shape(1);
-  // An odd number of rows to a panel keeps the panels of one tile out of each other's cache sets.
-  panels_ = {nullptr, depth, ceil_div(outputs_, width), (depth | 1) * width, width};
-  const int64_t weight_floats = panels_.count * panels_.panel_stride;
-  storage_ = Tensor::empty({weight_floats + padded_outputs()});
-  auto* packed = raw<float>(storage_);
-  std::fill_n(packed, storage_.size(), 0.F);
-  panels_.data = packed;
-  bias_ = packed + weight_floats;
+  const int64_t weight_bytes = bytes_of(kernel.precision);
+  // An odd number of cache lines to a panel keeps the panels of one tile out of each other's sets.
+  const int64_t lines = ceil_div(round_up(depth, 2) * width * weight_bytes, 64) | 1;
+  panels_ = {nullptr, depth, ceil_div(outputs_, width), lines * 64 / weight_bytes, width};
+  const int64_t weight_floats = panels_.count * lines * 16;
+  storage_ = zeros({weight_floats + 2 * padded_outputs()});
+  float* biases = raw<float>(storage_) + weight_floats;
+  float* scales = biases + padded_outputs();
+  panels_.data = raw(storage_);
+  panels_.scales = scales;
+  bias_ = biases;
+  for (int64_t n = 0; n < outputs_ && bias.defined(); ++n)
+    biases[n] = raw<float>(bias)[n * bias.strides()[0]];
 
-  const int64_t step = weight.strides()[1];
-  for (int64_t n = 0; n < outputs_; ++n) {
-    const float* from = raw<float>(weight) + n * weight.strides()[0];
-    float* to = packed + (n / width) * panels_.panel_stride + n % width;
-    for (int64_t k = 0; k < depth; ++k) to[k * width] = from[k * step];
-    if (bias.defined()) packed[weight_floats + n] = raw<float>(bias)[n * bias.strides()[0]];
+  if (kernel.precision == Precision::float32) {
+    lay_out(weight, panels_, raw<float>(storage_));
+  } else if (kernel.precision == Precision::float16) {
+    checked_sizes(weight, "float16", 65504);
+    lay_out(cast(weight, DType::float16), panels_, raw<uint16_t>(storage_));
+  } else {
+    require(depth <= kDeepestInt8, "int8 takes at most {} inputs, got {}", kDeepestInt8, depth);
+    const Tensor steps = checked_sizes(weight, "int8", 1e30F) / 127;
+    std::ranges::copy(steps.data<float>(), scales);
+    lay_out_bytes(weight.contiguous(), panels_, raw<uint8_t>(storage_));
   }
+}
+
+Panels PackedMatrix::panels_between(int64_t first, int64_t end) const {
+  Panels some = panels_;
+  some.data = raw(storage_) + first * panels_.panel_stride * bytes_of(kernel_.precision);
+  some.scales += first * kernel_.panel_width;
+  some.count = end - first;
+  return some;
+}
+
+void PackedMatrix::run_shared(const Product& product, ThreadPool& pool) const {
+  const int64_t parts = std::clamp<int64_t>(bytes() / kLeastBytesForAThread, 1, pool.cores());
+  pool.run(parts, [&](int64_t part) {
+    const int64_t first = panels_.count * part / parts;
+    const int64_t column = first * kernel_.panel_width;
+    kernel_.multiply(
+        {product.rows, product.a, panels_between(first, panels_.count * (part + 1) / parts),
+         product.start.from(0, column), product.out.from(0, column), product.backwards});
+  });
 }
 
 void PackedMatrix::multiply_exact(int64_t rows, Rows<const float> a, Rows<float> out) const {
   constexpr int64_t kWidestPanel = 32;
   const int64_t width = kernel_.panel_width;
-  Panels whole = panels_;
-  whole.count = outputs_ / width;
-  Panels last = panels_;
-  last.data += whole.count * panels_.panel_stride;
-  last.count = 1;
+  const Panels whole = panels_between(0, outputs_ / width);
+  const Panels last = panels_between(whole.count, panels_.count);
   const int64_t done = whole.count * width;
 
   for (int64_t row = 0; row < rows; row += kRowBlock) {

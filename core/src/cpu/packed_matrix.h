@@ -2,37 +2,54 @@
 
 #include <cstdint>
 
+#include "core/internal/thread_pool.h"
 #include "core/src/cpu/gemm.h"
 #include "nestrnn/core/tensor.h"
 
 namespace nestrnn::internal {
+
+/// How to go over the weights, which changes no value.
+struct Sweep {
+  bool backwards = false;
+  ThreadPool* pool = nullptr;  // whose threads each take a share of the outputs
+};
+
+/// A thread's share of the weights is at least this, or handing it over would cost what it saves.
+inline constexpr int64_t kLeastBytesForAThread = 96 << 10;
 
 /// Weights and a bias, laid out as the panels that the product streams through.
 class PackedMatrix {
  public:
   PackedMatrix() = default;
 
-  /// `weight` is float32 [outputs, depth] in any layout; `bias` is [outputs] or undefined.
+  /// `weight` is float32 [outputs, depth] in any layout; `bias` is [outputs] or undefined. Throws
+  /// if the kernel's precision can't hold the weights.
   PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const Tensor& bias);
 
   /// The outputs, rounded up to whole panels.
   int64_t padded_outputs() const { return panels_.count * kernel_.panel_width; }
-  int64_t bytes() const { return padded_outputs() * panels_.depth * int64_t{sizeof(float)}; }
+  int64_t bytes() const { return padded_outputs() * panels_.depth * bytes_of(kernel_.precision); }
 
   /// out = bias + a W, where each row of `out` has room for `padded_outputs()`.
-  void multiply(int64_t rows, Rows<const float> a, Rows<float> out, bool backwards = false) const {
-    kernel_.multiply({rows, a, panels_, {bias_, 0}, out, backwards});
+  void multiply(int64_t rows, Rows<const float> a, Rows<float> out, Sweep sweep = {}) const {
+    run({rows, a, panels_, {bias_, 0}, out, sweep.backwards}, sweep.pool);
   }
 
   /// out += a W, likewise.
-  void accumulate(int64_t rows, Rows<const float> a, Rows<float> out, bool backwards) const {
-    kernel_.multiply({rows, a, panels_, out.read_only(), out, backwards});
+  void accumulate(int64_t rows, Rows<const float> a, Rows<float> out, Sweep sweep) const {
+    run({rows, a, panels_, out.read_only(), out, sweep.backwards}, sweep.pool);
   }
 
   /// out = bias + a W, for any number of rows that have room for the outputs alone.
   void multiply_exact(int64_t rows, Rows<const float> a, Rows<float> out) const;
 
  private:
+  void run(const Product& product, ThreadPool* pool) const {
+    pool != nullptr ? run_shared(product, *pool) : kernel_.multiply(product);
+  }
+  void run_shared(const Product& product, ThreadPool& pool) const;
+  Panels panels_between(int64_t first, int64_t end) const;
+
   GemmKernel kernel_{};
   int64_t outputs_ = 0;
   Tensor storage_;

@@ -36,6 +36,10 @@ class CpuRecurrent final : public PackedRecurrent {
            chunk_capacity(steps, rows) * (step_.sums_stride() + input_stride());
   }
 
+  bool can_split_units() const override {
+    return step_.recurrent_bytes() >= 2 * kLeastBytesForAThread;
+  }
+
   void run(const RecurrentCall& call) const override {
     std::array<RowLength, kRowBlock> rows;
     int64_t next = call.part;
@@ -92,7 +96,8 @@ class CpuRecurrent final : public PackedRecurrent {
       const int64_t end = multiply_inputs(call, live, n, capacity, gathered, sums);
       for (int64_t used = 0; n < end; live = live_at(live, ++n)) {
         // Weights too large for the cache are swept to and fro, to use first what it still holds.
-        step_.advance(std::ssize(live), sums.from(used), memory, (n + call.turn) % 2 == 0);
+        step_.advance(std::ssize(live), sums.from(used), memory,
+                      {(n + call.turn) % 2 == 0, call.pool});
         for (int64_t i = 0; const RowLength row : live) {
           std::copy_n(memory.h[i++], outputs_, call.y.at(time_of(call, row, n), row.row));
         }
@@ -114,7 +119,7 @@ class CpuRecurrent final : public PackedRecurrent {
       const int64_t steps = std::min(capacity, live[0].length - first);
       const Rows<const float> x{call.x.at(time_of(call, live[0], first), live[0].row),
                                 call.reverse ? -call.x.step_stride : call.x.step_stride};
-      step_.input_product().multiply(steps, x, sums, call.turn % 2 == 0);
+      step_.input_product().multiply(steps, x, sums, {call.turn % 2 == 0, call.pool});
       return first + steps;
     }
     int64_t n = first;
@@ -124,7 +129,7 @@ class CpuRecurrent final : public PackedRecurrent {
         std::copy_n(call.x.at(time_of(call, row, n), row.row), inputs_, gathered[used++]);
       }
     }
-    step_.input_product().multiply(used, gathered.read_only(), sums);
+    step_.input_product().multiply(used, gathered.read_only(), sums, {.pool = call.pool});
     return n;
   }
 

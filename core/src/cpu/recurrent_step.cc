@@ -36,7 +36,7 @@ int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; 
 
 RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
     : kind_(layer.kind), projection_clip_(static_cast<float>(layer.projection_clip)) {
-  const GemmKernel kernel = gemm_kernel();
+  const GemmKernel kernel = gemm_kernel(layer.precision);
   const int64_t units = layer.units();
   const int64_t padded = round_up(units, kernel.lanes);
   const auto pack = [&](const Tensor& weight, const Tensor& bias,
@@ -66,18 +66,17 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
 }
 
 void RecurrentStep::advance(int64_t rows, Rows<float> sums, const StepMemory& memory,
-                            bool backwards) const {
+                            Sweep sweep) const {
   const Rows<const float> h = memory.h.read_only();
   if (kind_ == CellKind::gru_reset_after) {
-    recurrent_.multiply(rows, h, memory.spare, backwards);
+    recurrent_.multiply(rows, h, memory.spare, sweep);
     return gates_.gru_reset_after(settings_, {rows, sums, memory.h, memory.spare});
   }
-  recurrent_.accumulate(rows, h, sums, backwards);
+  recurrent_.accumulate(rows, h, sums, sweep);
   if (kind_ == CellKind::rnn) return gates_.rnn(settings_, {rows, sums, memory.h, {}});
   if (kind_ == CellKind::gru_reset_before) {
     gates_.gru_reset(settings_, {rows, sums, memory.h, memory.spare});
-    second_.accumulate(rows, memory.spare.read_only(), sums.from(0, 2 * settings_.units),
-                       backwards);
+    second_.accumulate(rows, memory.spare.read_only(), sums.from(0, 2 * settings_.units), sweep);
     return gates_.gru_update(settings_, {rows, sums, memory.h, {}});
   }
   const bool projected = second_.padded_outputs() > 0;

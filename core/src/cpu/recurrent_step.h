@@ -23,12 +23,14 @@ class RecurrentStep {
   /// The product of the inputs, which needs no state, and so can be done many steps at a time.
   const PackedMatrix& input_product() const { return input_; }
 
+  int64_t recurrent_bytes() const { return recurrent_.bytes(); }
+
   /// The floats between rows of sums, and between rows of state.
   int64_t sums_stride() const { return sums_stride_; }
   int64_t state_stride() const { return state_stride_; }
 
   /// Takes `rows` rows from the input's `sums`, which it overwrites, to their next state.
-  void advance(int64_t rows, Rows<float> sums, const StepMemory& memory, bool backwards) const;
+  void advance(int64_t rows, Rows<float> sums, const StepMemory& memory, Sweep sweep) const;
 
  private:
   void project(int64_t rows, const StepMemory& memory) const;

@@ -30,11 +30,16 @@ struct SquareRoot {
   HWY_INLINE Vec operator()(Vec x) const { return hn::Sqrt(x); }
 };
 
+struct Swish {
+  HWY_INLINE Vec operator()(Vec x) const { return hn::Mul(x, Sigmoid{}(x)); }
+};
+
 bool unary(Unary function, const float* x, float* out, int64_t count) {
   const UnaryPass pass{x, out, count};
   switch (function.op) {
     case UnaryOp::exp: pass(Exp{}); return true;
     case UnaryOp::sqrt: pass(SquareRoot{}); return true;
+    case UnaryOp::swish: pass(Swish{}); return true;
     default: return with_activation(function, pass);
   }
 }

@@ -29,6 +29,7 @@ Tensor unary_gradient(Unary function, const Backward& b) {
     case UnaryOp::erf: return chain(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
     case UnaryOp::softplus: return chain(g, sigmoid(b.in[0]));
     case UnaryOp::elu: return where(less(b.in[0], 0), chain(g, exp(b.in[0]) * function.slope), g);
+    case UnaryOp::swish:  // which is traced as its parts
     case UnaryOp::linear: break;
   }
   return g;
@@ -86,6 +87,9 @@ Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, Takes::floa
 Tensor internal::erf(const Tensor& x) { return unary("erf", {UnaryOp::erf}, Takes::floats, x); }
 Tensor internal::softplus(const Tensor& x) {
   return unary("softplus", {UnaryOp::softplus}, Takes::floats, x);
+}
+Tensor internal::swish(const Tensor& x) {
+  return is_traced(x) ? x * sigmoid(x) : unary("swish", {UnaryOp::swish}, Takes::floats, x);
 }
 Tensor internal::elu(const Tensor& x, double alpha) {
   return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);

@@ -6,6 +6,7 @@
 #include "io/internal/digest.h"
 #include "io/src/names.h"
 #include "io/src/onnx/carry_state.h"
+#include "io/src/onnx/fuse.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/specs.h"
 
@@ -80,7 +81,8 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
     digest.add(name).add(model.graph.initializers[name]);
   }
   if (options.carry_state) carried = carry_state(model, options.limits);
-  lowered = lower(model, options.device, options.limits);
+  fuse(model.graph);
+  lowered = lower(model, {options.device, options.precision}, options.limits);
 
   inputs.assign(model.graph.inputs.begin(), model.graph.inputs.end());
   outputs.assign(model.graph.outputs.begin(), model.graph.outputs.end());

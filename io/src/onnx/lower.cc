@@ -8,7 +8,6 @@
 #include "core/internal/flush_denormals.h"
 #include "core/internal/tensor_access.h"
 #include "io/src/names.h"
-#include "io/src/onnx/node.h"
 #include "io/src/onnx/schedule.h"
 
 namespace nestrnn::internal::onnx {
@@ -58,8 +57,8 @@ void check_counts(const NodeProto& proto, const Operator& op) {
 
 class Lowering {
  public:
-  Lowering(const ModelProto& model, Device device, const Limits& limits)
-      : model_(model), device_(device), bytes_left_(limits.max_bytes - model.bytes) {}
+  Lowering(const ModelProto& model, Target target, const Limits& limits)
+      : model_(model), target_(target), bytes_left_(limits.max_bytes - model.bytes) {}
 
   size_t slots() const { return slots_; }
 
@@ -124,7 +123,7 @@ class Lowering {
     const auto is_known = [](const Source& source) { return source.slot == kNoSlot; };
     const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
 
-    Node node(proto, step.inputs, model_.opset, folds ? Device::cpu() : device_,
+    Node node(proto, step.inputs, model_.opset, folds ? Target() : target_,
               [&](const GraphProto& graph) { return lower(graph, &scope); });
     step.kernel = op.make(node);
     node.refuse_unused_attributes();
@@ -139,7 +138,8 @@ class Lowering {
     mark_last_uses(proto, step);
     for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
-      if (constant.defined() && is_floating(constant.dtype())) constant = constant.to(device_);
+      if (constant.defined() && is_floating(constant.dtype()))
+        constant = constant.to(target_.device);
     }
     for (const std::string& name : proto.outputs)
       step.outputs.push_back(new_slot(scope, name, holds_half));
@@ -182,7 +182,7 @@ class Lowering {
   }
 
   const ModelProto& model_;
-  Device device_;
+  Target target_;
   int64_t bytes_left_;
   size_t slots_ = 0;
 };
@@ -209,12 +209,13 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
   return all;
 }
 
-Lowered lower(const ModelProto& model, Device device, const Limits& limits) {
-  if (const std::vector<std::string> missing = unsupported_in(model, device); !missing.empty())
+Lowered lower(const ModelProto& model, Target target, const Limits& limits) {
+  if (const std::vector<std::string> missing = unsupported_in(model, target.device);
+      !missing.empty())
     fail(ErrorCode::unsupported, "not supported: {}", list_names(missing, 100));
-  Lowering lowering(model, device, limits);
+  Lowering lowering(model, target, limits);
   Program program = lowering.lower(model.graph, nullptr);
-  return {std::move(program), lowering.slots(), device, limits.max_iterations};
+  return {std::move(program), lowering.slots(), target.device, limits.max_iterations};
 }
 
 void run_lowered(const Lowered& lowered, Frame& frame, Values& values) {

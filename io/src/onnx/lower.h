@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "io/src/onnx/program.h"
-#include "io/src/onnx/proto.h"
+#include "io/src/onnx/node.h"
 
 namespace nestrnn::internal::onnx {
 
@@ -19,7 +18,7 @@ struct Lowered {
 std::vector<std::string> unsupported_in(const ModelProto& model, Device device);
 
 /// Folds constants, packs weights and drops dead nodes.
-Lowered lower(const ModelProto& model, Device device, const Limits& limits);
+Lowered lower(const ModelProto& model, Target target, const Limits& limits);
 
 /// Runs it, and leaves the frame's slots empty, whatever happens.
 void run_lowered(const Lowered& lowered, Frame& frame, Values& values);

@@ -47,17 +47,24 @@ struct Body {
   std::vector<TensorSpec> outputs;  // as they are declared
 };
 
+/// Where and how a node runs.
+struct Target {
+  Device device{};
+  Precision precision = Precision::float32;
+};
+
 class Node {
  public:
   using Lower = std::function<Program(const GraphProto& graph)>;
 
-  Node(const NodeProto& proto, std::span<const Source> inputs, int64_t opset, Device device,
+  Node(const NodeProto& proto, std::span<const Source> inputs, int64_t opset, Target target,
        Lower lower)
-      : proto_(proto), inputs_(inputs), opset_(opset), device_(device), lower_(std::move(lower)) {}
+      : proto_(proto), inputs_(inputs), opset_(opset), target_(target), lower_(std::move(lower)) {}
 
   std::string_view op() const { return proto_.op; }
   int64_t opset() const { return opset_; }
-  Device device() const { return device_; }
+  Device device() const { return target_.device; }
+  Precision precision() const { return target_.precision; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_input(size_t i) const { return i < inputs_.size() && !proto_.inputs[i].empty(); }
@@ -113,7 +120,7 @@ class Node {
   const NodeProto& proto_;
   std::span<const Source> inputs_;
   int64_t opset_;
-  Device device_;
+  Target target_;
   Lower lower_;
   std::set<std::string> used_;
 };

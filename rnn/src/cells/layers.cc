@@ -44,13 +44,14 @@ class StatelessCell final : public CellImpl {
 
 }  // namespace
 
-Linear::Linear(const Tensor& weight, const Tensor& bias)
+Linear::Linear(const Tensor& weight, const Tensor& bias, const LinearOptions& options)
     : weight_(owned(weight)), bias_(owned(bias)) {
   check_float_matrix("Linear: weight", weight_);
   if (bias_.defined()) check_weight("Linear: bias", bias_, {weight_.shape(0)}, weight_);
+  check_precision(options.precision, weight_);
   if (weight_.dtype() == DType::float32 && weight_.size() > 0 && !is_traced(weight_) &&
       !is_traced(bias_)) {
-    packed_ = backend_of(weight_).pack(weight_, bias_);
+    packed_ = backend_of(weight_).pack(weight_, bias_, options.precision);
   }
 }
 

@@ -96,6 +96,7 @@ RecurrentLayer checked_layer(CellKind kind, const RecurrentWeights& weights,
 }
 
 Cell make_cell(RecurrentLayer layer) {
+  check_precision(layer.precision, layer.input_weight);
   for (Tensor* weight : {&layer.input_weight, &layer.recurrent_weight, &layer.bias,
                          &layer.recurrent_bias, &layer.projection, &layer.peepholes}) {
     *weight = owned(*weight);
@@ -108,6 +109,7 @@ Cell make_cell(RecurrentLayer layer) {
 Cell rnn_cell(const RecurrentWeights& weights, const RnnCellOptions& options) {
   return with_context("rnn_cell", [&] {
     RecurrentLayer layer = checked_layer(CellKind::rnn, weights);
+    layer.precision = options.precision;
     layer.activation = options.activation;
     return make_cell(layer);
   });
@@ -117,6 +119,7 @@ Cell gru_cell(const RecurrentWeights& weights, const GruOptions& options) {
   return with_context("gru_cell", [&] {
     RecurrentLayer layer = checked_layer(
         options.reset_after ? CellKind::gru_reset_after : CellKind::gru_reset_before, weights);
+    layer.precision = options.precision;
     layer.activation = options.activation;
     layer.gate_activation = options.gate_activation;
     return make_cell(layer);
@@ -139,6 +142,7 @@ Cell lstm_cell(const RecurrentWeights& weights, const LstmOptions& options) {
       layer.bias = concat({i, f + options.forget_bias, g, o}, 0);
     }
     layer.peepholes = options.peepholes;
+    layer.precision = options.precision;
     layer.activation = options.activation;
     layer.gate_activation = options.gate_activation;
     layer.cell_clip = options.cell_clip;

@@ -5,6 +5,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
+#include "nestrnn/core/precision.h"
 
 namespace nestrnn::internal {
 
@@ -26,6 +27,13 @@ inline void check_weight(std::string_view role, const Tensor& weight, const Shap
   require(expected.accepts(weight), "{}: expected {}, got {}", role, expected, weight);
   require(weight.device() == like.device(), "{}: expected a tensor on {}, got {}", role,
           like.device(), weight);
+}
+
+inline void check_precision(Precision precision, const Tensor& weight) {
+  if (precision != Precision::float32 &&
+      (weight.dtype() != DType::float32 || !weight.device().is_cpu()))
+    fail(ErrorCode::unsupported, "a smaller precision is for float32 weights on the CPU, got {}",
+         weight);
 }
 
 }  // namespace nestrnn::internal

@@ -38,11 +38,14 @@ std::string name_at(const char* const* names, size_t index, std::string_view wha
 LoadOptions load_options_from(const nestrnn_load_options& from) {
   require(from.weights == NESTRNN_WEIGHTS_PYTORCH || from.weights == NESTRNN_WEIGHTS_KERAS,
           "there is no source of weights {}", from.weights);
+  require(from.precision >= 0 && from.precision <= NESTRNN_PRECISION_INT8,
+          "there is no precision {}", from.precision);
   LoadOptions options{.weights = static_cast<WeightSource>(from.weights),
                       .prefix = from.prefix != nullptr ? from.prefix : "",
                       .activation = activation_from(from.activation).value_or(Activation::tanh()),
                       .gate_activation = activation_from(from.gate_activation),
                       .carry_state = from.carry_state != 0,
+                      .precision = static_cast<Precision>(from.precision),
                       .device = device_from(from.device),
                       .limits = limits_from(read_struct(from.limits, "limits"))};
   for (size_t i = 0; i < from.state_count; ++i) {

@@ -6,6 +6,7 @@
 
 #include "nestrnn/core/activation.h"
 #include "nestrnn/core/device.h"
+#include "nestrnn/core/precision.h"
 #include "nestrnn/io/arrays.h"
 
 namespace nestrnn {
@@ -49,6 +50,9 @@ struct LoadOptions {
   Arrays bound_inputs{};
 
   // For both.
+
+  /// In a graph, it is for the constant weights of fused recurrent nodes, MatMul and Gemm.
+  Precision precision = Precision::float32;
 
   Device device{};
   Limits limits{};

@@ -20,9 +20,8 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 
 Kernel product(Node& node) {
   if (!is_matrix(node.constant(1))) return [](Call& in) { return multiply(in[0], in[1]); };
-  return [layer = Linear(transpose(node.constant(1).to(node.device())))](Call& in) {
-    return layer(in[0]);
-  };
+  return [layer = Linear(transpose(node.constant(1).to(node.device())), {}, {node.precision()})](
+             Call& in) { return layer(in[0]); };
 }
 
 Kernel general_product(Node& node) {
@@ -36,7 +35,8 @@ Kernel general_product(Node& node) {
     const Tensor c = node.constant(2);
     const bool is_bias =
         c.defined() && c.shape() == Shape{weight.shape(0)} && alpha == 1 && beta == 1;
-    layer.emplace(weight, is_bias ? c.to(node.device()) : Tensor());
+    layer.emplace(weight, is_bias ? c.to(node.device()) : Tensor(),
+                  LinearOptions{node.precision()});
   }
   return [=](Call& in) {
     require(in[0].rank() == 2 && in[1].rank() == 2, "expected matrices, got {} and {}", in[0],

@@ -70,6 +70,14 @@ Kernel gelu(Node& node) {
   };
 }
 
+Kernel self_gated(Node& /*node*/) {
+  return [](Call& in) {
+    if (!in.is_spare(0)) return swish(in[0]);
+    cpu_backend().unary({UnaryOp::swish}, in[0], in[0]);
+    return in.take(0).tensor;
+  };
+}
+
 Kernel prelu(Node& /*node*/) {
   return [](Call& in) { return leaky_relu(in[0], in[1]); };
 }
@@ -161,6 +169,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Sqrt", unary<sqrt>},
     {"Sub", arithmetic<(operator-), BinaryOp::subtract>, 2},
     {"Sum", chain<(operator+)>, 1, kMany},
+    {"Swish", self_gated},
     {"Tanh", activation},
     {"ThresholdedRelu", activation},
     {"Where", choose, 3},

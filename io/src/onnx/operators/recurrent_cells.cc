@@ -71,12 +71,15 @@ std::optional<Cell> fused_cell(const RecurrentSettings& settings, const Directio
   const std::optional<Activation> f = one.functions.front().fused();
   const std::optional<Activation> last = one.functions.back().fused();
   if (settings.clip || settings.couples_gates || !f || !last) return std::nullopt;
-  if (settings.kind == CellKind::rnn) return rnn_cell(one.weights, {*f});
+  if (settings.kind == CellKind::rnn) return rnn_cell(one.weights, {*f, settings.precision});
   if (settings.kind != CellKind::lstm)
-    return gru_cell(one.weights, {settings.kind == CellKind::gru_reset_after, *last, *f});
+    return gru_cell(one.weights,
+                    {settings.kind == CellKind::gru_reset_after, *last, *f, settings.precision});
   if (one.functions[1].fused() != last) return std::nullopt;
-  return lstm_cell(one.weights,
-                   {.peepholes = one.peepholes, .activation = *last, .gate_activation = *f});
+  return lstm_cell(one.weights, {.peepholes = one.peepholes,
+                                 .activation = *last,
+                                 .gate_activation = *f,
+                                 .precision = settings.precision});
 }
 
 // The specification's equations, for what the fused cells lack.
@@ -150,6 +153,7 @@ RecurrentSettings::RecurrentSettings(Node& node)
       units(node.find<int64_t>("hidden_size")),
       clip(node.find<float>("clip")),
       couples_gates(kind == CellKind::lstm && node.flag("input_forget")),
+      precision(node.knows({1, 2}) ? node.precision() : Precision::float32),
       functions(functions_of(node, kind, directions)) {
   require(clip.value_or(1) > 0, "expected a clip above zero");
 }

@@ -26,7 +26,8 @@ struct RecurrentSettings {
   int64_t directions;
   std::optional<int64_t> units;
   std::optional<float> clip;
-  bool couples_gates;               // f = 1 - i
+  bool couples_gates;  // f = 1 - i
+  Precision precision;
   std::vector<Function> functions;  // for each direction: f, and as it has them, g and h
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "nestrnn/core/activation.h"
+#include "nestrnn/core/precision.h"
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn {
@@ -19,6 +20,7 @@ struct RecurrentWeights {
 
 struct RnnCellOptions {
   Activation activation = Activation::tanh();
+  Precision precision = Precision::float32;
 };
 
 /// h = activation(W x + R h + b). The state and the output are both h [B, H].
@@ -30,6 +32,7 @@ struct GruOptions {
   bool reset_after = true;
   Activation activation = Activation::tanh();
   Activation gate_activation = Activation::sigmoid();
+  Precision precision = Precision::float32;
 };
 
 /// The gates are in the order r, z, n, and h = z h + (1 - z) n. The state and output are h [B, H].
@@ -43,6 +46,7 @@ struct LstmOptions {
   double projection_clip = 0;  ///< The same, for the projected h.
   Activation activation = Activation::tanh();
   Activation gate_activation = Activation::sigmoid();
+  Precision precision = Precision::float32;
 };
 
 /// The gates are in the order i, f, g, o. The state is the namedtuple LSTMStateTuple(c [B, H],

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "nestrnn/core/precision.h"
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn {
@@ -12,11 +13,15 @@ namespace internal {
 class PackedLinear;
 }
 
+struct LinearOptions {
+  Precision precision = Precision::float32;
+};
+
 /// x W' + b, with float32 weights packed once for the tuned kernel.
 class Linear {
  public:
   /// `weight` is [outputs, inputs], as in PyTorch; `bias` is [outputs], or undefined.
-  explicit Linear(const Tensor& weight, const Tensor& bias = {});
+  explicit Linear(const Tensor& weight, const Tensor& bias = {}, const LinearOptions& options = {});
 
   /// [..., inputs] to [..., outputs].
   Tensor operator()(const Tensor& x) const;

@@ -10,8 +10,9 @@
 namespace nestrnn {
 
 struct SessionOptions {
-  /// The most threads that a call may use, the caller's among them. Built-in cells share out
-  /// directions and rows where the work is large enough. The results are the same to the bit.
+  /// The most threads that a call may use, the caller's among them. Built-in cells share
+  /// out directions, rows, units or layers where the work is large enough. The results are the same
+  /// to the bit.
   int threads = 1;
 
   /// The host's own `cudaStream_t` for work on a GPU, which must outlive the session. By default

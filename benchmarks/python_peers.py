@@ -1,6 +1,6 @@
 """Times nests beside optree, gradients beside PyTorch, and some of our own benchmarks in pairs.
 
-usage: python benchmarks/peers.py build/bin/nestrnn_benchmarks   (needs torch and optree)
+usage: python benchmarks/python_peers.py build/bin/nestrnn_benchmarks   (needs torch and optree)
 """
 
 import json

@@ -1,0 +1,157 @@
+#include "serve/streaming.h"
+
+#include <cstdlib>
+
+#include "support/graphs.h"
+
+namespace nestrnn::test {
+namespace {
+
+using OnnxStreams = GraphTest;
+using Ints = std::vector<int64_t>;
+
+// Sends each stream its frames [steps, ...] through a batcher, in chunks of mixed length, and
+// compares every answer with plain calls of the graph. Returns what was logged.
+std::string expect_as_alone(const std::filesystem::path& file, const LoadOptions& options,
+                            const std::vector<Arrays>& streams) {
+  const Graph graph = Graph::load(file, options);
+  const Streams table(Model::load(file, options));
+  std::string log;
+  set_log_sink([&](LogLevel, std::string_view text) { log += text; });
+  Batcher batcher(table, {.max_batch = std::ssize(streams), .max_wait = std::chrono::hours(1)});
+  std::vector<std::future<Tensors>> answers;
+  for (const bool is_first : {true, false}) {
+    for (StreamId id = 0; id < streams.size(); ++id) {
+      const int64_t cut = 1 + static_cast<int64_t>(id % 2);
+      const auto part = [&](const Tensor& x) {
+        return slice(x, 0, is_first ? 0 : cut, is_first ? cut : x.shape(0));
+      };
+      answers.push_back(batcher.submit({id, map_structure(part, as_nest(streams[id])), is_first}));
+    }
+  }
+  batcher.shutdown();
+  set_log_sink({});
+  EXPECT_EQ(batcher.counters().batches, 2);
+
+  for (size_t id = 0; id < streams.size(); ++id) {
+    const auto join = [](const Tensor& a, const Tensor& b) { return concat({a, b}, 0); };
+    const Tensors got = map_structure(join, answers[id].get(), answers[streams.size() + id].get());
+    Arrays inputs;
+    for (int64_t t = 0; t < got.leaves()[0].shape(0); ++t) {
+      for (const auto& [name, frames] : streams[id]) inputs[name] = unstack(frames)[t];
+      Arrays outputs = graph.run(inputs);
+      for (const StatePair& pair : graph.state()) inputs[pair.input] = outputs[pair.output];
+      for (const std::string& name : table.model().output_names())
+        EXPECT_TRUE(same(unstack(got[name])[t], outputs[name])) << name << " of stream " << id;
+    }
+  }
+  return log;
+}
+
+std::vector<Arrays> random_streams(int64_t count, const std::string& name, const Shape& frame) {
+  std::vector<Arrays> streams;
+  for (const Tensor& x : unstack(Weights()(frame.with_axis(0, 4).with_axis(0, count))))
+    streams.push_back({{name, x}});
+  return streams;
+}
+
+TEST_F(OnnxStreams, ShareACallWhereTheStatesBatchIsAxis1) {
+  for (const int64_t steps : {1, 3}) {
+    const std::string log =
+        expect_as_alone(onnx_case("script-gru-chunk"), {.state = {{"state", "state_out"}}},
+                        random_streams(5, "spectrum", {1, steps, 6}));
+    EXPECT_NE(log.find("share a call"), std::string::npos) << log;
+  }
+}
+
+TEST_F(OnnxStreams, TakeTurnsInAGraphFixedAtBatch1) {
+  const std::vector<StatePair> state = inspect_graph(onnx_case("script-policy-step")).likely_state;
+  EXPECT_EQ(state, (std::vector<StatePair>{{"h_in", "h_out"}, {"c_in", "c_out"}}));
+  expect_as_alone(onnx_case("script-policy-step"), {.state = state},
+                  random_streams(3, "obs", {1, 8}));
+}
+
+TEST_F(OnnxStreams, TakeTurnsWhereAnOpenAxisIsNoBatch) {
+  GraphWriter graph;
+  graph.input("x", {-1, 2}).node("Softmax", {"x"}, {"y"}, {{"axis", 0}}).output("y", {-1, 2});
+  const std::string log =
+      expect_as_alone(put("m.onnx", graph.model()), {}, random_streams(3, "x", {1, 2}));
+  EXPECT_NE(log.find("take turns"), std::string::npos) << log;
+}
+
+// A rate of zero, which is what padding holds, would be an error.
+TEST_F(OnnxStreams, MayShareOrBindOrDifferInAnInput) {
+  GraphWriter graph;
+  graph.input("x", {-1, 2})
+      .input("rate", {}, DType::int64)
+      .constant("sixty", full({}, 60, DType::int64));
+  graph.node("Div", {"sixty", "rate"}, {"n"}).node("Cast", {"n"}, {"scale"}, {{"to", 1}});
+  const auto file =
+      put("m.onnx", graph.node("Mul", {"x", "scale"}, {"y"}).output("y", {-1, 2}).model());
+  std::vector<Arrays> streams = random_streams(3, "x", {1, 2});
+  expect_as_alone(file, {.bound_inputs = {{"rate", full({}, 5, DType::int32)}}}, streams);
+  for (const int64_t spread : {0, 1}) {
+    for (int64_t i = 0; Arrays & stream : streams)
+      stream["rate"] = full({4}, 2 + spread * i++, DType::int64);
+    expect_as_alone(file, {}, streams);
+  }
+}
+
+TEST_F(OnnxStreams, OfSileroEqualTheirRunsAlone) {
+  const char* file = std::getenv("NESTRNN_SILERO");
+  if (file == nullptr) GTEST_SKIP() << "set NESTRNN_SILERO to the path of silero_vad.onnx";
+  std::vector<Arrays> streams = random_streams(64, "input", {1, 576});
+  for (Arrays& stream : streams) stream["sr"] = full({4}, 16000, DType::int64);
+  const std::string log = expect_as_alone(file, {.state = {{"state", "stateN"}}}, streams);
+  EXPECT_NE(log.find("share a call"), std::string::npos) << log;
+}
+
+TEST_F(OnnxStreams, WithCarriedStateGiveInChunksWhatTheyGiveWhole) {
+  for (const auto& [name, time] :
+       {std::pair("script-lstm", 0), std::pair("script-gru-stacked-batch-first", 1)}) {
+    const Arrays whole = read_arrays(onnx_case(name).parent_path() / "input.npz").arrays;
+    const Tensor x = whole.at("x");
+    const Graph graph = Graph::load(onnx_case(name), {.carry_state = true});
+    Arrays inputs;
+    std::vector<Tensor> pieces;
+    for (const Tensor& chunk : split(x, {1, 3, x.shape(time) - 4}, time)) {
+      inputs["x"] = chunk;
+      Arrays outputs = graph.run(inputs);
+      for (const StatePair& pair : graph.state()) inputs[pair.input] = outputs[pair.output];
+      pieces.push_back(outputs["y"]);
+    }
+    EXPECT_TRUE(same(concat(pieces, time), Graph::load(onnx_case(name)).run(whole)["y"])) << name;
+  }
+  expect_as_alone(onnx_case("script-last-step-classifier"), {.carry_state = true},
+                  random_streams(3, "x", {1, 2, 7}));
+}
+
+TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
+  const auto refuses = [](const std::filesystem::path& file, const std::string& text) {
+    return throws([&] { Graph::load(file, {.carry_state = true}); }, text, ErrorCode::unsupported);
+  };
+  EXPECT_TRUE(refuses(onnx_case("script-tagger"), "LSTM node '/rnn/LSTM' is bidirectional"));
+  EXPECT_TRUE(refuses(onnx_case("script-gru-chunk"), "does not start from zeros"));
+  EXPECT_TRUE(refuses(onnx_case("script-conv1d-gru"), "MaxPool node"));
+  const auto ending_in = [&](const std::string& op,
+                             const std::map<std::string, GraphWriter::Attribute>& attributes) {
+    Weights draw;
+    GraphWriter graph;
+    graph.input("x", {-1, 1, 3}).constant("w", draw({1, 12, 3})).constant("r", draw({1, 12, 4}));
+    graph.node("GRU", {"x", "w", "r"}, {"h"})
+        .node(op, {"h"}, {"y"}, attributes)
+        .output("y", {-1, -1, -1, -1});
+    return put("m.onnx", graph.model(11));
+  };
+  EXPECT_TRUE(
+      refuses(ending_in("ReduceMean", {{"axes", Ints{0}}}), "ReduceMean node 'y' mixes steps"));
+  EXPECT_TRUE(refuses(ending_in("ArgMax", {{"axis", 0}}), "ArgMax node 'y'"));
+  EXPECT_TRUE(refuses(ending_in("Softmax", {{"axis", 0}}), "Softmax node 'y'"));
+  EXPECT_EQ(Graph::load(ending_in("ReduceMean", {{"axes", Ints{3}}}), {.carry_state = true})
+                .state()
+                .size(),
+            1);
+}
+
+}  // namespace
+}  // namespace nestrnn::test
