@@ -15,9 +15,7 @@ Tensor counted_steps(const Tensor& like, const LossOptions& options) {
   const int time = options.time_major ? 0 : 1;
   Lengths lengths;
   lengths.assign(options.lengths, like.shape(time), like.shape(1 - time));
-  Tensor live = swap_axes(lengths.live(like.device()), 0, time);
-  while (live.rank() < like.rank()) live = expand_dims(live, -1);
-  return live;
+  return widened_for(swap_axes(lengths.live(like.device()), 0, time), like);
 }
 
 // `terms` is zero where it doesn't count.

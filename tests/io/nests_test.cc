@@ -60,7 +60,7 @@ TEST_F(SavedNests, AreRefusedIfDamagedNewerOrTooDeep) {
     opening += R"({"kind":"list","children":[)";
     closing += "]}";
   }
-  EXPECT_TRUE(throws(loading(opening + closing), "at most 256", ErrorCode::limit_exceeded));
+  EXPECT_TRUE(throws(loading(opening + closing), "nested too deep", ErrorCode::limit_exceeded));
   EXPECT_TRUE(throws([&] { load_nest(put_arrays("plain", {})); }, "expected a saved nest", bad));
 }
 

@@ -127,7 +127,7 @@ def indexing():
         Fed(i(1, 1, -1, 0).reshape(2, 2)),
         f(2, 2),
         axis=1,
-        reduction="mul",
+        reduction="add",
     )
     case("ScatterND", f(3, 2, 2), i(2, 1, 0, -1).reshape(2, 2), f(2, 2))
     case("ScatterND", f(3, 2), Fed(i(1, 1).reshape(2, 1)), f(2, 2), reduction="add")

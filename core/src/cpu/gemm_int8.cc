@@ -37,7 +37,8 @@ struct PairSums {
     std::memcpy(&both, pair, sizeof(both));
     auto factors = hn::LoadU(Shorts(), weights);
     if constexpr (kShift > 0) factors = hn::ShiftRight<kShift>(factors);
-    first = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Shorts(), hn::Set(Words(), both)), factors, first, second);
+    first = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Shorts(), hn::Set(Words(), both)),
+                                          factors, first, second);
 #if HWY_ARCH_X86 && HWY_COMPILER_GCC_ACTUAL && HWY_TARGET != HWY_EMU128
     asm("" : "+v"(first.raw));  // or g++ keeps each sum twice, as two types, and spills
 #endif
@@ -68,7 +69,8 @@ struct ByteTiles {
     PairSums high[kRows][kPanels];
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kPanels; ++i)
-      whole[i / kPanels][i % kPanels] = high[i / kPanels][i % kPanels] = {hn::Zero(Words()), hn::Zero(Words())};
+      whole[i / kPanels][i % kPanels] =
+          high[i / kPanels][i % kPanels] = {hn::Zero(Words()), hn::Zero(Words())};
 
     const int64_t apart = b.panel_stride / 2;
     const int16_t* weights = static_cast<const int16_t*>(b.data) + panel * apart;
@@ -86,7 +88,8 @@ struct ByteTiles {
     for (int i = 0; i < kRows * kPanels; ++i) {
       const auto [r, p] = Place<kRows, kPanels>(i);
       const WordVec highs = high[r][p].total();
-      const WordVec excess = hn::Add(hn::ShiftLeft<8>(highs), hn::ShiftLeft<7>(hn::Set(Words(), rows[row + r].sum)));
+      const WordVec excess =
+          hn::Add(hn::ShiftLeft<8>(highs), hn::ShiftLeft<7>(hn::Set(Words(), rows[row + r].sum)));
       finish(hn::Sub(whole[r][p].total(), excess), row + r, (panel + p) * kPanelWidth);
       finish(highs, row + r, (panel + p) * kPanelWidth + kLanes);
     }
@@ -125,7 +128,8 @@ RoundedRow round_row(const float* a, int64_t depth, int16_t* to) {
     hn::StoreU(hn::DemoteTo(shorts, nearest), shorts, to + k);
     sum = hn::Add(sum, nearest);
   }
-  return {top / levels + hn::GetLane(hn::SumOfLanes(Floats(), poison)), hn::GetLane(hn::SumOfLanes(Words(), sum))};
+  return {top / levels + hn::GetLane(hn::SumOfLanes(Floats(), poison)),
+          hn::GetLane(hn::SumOfLanes(Words(), sum))};
 }
 
 void multiply(const Product& product) {

@@ -32,7 +32,8 @@ void lay_out_bytes(const Tensor& weight, const Panels& panels, uint8_t* packed) 
     uint8_t* to = packed + (n / width) * panels.panel_stride;
     for (int64_t k = 0; k < panels.depth; ++k, ++from) {
       const int64_t level = std::isnormal(scale) ? std::lrint(*from / scale) : 0;
-      to[int8_place(k, n % width, width / 2)] = static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
+      to[int8_place(k, n % width, width / 2)] =
+          static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
     }
   }
 }

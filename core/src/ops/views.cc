@@ -143,6 +143,11 @@ Tensor internal::swap_axes(const Tensor& x, int a, int b) {
   return transpose(x, order);
 }
 
+Tensor internal::widened_for(Tensor mask, const Tensor& like) {
+  while (mask.rank() < like.rank()) mask = expand_dims(mask, -1);
+  return mask;
+}
+
 Tensor internal::merge_leading_axes(const Tensor& x) {
   Shape shape = x.shape().without_axis(0);
   shape[0] *= x.shape(0);

@@ -157,8 +157,12 @@ class Carrier {
         const std::optional<int> axis = time[i];
         inputs[i] = axis ? slice(whole[i], *axis, kCuts[cut - 1], kCuts[cut]) : whole[i];
       }
-      chunks.push_back(
-          with_context("can't carry its state", [&] { return run_trial(lowered, inputs); }));
+      try {
+        chunks.push_back(run_trial(lowered, inputs));
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::invalid_argument) throw;
+        refuse(fmt::format("a short chunk fails at {}", error.what()));
+      }
       std::ranges::copy(std::span(chunks.back().outputs).last(state), &inputs[whole.size()]);
     }
     return chunks;
