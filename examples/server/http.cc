@@ -5,7 +5,8 @@
 #include <thread>
 
 #include <fmt/format.h>
-#include <httplib.h>
+
+#include "connections.h"
 
 namespace nestrnn::server {
 namespace {
@@ -32,12 +33,18 @@ void send_and_close(const Reply& reply, httplib::Response& response) {
   send(reply, response);
 }
 
+bool has_body(const httplib::Request& request) {
+  return request.has_header("Transfer-Encoding") ||
+         request.get_header_value("Content-Length").find_first_not_of('0') != std::string::npos;
+}
+
 void add_routes(httplib::Server& server, Service& service, size_t limit) {
   const auto handle = [&service](const httplib::Request& request, std::string_view body) {
+    BoundedServer::keep_connection();
     return service.handle({request.method == "HEAD" ? "GET" : request.method, request.path, body,
                            request.get_header_value(kJsonLengthHeader)});
   };
-  // httplib's own limit sees only Content-Length, and not chunked or compressed bodies.
+  // This counts a compressed body as it unfolds.
   const auto with_body = [=](const httplib::Request& request, httplib::Response& response,
                              const httplib::ContentReader& read) {
     std::string body;
@@ -48,12 +55,10 @@ void add_routes(httplib::Server& server, Service& service, size_t limit) {
       return fits;
     });
     if (is_whole) return send(handle(request, body), response);
-    send_and_close(!fits || response.status == 413
-                       ? error_reply(413, fmt::format("the request is over {} bytes", limit))
-                       : error_reply(400, "the body could not be read"),
+    send_and_close(!fits ? error_reply(413, fmt::format("the request is over {} bytes", limit))
+                         : error_reply(400, "the body could not be read"),
                    response);
   };
-  server.set_payload_max_length(limit);
   server.Post(kAnyPath, with_body).Delete(kAnyPath, with_body);
   server.Get(kAnyPath, [=](const httplib::Request& request, httplib::Response& response) {
     send(handle(request, ""), response);
@@ -64,6 +69,10 @@ void add_routes(httplib::Server& server, Service& service, size_t limit) {
       send_and_close(error_reply(405, "expected GET, POST or DELETE"), response);
     } else if (request.is_multipart_form_data()) {
       send_and_close(error_reply(415, "expected JSON or binary data, got a form"), response);
+    } else if (method != "POST" && has_body(request)) {
+      send_and_close(error_reply(400, "only POST takes a body"), response);
+    } else if (method == "POST" && BoundedServer::is_overflow()) {
+      send_and_close(error_reply(503, "there are too many connections"), response);
     } else {
       return httplib::Server::HandlerResponse::Unhandled;
     }
@@ -101,9 +110,7 @@ void hold_stop_signals() {
 }
 
 void serve(Service& service, const HttpOptions& options) {
-  httplib::Server server;
-  server.new_task_queue = [&] { return new httplib::ThreadPool(options.connections); };
-  server.set_tcp_nodelay(true).set_keep_alive_max_count(1000).set_keep_alive_timeout(2);
+  BoundedServer server(options);
   add_routes(server, service, options.max_request_bytes);
   fmt::print("listening on http://{}:{}\n", options.host, bind(server, options));
   std::fflush(stdout);
@@ -118,6 +125,7 @@ void serve(Service& service, const HttpOptions& options) {
   int signal = 0;
   sigwait(&signals, &signal);
   service.drain();
+  server.stop_reading();
   // A server that has not begun to run ignores `stop`.
   while (!server.is_running() && !has_ended) std::this_thread::yield();
   if (!has_ended) server.stop();

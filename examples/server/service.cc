@@ -6,6 +6,7 @@
 
 #include "metrics.h"
 #include "nestrnn/core/error.h"
+#include "tensors.h"
 
 namespace nestrnn::server {
 namespace {
@@ -49,7 +50,12 @@ Reply no_route(const Request& request) {
 }  // namespace
 
 Service::Service(std::string name, const Streams& streams, const BatcherOptions& options)
-    : name_(std::move(name)), streams_(streams), batcher_(streams, options) {}
+    : name_(std::move(name)), streams_(streams), batcher_(streams, options) {
+  // Now, and not once a stream has advanced.
+  for (const TensorSpec& output : streams.model().cell().spec().output.leaves()) {
+    if (size_of(output.dtype()) == 2) refuse("the server can't send " + to_string(output.dtype()));
+  }
+}
 
 void Service::drain() {
   draining_ = true;

@@ -234,7 +234,10 @@ nestrnn_status* nestrnn_streams_open(nestrnn_streams* streams, uint64_t id);
 nestrnn_status* nestrnn_streams_close(nestrnn_streams* streams, uint64_t id);
 nestrnn_status* nestrnn_streams_reset(nestrnn_streams* streams, uint64_t id);
 nestrnn_status* nestrnn_streams_fork(nestrnn_streams* streams, uint64_t original, uint64_t copy);
-nestrnn_status* nestrnn_streams_size(const nestrnn_streams* streams, int64_t* size);
+
+/* Counts the open streams, and writes the ids of up to `room` of them, the longest idle first. */
+nestrnn_status* nestrnn_streams_list(const nestrnn_streams* streams, uint64_t* ids, size_t room,
+                                     int64_t* count);
 
 /* Here and below, a pointer for a count may be null. */
 nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms, int64_t* count);
@@ -243,9 +246,11 @@ nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms
 nestrnn_status* nestrnn_streams_step(nestrnn_streams* streams, const uint64_t* ids, size_t id_count,
                                      const nestrnn_call* call);
 
-/* A safetensors file in memory, of these streams, or of all if `ids` is null. */
+/* A safetensors file in memory, of these streams or of all. */
 nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uint64_t* ids,
                                        size_t id_count, void** bytes, size_t* size);
+nestrnn_status* nestrnn_streams_export_all(const nestrnn_streams* streams, void** bytes,
+                                           size_t* size);
 void nestrnn_bytes_free(void* bytes);
 nestrnn_status* nestrnn_streams_import(nestrnn_streams* streams, const void* bytes, size_t size,
                                        int64_t* count);

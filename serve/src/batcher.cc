@@ -174,7 +174,8 @@ void Batcher::submit(Chunk chunk, Callback callback) {
   }
   Requests one;
   one.push_back({std::move(chunk), std::move(callback)});
-  impl_->submit(std::move(one));
+  // A share of its own, since the callback may destroy the Batcher before this returns.
+  std::shared_ptr(impl_)->submit(std::move(one));
 }
 
 std::future<Nest<Tensor>> Batcher::submit(Chunk chunk) {

@@ -12,6 +12,13 @@ StreamIndex::StreamIndex(int64_t capacity) : capacity_(capacity) {
   free_rows_.reserve(capacity);  // so that closing can't fail
 }
 
+std::vector<StreamId> StreamIndex::ids() const {
+  std::vector<StreamId> all;
+  all.reserve(entries_.size());
+  for (const Entry& entry : entries_) all.push_back(entry.id);
+  return all;
+}
+
 StreamIndex::Place StreamIndex::at(StreamId id) const {
   const auto found = places_.find(id);
   if (found == places_.end())

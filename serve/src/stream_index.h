@@ -50,6 +50,7 @@ class StreamIndex {
 
   /// The one that has been idle longest comes first.
   const std::list<Entry>& entries() const { return entries_; }
+  std::vector<StreamId> ids() const;
 
   /// These two throw as `Streams` says.
   Place at(StreamId id) const;

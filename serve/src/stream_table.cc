@@ -156,7 +156,7 @@ StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
       check_distinct(*ids);
       streams.ids.assign(ids->begin(), ids->end());
     } else {
-      for (const StreamIndex::Entry& entry : index.entries()) streams.ids.push_back(entry.id);
+      streams.ids = index.ids();
     }
     streams.state = state_of(streams.ids);
     return streams;

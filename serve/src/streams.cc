@@ -83,6 +83,11 @@ int64_t Streams::size() const {
       [](const StreamIndex& index, Clock::time_point) { return index.size(); });
 }
 
+std::vector<StreamId> Streams::ids() const {
+  return StreamTable::of(*this).with_index(
+      [](const StreamIndex& index, Clock::time_point) { return index.ids(); });
+}
+
 ArrayFile Streams::export_state(std::span<const StreamId> ids) const {
   return to_file(model(), StreamTable::of(*this).read(ids));
 }

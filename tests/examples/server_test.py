@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -54,7 +55,7 @@ class Server:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(30)
+        return self.process.wait(20)
 
 
 @pytest.fixture
@@ -168,3 +169,36 @@ def test_refuses_a_port_that_is_taken(start):
     port = start().address.split(":")[1]
     second = subprocess.run([PROGRAM, MODEL, "--port", port], capture_output=True, timeout=30)
     assert (second.returncode, b"in use" in second.stderr) == (1, True)
+
+
+def raw_exchange(server, data):
+    host, port = server.address.split(":")
+    with socket.create_connection((host, int(port))) as connection:
+        connection.sendall(data)
+        return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def test_bounds_headers_and_never_runs_a_refused_body(start):
+    server = start()
+    server.infer(FRAMES, sequence_id=7, sequence_start=True)
+    assert (
+        raw_exchange(server, b"GET /v2 HTTP/1.1\r\n" + b"A: b\r\n" * 10000)[:12] == b"HTTP/1.1 400"
+    )
+    inner = f"DELETE {ROUTE}/sequences/7 HTTP/1.1\r\n\r\n"
+    for method in ["PUT", "GET"]:
+        outer = f"{method} /v2 HTTP/1.1\r\nContent-Length: {len(inner)}\r\n\r\n{inner}"
+        assert raw_exchange(server, outer.encode()).count(b"HTTP/1.1") == 1
+    assert server.metric("nestrnn_open_streams") == 1
+    whole = server.request("POST", f"{ROUTE}/infer", body_with())
+    assert server.request("POST", f"{ROUTE}/infer", body_with(), Range="bytes=99999-") == whole
+
+
+def test_answers_one_connection_too_many_with_503_and_stops_despite_a_slow_client(start):
+    server = start("--connections", "1")
+    slow = http.client.HTTPConnection(server.address)
+    slow.request("GET", "/v2")
+    slow.getresponse().read()
+    slow.sock.sendall(b"POST /v2 HTTP/1.1\r\nContent-Length: 9\r\n\r\n")
+    assert server.request("POST", f"{ROUTE}/infer", body_with())[0] == 503
+    assert server.request("GET", "/v2/health/live")[0] == 200
+    assert server.stop() == 0

@@ -79,6 +79,29 @@ TEST_F(OnnxStreams, TakeTurnsWhereAnOpenAxisIsNoBatch) {
   EXPECT_NE(log.find("take turns"), std::string::npos) << log;
 }
 
+// Random values would pass both: no trial has ids that differ, or a row that is so much quieter.
+TEST_F(OnnxStreams, TakeTurnsWhereAStepLosesTheBatchAxis) {
+  GraphWriter picks;
+  picks.input("x", {-1, 2})
+      .input("id", {-1}, DType::int64)
+      .constant("zero", zeros({}, DType::int64));
+  picks.node("Gather", {"id", "zero"}, {"first"})
+      .node("Cast", {"first"}, {"shift"}, {{"to", 1}})
+      .node("Add", {"x", "shift"}, {"y"});
+  GraphWriter clamps;
+  clamps.input("x", {-1, 2}).input("id", {-1}, DType::int64).constant("range", full({}, 2));
+  clamps.node("ReduceMax", {"x"}, {"top"})
+      .node("Sub", {"top", "range"}, {"low"})
+      .node("Max", {"x", "low"}, {"y"});
+  std::vector<Arrays> streams = random_streams(3, "x", {1, 2});
+  for (int64_t i = 0; Arrays & stream : streams) {
+    stream["x"] = stream["x"] + 10 * i;
+    stream["id"] = full({4, 1}, i++, DType::int64);
+  }
+  for (GraphWriter* graph : {&picks, &clamps})
+    expect_as_alone(put("m.onnx", graph->output("y", {-1, 2}).model()), {}, streams);
+}
+
 // A rate of zero, which is what padding holds, would be an error.
 TEST_F(OnnxStreams, MayShareOrBindOrDifferInAnInput) {
   GraphWriter graph;
@@ -131,7 +154,7 @@ TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
     return throws([&] { Graph::load(file, {.carry_state = true}); }, text, ErrorCode::unsupported);
   };
   EXPECT_TRUE(refuses(onnx_case("script-tagger"), "LSTM node '/rnn/LSTM' is bidirectional"));
-  EXPECT_TRUE(refuses(onnx_case("script-gru-chunk"), "does not start from zeros"));
+  EXPECT_TRUE(refuses(onnx_case("script-gru-chunk"), "starts from an input"));
   EXPECT_TRUE(refuses(onnx_case("script-conv1d-gru"), "MaxPool node"));
   const auto ending_in = [&](const std::string& op,
                              const std::map<std::string, GraphWriter::Attribute>& attributes) {
@@ -147,6 +170,14 @@ TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
       refuses(ending_in("ReduceMean", {{"axes", Ints{0}}}), "ReduceMean node 'y' mixes steps"));
   EXPECT_TRUE(refuses(ending_in("ArgMax", {{"axis", 0}}), "ArgMax node 'y'"));
   EXPECT_TRUE(refuses(ending_in("Softmax", {{"axis", 0}}), "Softmax node 'y'"));
+  EXPECT_TRUE(refuses(ending_in("ReduceMax", {}), "ReduceMax node 'y'"));
+  const auto window = [&](int64_t axis) {
+    return ending_in("Slice",
+                     {{"starts", Ints{-20}}, {"ends", Ints{1 << 30}}, {"axes", Ints{axis}}});
+  };
+  EXPECT_TRUE(refuses(window(0), "Slice node 'y'"));
+  EXPECT_EQ(Graph::load(window(3), {.carry_state = true}).state().size(), 1);
+  EXPECT_TRUE(refuses(onnx_case("node-gru-layout"), "starts from an input"));
   EXPECT_EQ(Graph::load(ending_in("ReduceMean", {{"axes", Ints{3}}}), {.carry_state = true})
                 .state()
                 .size(),

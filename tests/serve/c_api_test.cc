@@ -109,6 +109,9 @@ TEST_F(CApi, AnswersChunksThroughTheBatcher) {
   EXPECT_EQ(counters.succeeded + (10 * counters.failed), 11);
   int64_t count = 0;
   ASSERT_TRUE(ok(nestrnn_streams_fork(streams.get, 9, 10)));
+  uint64_t oldest = 0;
+  ASSERT_TRUE(ok(nestrnn_streams_list(streams.get, &oldest, 1, &count)));
+  EXPECT_EQ(std::pair(oldest, count), std::pair(uint64_t{9}, int64_t{2}));
   ASSERT_TRUE(ok(nestrnn_streams_expire(streams.get, 0, &count)));
   EXPECT_EQ(count, 2);
 }

@@ -92,7 +92,7 @@ class NoMemory : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
   static std::string exported(const CStreams& streams) {
     void* bytes = nullptr;
     size_t size = 0;
-    fail_each([&] { return nestrnn_streams_export(streams.get, nullptr, 0, &bytes, &size); },
+    fail_each([&] { return nestrnn_streams_export_all(streams.get, &bytes, &size); },
               [&] { return bytes == nullptr; });
     std::string text(static_cast<char*>(bytes), size);
     nestrnn_bytes_free(bytes);
@@ -143,7 +143,7 @@ TEST_P(NoMemory, GivesAStatusAndLeavesEverythingUsable) {
         [&] { return nestrnn_streams_import(streams.get, saved.data(), saved.size(), nullptr); },
         [&] {
           int64_t size = 1;
-          return ok(nestrnn_streams_size(streams.get, &size)) && size == 0;
+          return ok(nestrnn_streams_list(streams.get, nullptr, 0, &size)) && size == 0;
         });
     EXPECT_EQ(exported(streams), saved);
   }

@@ -170,6 +170,11 @@ TEST_F(Fingerprints, FollowTheWeightsAndSettingsButNotTheFile) {
   EXPECT_NE(Model::load(put_arrays("c.npz", weights)).fingerprint(), print);
 }
 
+// As docs/formats.md defines it, by the xxhash package for Python.
+TEST_F(Fingerprints, OfACellOfYourOwnNeverChange) {
+  EXPECT_EQ(window_model().fingerprint(), "5b91100c6926ed8ec3a282d35b2e0769");
+}
+
 // The file holds stream 7 after three steps of 0.5, and the highest id at the initial state.
 TEST(ExportedStreams, OfVersion1StillOpen) {
   const Model model = Model::load(data_file("lstm-one-step/model.safetensors"));

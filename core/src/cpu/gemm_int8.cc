@@ -59,7 +59,7 @@ struct RoundedRow {
 // 256 high + low + 128, and is multiplied as it is. A shift gives the high sums, and the low ones
 // are what is left.
 struct ByteTiles {
-  static constexpr int kUsableRegisters = HWY_ARCH_X86 ? kRegisters : 16;
+  [[maybe_unused]] static constexpr int kUsableRegisters = HWY_ARCH_X86 ? kRegisters : 16;
 
   template <int kRows, int kPanels>
   HWY_INLINE void multiply(int64_t row, int64_t panel) const {

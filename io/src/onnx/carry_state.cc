@@ -15,7 +15,9 @@ namespace {
 // Chunks of 2, 5 and 6 steps, so that no stride fits them all.
 constexpr std::array<int64_t, 4> kCuts{0, 2, 7, 13};
 constexpr int64_t kSteps = kCuts.back();
-constexpr size_t kInitialH = 5;  // the input; c follows
+// Inputs of a recurrent node; c follows h.
+constexpr size_t kLengths = 4;
+constexpr size_t kInitialH = 5;
 
 [[noreturn]] void refuse(const std::string& reason) {
   fail(ErrorCode::unsupported, "can't carry its state: {}", reason);
@@ -42,6 +44,15 @@ class Carrier {
           direction != "forward")
         refuse(fmt::format("{} is {}, and so looks ahead", node->label(), direction));
     }
+    for (const Instruction& step : original_.program.steps) {
+      for (size_t i = kLengths; graph_.nodes[step.node].is_recurrent() &&
+                                i < std::min(step.inputs.size(), kInitialH + 2);
+           ++i) {
+        if (step.inputs[i].influence == 0) continue;
+        refuse(step.label + (i == kLengths ? " takes its lengths from an input"
+                                           : " starts from an input; name that as state"));
+      }
+    }
     if (recurrent_.empty()) refuse("it has no LSTM, GRU or RNN node outside of subgraphs");
   }
 
@@ -52,7 +63,9 @@ class Carrier {
     const Trial narrow = run_trial(original_, random_inputs(graph_.inputs, time, kSteps, 1));
     for (const int node : recurrent_) bring_out_state(node, whole, narrow);
     const size_t count = graph_.inputs.size() - inputs.size();
-    compare(whole, run_chunks(inputs, time, count));
+    Influence frames = 0;
+    for (size_t i = 0; i < time.size(); ++i) frames |= time[i] ? influence_of(i) : 0;
+    compare(whole, run_chunks(inputs, time, count), frames);
 
     for (size_t i = 0; i < time.size(); ++i) {
       if (const std::optional<int> axis = time[i]) open_axis(graph_.inputs[i], *axis);
@@ -130,8 +143,7 @@ class Carrier {
     for (size_t part = 0; part < parts; ++part) {
       const Tensor start = kInitialH + part < taken.size() ? taken[kInitialH + part] : Tensor();
       if (start.defined() && reduce_any(not_equal(start, 0)).item<bool>())
-        refuse(node.label() +
-               " does not start from zeros; if an input feeds it, name that as state");
+        refuse(node.label() + " does not start from zeros");
       ValueProto port{
           {fmt::format("state/{}/{}", std::ranges::find(recurrent_, place) - recurrent_.begin(),
                        part == 0 ? 'h' : 'c'),
@@ -168,26 +180,44 @@ class Carrier {
     return chunks;
   }
 
-  // Integers inside the graph may be sizes, which differ by right, and show in what is made of
-  // them.
-  void compare(const Trial& whole, const std::vector<Trial>& chunks) const {
+  // Only what the values of the frames reach is judged, since sizes differ by right.
+  void compare(const Trial& whole, const std::vector<Trial>& chunks, Influence frames) const {
     for (const Instruction& step : original_.program.steps) {
       const NodeProto& node = graph_.nodes[step.node];
       if (!chunks[0].given.contains(step.node)) continue;  // it only made the zeros to start from
       for (size_t i = 0; i < step.outputs.size(); ++i) {
         const Tensor& value = whole.given.at(step.node)[i];
-        if (!value.defined()) continue;
-        const bool is_output =
-            std::ranges::count(graph_.outputs, node.outputs[i], &ValueProto::name) > 0;
         std::vector<Tensor> pieces(chunks.size());
         std::ranges::transform(chunks, pieces.begin(),
                                [&](const Trial& chunk) { return chunk.given.at(step.node)[i]; });
-        if (pieces[0].defined() && (is_output || is_floating(value.dtype())) &&
-            !makes_up(pieces, value, is_output))
+        if (!value.defined() || !pieces[0].defined()) continue;
+        const bool is_output =
+            std::ranges::count(graph_.outputs, node.outputs[i], &ValueProto::name) > 0;
+        if (!is_output && (step.influence & frames) == 0) continue;
+        if (!makes_up(pieces, value, is_output) ||
+            !works_step_by_step(step, whole, chunks[0], frames, value.shape() != pieces[0].shape()))
           refuse(step.label +
                  " mixes steps or looks ahead: chunks do not give what the whole gives");
       }
     }
+  }
+
+  // What random values can miss, as when the largest happens to be in the last chunk: a step may
+  // lose the time axis only by picking from it, and nothing that has lost it may join the steps
+  // again.
+  bool works_step_by_step(const Instruction& step, const Trial& whole, const Trial& chunk,
+                          Influence frames, bool gives_steps) const {
+    const NodeProto& node = graph_.nodes[step.node];
+    if (node.is_recurrent()) return true;
+    const std::vector<Tensor>& inputs = whole.taken.at(step.node);
+    const std::vector<Tensor>& shorter = chunk.taken.at(step.node);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if ((step.inputs[i].influence & frames) == 0 || !inputs[i].defined()) continue;
+      const bool takes_steps = inputs[i].shape() != shorter[i].shape();
+      const bool picks = takes_steps && i == 0 && (node.op == "Gather" || node.op == "Slice");
+      if (takes_steps != gives_steps && !picks) return false;
+    }
+    return node.op != "Slice" || !gives_steps || keeps_any_length(step, inputs, shorter[0].shape());
   }
 
   ModelProto& model_;

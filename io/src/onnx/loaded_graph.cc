@@ -100,7 +100,7 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
   description = describe_graph(model);
 }
 
-Tensors LoadedGraph::call(std::span<const Tensor> values) const {
+Tensors LoadedGraph::call(std::span<const Tensor> values, const Watcher& watcher) const {
   Values passed;
   for (size_t i = 0; const Tensor& value : values) {
     const GraphPort& port = inputs[i];
@@ -123,6 +123,7 @@ Tensors LoadedGraph::call(std::span<const Tensor> values) const {
   Tensors results;
   {
     const LargeBlocks::Use use(scratch.blocks);
+    scratch.frame.watcher = watcher;
     run_lowered(lowered, scratch.frame, passed);
     for (const Value& value : passed) {
       if (!value.tensor.defined())

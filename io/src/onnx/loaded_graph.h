@@ -18,7 +18,7 @@ struct LoadedGraph {
 
   /// Both lists are in the order of the ports. An input is None only if it is carried state, and
   /// then means zeros.
-  Tensors call(std::span<const Tensor> values) const;
+  Tensors call(std::span<const Tensor> values, const Watcher& watcher = {}) const;
 
   bool is_carried(size_t input) const { return input >= inputs.size() - carried; }
 

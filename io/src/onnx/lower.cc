@@ -62,7 +62,8 @@ class Lowering {
 
   size_t slots() const { return slots_; }
 
-  Program lower(const GraphProto& graph, const Scope* outer) {
+  // For a subgraph, `owner` is the step that runs it.
+  Program lower(const GraphProto& graph, const Scope* outer, const Instruction* owner = nullptr) {
     const std::vector<const NodeProto*> nodes = schedule(graph);
     Scope scope{outer};
     for (const ValueProto& output : graph.outputs) ++scope.readers[output.name];
@@ -72,8 +73,14 @@ class Lowering {
     for (const auto& [name, tensor] : graph.initializers) scope.define(name, tensor);
 
     Program program;
-    for (const ValueProto& input : graph.inputs)
-      program.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype())));
+    for (const ValueProto& input : graph.inputs) {
+      const size_t i = program.inputs.size();
+      Influence influence = owner == nullptr ? influence_of(i) : owner->influence;
+      // A loop's counters are what they start as.
+      if (owner != nullptr && i < owner->inputs.size() && !is_floating(input.spec.dtype()))
+        influence = owner->inputs[i].influence;
+      program.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype()), influence));
+    }
     for (const NodeProto* node : nodes) {
       std::optional<Instruction> step =
           with_context(node->label(), [&] { return lower_node(*node, scope); });
@@ -89,9 +96,9 @@ class Lowering {
   }
 
  private:
-  int new_slot(Scope& scope, std::string_view name, bool holds_half) {
+  int new_slot(Scope& scope, std::string_view name, bool holds_half, Influence influence) {
     if (name.empty() || !scope.readers.contains(name)) return kNoSlot;
-    scope.entries[name] = {{.slot = static_cast<int>(slots_)}, holds_half};
+    scope.entries[name] = {{.slot = static_cast<int>(slots_), .influence = influence}, holds_half};
     return static_cast<int>(slots_++);
   }
 
@@ -120,11 +127,18 @@ class Lowering {
     Instruction step{{}, {}, {}, {}, op.data_inputs, proto.label()};
     for (const std::string& name : proto.inputs)
       step.inputs.push_back(name.empty() ? Source() : scope.at(name).source);
+    if (proto.op != "Shape" && proto.op != "Size") {
+      for (const std::string_view name : names_read(proto))
+        step.influence |= scope.at(name).source.influence;
+    }
     const auto is_known = [](const Source& source) { return source.slot == kNoSlot; };
     const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
 
     Node node(proto, step.inputs, model_.opset, folds ? Target() : target_,
-              [&](const GraphProto& graph) { return lower(graph, &scope); });
+              [&](const GraphProto& graph) {
+                step.has_subgraphs = true;
+                return lower(graph, &scope, &step);
+              });
     step.kernel = op.make(node);
     node.refuse_unused_attributes();
     const bool holds_half = gives_half(proto, scope);
@@ -135,20 +149,20 @@ class Lowering {
       if (slot != kNoSlot) step.releases.push_back(slot);
     }
     if (is_folded) return std::nullopt;
-    mark_last_uses(proto, step);
+    mark_last_uses(step);
     for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
       if (constant.defined() && is_floating(constant.dtype()))
         constant = constant.to(target_.device);
     }
     for (const std::string& name : proto.outputs)
-      step.outputs.push_back(new_slot(scope, name, holds_half));
+      step.outputs.push_back(new_slot(scope, name, holds_half, step.influence));
     return step;
   }
 
   // Not for a node with a subgraph, which may read the same value again.
-  static void mark_last_uses(const NodeProto& proto, Instruction& step) {
-    if (proto.attributes.contains("body")) return;
+  static void mark_last_uses(Instruction& step) {
+    if (step.has_subgraphs) return;
     std::ranges::sort(step.releases);
     std::unordered_map<int, int> uses;
     for (const Source& source : step.inputs) ++uses[source.slot];

@@ -48,6 +48,12 @@ Setting Node::setting(std::string_view name, size_t input) {
   return result;
 }
 
+Setting Node::required_setting(std::string_view name, size_t input) {
+  Setting result = setting(name, input);
+  require(result.known || has_input(input), "{} is missing", name);
+  return result;
+}
+
 Body Node::body(std::string_view name) {
   const auto graph = required<Subgraph>(name);
   Body result{std::make_shared<Program>(lower_(*graph)), {}};

@@ -110,6 +110,7 @@ class Node {
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> words);
 
   Setting setting(std::string_view name, size_t input);
+  Setting required_setting(std::string_view name, size_t input);
   Body body(std::string_view name);
 
   /// For an attribute that can change no result here.

@@ -13,7 +13,7 @@ Value fetch(const Source& source, Frame& frame) {
 }
 
 void run_step(const Instruction& step, Frame& frame) {
-  const bool is_watched = frame.watcher && step.node >= 0;
+  const bool is_watched = frame.watcher != nullptr;
   Call call(step, frame);
   if (is_watched) frame.watcher(call, false);
   if (Tensor first = step.kernel(call); first.defined()) call.set(0, {std::move(first)});

@@ -1,6 +1,7 @@
 // A graph after lowering: steps in order, over numbered slots that it shares with its subgraphs.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>
@@ -23,11 +24,19 @@ using Values = detail::SmallVector<Value, 8>;
 
 inline constexpr int kNoSlot = -1;
 
+/// A set of the graph's inputs, with a bit for each; those from the 64th on share the last.
+using Influence = uint64_t;
+
+constexpr Influence influence_of(size_t input) {
+  return Influence{1} << std::min<size_t>(input, 63);
+}
+
 /// Where a step finds an input: in a slot, or else here.
 struct Source {
   Value constant{};
   int slot = kNoSlot;
   bool is_last_use = false;
+  Influence influence = 0;  // the inputs whose values, and not just shapes, may reach it
 };
 
 class Call;
@@ -42,6 +51,8 @@ struct Instruction {
   std::vector<int> releases;  // the slots that no later step reads
   size_t data_inputs;         // those after them are settings, which are read on the host
   std::string label;
+  Influence influence = 0;  // on its outputs
+  bool has_subgraphs = false;
   int node = -1;  // its place among the nodes of the outermost graph, if it is one of those
 };
 
@@ -51,6 +62,9 @@ struct Program {
   std::vector<Source> outputs;
 };
 
+/// Sees each step before it runs, and after.
+using Watcher = std::function<void(const Call& call, bool has_run)>;
+
 /// What one run works in. One that is kept makes later runs cheaper.
 struct Frame {
   std::vector<Value> slots{};
@@ -59,8 +73,7 @@ struct Frame {
   int64_t runs = 0;
   int64_t iterations_left = 0;
 
-  /// Sees each step of the outermost graph before it runs, and after.
-  std::function<void(const Call& call, bool has_run)> watcher{};
+  Watcher watcher{};
 };
 
 /// A step's view of its inputs and outputs.

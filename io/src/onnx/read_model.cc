@@ -179,11 +179,8 @@ class Reader {
       }
     }
     // Early exporters list each weight as an input too.
-    if (depth == 0) {
-      std::erase_if(graph.inputs, [&](const ValueProto& input) {
-        return graph.initializers.contains(input.name);
-      });
-    }
+    std::erase_if(graph.inputs,
+                  [&](const ValueProto& input) { return graph.initializers.contains(input.name); });
     return graph;
   }
 

@@ -72,12 +72,13 @@ Tensors RowCalls::in_turn(std::span<const Tensor> rows) const {
   return outputs;
 }
 
-Tensors RowCalls::at_once(std::span<const Tensor> rows, const BatchAxes& inputs) const {
+Tensors RowCalls::at_once(std::span<const Tensor> rows, const BatchAxes& inputs,
+                          const Watcher& watcher) const {
   Tensors batch;
   for (size_t i = 0; i < rows.size(); ++i)
     batch.emplace_back(inputs[i] == kShared ? index_along(rows[i], 0, 0)
                                             : merged(rows[i], inputs[i]));
-  return graph_->call(batch);
+  return graph_->call(batch, watcher);
 }
 
 const std::optional<RowCalls::Layout>& RowCalls::layout_for(std::span<const Tensor> rows) const {
@@ -112,11 +113,37 @@ std::optional<RowCalls::Layout> RowCalls::find_layout(
     try {
       if (std::optional<Layout> layout = try_layout(rows, inputs)) return layout;
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_argument) throw;
+      if (error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device) throw;
     }
     if (!advance(choice, candidates)) break;
   }
   return std::nullopt;
+}
+
+// A step that sums over the rows, or picks one, mixes them even if no trial happens to show it. So
+// all that the rows' values reach must grow with their number.
+bool RowCalls::keeps_rows_apart(std::span<const Tensor> rows, const BatchAxes& inputs) const {
+  Influence batched = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) batched |= inputs[i] != kShared ? influence_of(i) : 0;
+  const auto sizes_for = [&](int64_t count) {
+    std::map<int, int64_t> sizes;  // by slot
+    Tensors some;
+    for (const Tensor& all : rows) some.emplace_back(slice(all, 0, 0, count));
+    at_once(some, inputs, [&](const Call& call, bool has_run) {
+      const Instruction& step = call.step();
+      if (!has_run || step.has_subgraphs || (step.influence & batched) == 0) return;
+      for (const int slot : step.outputs) {
+        if (slot != kNoSlot && call.frame().slots[slot].tensor.defined())
+          sizes[slot] = call.frame().slots[slot].tensor.size() * (kTrialRows / count);
+      }
+    });
+    return sizes;
+  };
+  // A step that only one of the runs takes, in a branch on a size, has nothing to be compared with.
+  const std::map<int, int64_t> alone = sizes_for(1);
+  return std::ranges::all_of(sizes_for(kTrialRows), [&](const auto& size) {
+    return !alone.contains(size.first) || alone.at(size.first) == size.second;
+  });
 }
 
 // Floats are drawn afresh, since real rows may all be alike. Integers may be ids or lengths, which
@@ -132,6 +159,7 @@ std::optional<RowCalls::Layout> RowCalls::try_layout(std::span<const Tensor> row
                            ? random_input(random, shape, rows[i].dtype()).to(rows[i].device())
                            : broadcast_to(rows[i], shape));
   }
+  if (!keeps_rows_apart(trial, inputs)) return std::nullopt;
   const Tensors together = at_once(trial, inputs);
   const Tensors alone = in_turn(trial);
   // On a GPU, the batch size changes the last digits anyway.

@@ -9,8 +9,8 @@
 namespace nestrnn::internal::onnx {
 
 /// Calls a graph for many rows, where a row is a whole input for one stream. They share one call if
-/// a trial has shown that the graph has a batch axis which leaves each row's bits as they would be
-/// alone. Any thread may use it.
+/// a trial has shown that the graph has a batch axis which no step loses, and which leaves each
+/// row's bits as they would be alone. Any thread may use it.
 class RowCalls {
  public:
   explicit RowCalls(std::shared_ptr<const LoadedGraph> graph) : graph_(std::move(graph)) {}
@@ -29,7 +29,9 @@ class RowCalls {
   };
 
   Tensors in_turn(std::span<const Tensor> rows) const;
-  Tensors at_once(std::span<const Tensor> rows, const BatchAxes& inputs) const;
+  Tensors at_once(std::span<const Tensor> rows, const BatchAxes& inputs,
+                  const Watcher& watcher = {}) const;
+  bool keeps_rows_apart(std::span<const Tensor> rows, const BatchAxes& inputs) const;
   const std::optional<Layout>& layout_for(std::span<const Tensor> rows) const;
   std::optional<Layout> find_layout(std::span<const Tensor> rows,
                                     const std::vector<BatchAxes>& candidates) const;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/internal/check.h"
+#include "core/internal/budgets.h"
 #include "io/src/onnx/probing.h"
 
 namespace nestrnn::internal::onnx {
@@ -34,6 +34,7 @@ Trial run_trial(const Lowered& lowered, const std::vector<Tensor>& inputs) {
   Frame frame;
   frame.watcher = [&](const Call& call, bool has_run) {
     const Instruction& step = call.step();
+    if (step.node < 0) return;
     if (has_run) {
       for (const int slot : step.outputs)
         trial.given[step.node].push_back(slot != kNoSlot ? frame.slots[slot].tensor : Tensor());
@@ -59,6 +60,30 @@ std::vector<Tensor> random_inputs(const std::vector<ValueProto>& inputs, const T
     values.push_back(random_input(random, shape, input.spec.dtype()));
   }
   return values;
+}
+
+bool keeps_any_length(const Instruction& step, const std::vector<Tensor>& inputs,
+                      const Shape& shorter) {
+  constexpr int64_t kFarLonger = int64_t{1} << 24;
+  const auto is_constant = [](const Source& source) { return source.slot == kNoSlot; };
+  if (!std::ranges::all_of(std::span(step.inputs).subspan(1), is_constant)) return true;
+  Shape shape = inputs[0].shape();
+  for (int axis = 0; axis < std::min(shape.rank(), shorter.rank()); ++axis) {
+    if (shape[axis] != shorter[axis]) shape[axis] *= kFarLonger;
+  }
+  const auto size_for = [&](const Shape& given) {
+    Instruction alone = step;
+    alone.inputs[0] = {{broadcast_to(zeros({}, inputs[0].dtype()), given)}};
+    Frame frame;
+    Call call(alone, frame);
+    return alone.kernel(call).size();
+  };
+  const MemoryBudget budget(0);
+  try {
+    return size_for(shape) / kFarLonger >= size_for(inputs[0].shape());
+  } catch (const Error&) {
+    return true;  // a negative step, which copies; the trial has judged its order
+  }
 }
 
 bool makes_up(const std::vector<Tensor>& chunks, const Tensor& whole, bool in_order) {

@@ -25,6 +25,11 @@ Trial run_trial(const Lowered& lowered, const std::vector<Tensor>& inputs);
 std::vector<Tensor> random_inputs(const std::vector<ValueProto>& inputs, const TimeAxes& time,
                                   int64_t steps, int64_t others);
 
+/// Whether the step, on these inputs, keeps all of a first one that is far longer on the axes where
+/// it differs from `shorter`. A view makes that free for a Slice.
+bool keeps_any_length(const Instruction& step, const std::vector<Tensor>& inputs,
+                      const Shape& shorter);
+
 /// Whether the chunks are the whole in pieces, or the last is the same as the whole, as a final
 /// state is. Unless `in_order`, the pieces may lie in any way, as where steps and rows share an
 /// axis.

@@ -1,9 +1,23 @@
+#include <algorithm>
+
 #include "nestrnn/io/initial_state.h"
 #include "serve/src/c/nests.h"
 
 using namespace nestrnn;
 using namespace nestrnn::internal;
 using namespace nestrnn::internal::c;
+
+namespace {
+
+void hand_over(const ArrayFile& state, void** bytes, size_t* size) {
+  void*& place = given(bytes, "bytes");
+  size_t& place_for_size = given(size, "size");
+  const std::string file = to_safetensors(state);
+  place = std::memcpy(::operator new(file.size()), file.data(), file.size());
+  place_for_size = file.size();
+}
+
+}  // namespace
 
 nestrnn_status* nestrnn_streams_create(const nestrnn_model* model,
                                        const nestrnn_streams_options* options,
@@ -39,8 +53,15 @@ nestrnn_status* nestrnn_streams_fork(nestrnn_streams* streams, uint64_t original
   return guarded([&] { given(streams, "streams").value.fork(original, copy); });
 }
 
-nestrnn_status* nestrnn_streams_size(const nestrnn_streams* streams, int64_t* size) {
-  return guarded([&] { given(size, "size") = given(streams, "streams").value.size(); });
+nestrnn_status* nestrnn_streams_list(const nestrnn_streams* streams, uint64_t* ids, size_t room,
+                                     int64_t* count) {
+  return guarded([&] {
+    const Streams& it = given(streams, "streams").value;
+    if (room == 0) return set_count(count, it.size());
+    const std::vector<StreamId> all = it.ids();
+    std::copy_n(all.begin(), std::min(room, all.size()), &given(ids, "ids"));
+    set_count(count, std::ssize(all));
+  });
 }
 
 nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms, int64_t* count) {
@@ -68,15 +89,14 @@ nestrnn_status* nestrnn_streams_step(nestrnn_streams* streams, const uint64_t* i
 nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uint64_t* ids,
                                        size_t id_count, void** bytes, size_t* size) {
   return guarded([&] {
-    const Streams& it = given(streams, "streams").value;
-    void*& place = given(bytes, "bytes");
-    size_t& place_for_size = given(size, "size");
-    const std::span<const StreamId> chosen = array_of(ids, id_count, "ids");
-    const std::string file =
-        to_safetensors(ids != nullptr ? it.export_state(chosen) : it.export_state());
-    place = std::memcpy(::operator new(file.size()), file.data(), file.size());
-    place_for_size = file.size();
+    hand_over(given(streams, "streams").value.export_state(array_of(ids, id_count, "ids")), bytes,
+              size);
   });
+}
+
+nestrnn_status* nestrnn_streams_export_all(const nestrnn_streams* streams, void** bytes,
+                                           size_t* size) {
+  return guarded([&] { hand_over(given(streams, "streams").value.export_state(), bytes, size); });
 }
 
 void nestrnn_bytes_free(void* bytes) { ::operator delete(bytes); }

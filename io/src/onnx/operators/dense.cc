@@ -103,7 +103,8 @@ Line line_from(const At& at, float epsilon) {
 
 Kernel normalize_batch(Node& node) {
   node.accept("momentum");
-  if (node.flag("training_mode")) fail(ErrorCode::unsupported, "training_mode is not supported");
+  if (node.flag("training_mode") || node.output_count() > 1)
+    fail(ErrorCode::unsupported, "training_mode is not supported");
   const float epsilon = node.real("epsilon", 1e-5F);
   std::optional<Line> known;
   if (node.knows({1, 2, 3, 4}))
@@ -117,7 +118,7 @@ Kernel normalize_batch(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"BatchNormalization", normalize_batch, 5},
+    {"BatchNormalization", normalize_batch, 5, 0, 5},
     {"Gemm", general_product, 2, 1},
     {"LayerNormalization", normalize_layer, 2, 1, 3},
     {"LogSoftmax", normalize<log_softmax>},

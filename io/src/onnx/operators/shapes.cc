@@ -119,7 +119,7 @@ Kernel remove_axes(Node& node) {
 }
 
 Kernel add_axes(Node& node) {
-  return [axes = node.setting("axes", 1)](Call& in) {
+  return [axes = node.required_setting("axes", 1)](Call& in) {
     Tensor x = in[0];
     const Integers given = axes(in);
     const auto chosen = axis_set(given, x.rank() + std::ssize(given));

@@ -28,7 +28,7 @@ Tensor slice_axis(const Tensor& x, int axis, int64_t start, int64_t end, int64_t
 }
 
 Kernel slice_axes(Node& node) {
-  const std::array settings{node.setting("starts", 1), node.setting("ends", 2),
+  const std::array settings{node.required_setting("starts", 1), node.required_setting("ends", 2),
                             node.setting("axes", 3), node.setting("steps", 4)};
   return [=](Call& in) {
     const Integers starts = settings[0](in);
@@ -110,7 +110,7 @@ Tensor pad_axis(Tensor x, int axis, int64_t before, int64_t after, std::string_v
 
 Kernel pad(Node& node) {
   return [mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"}),
-          number = node.real("value", 0), pads = node.setting("pads", 1),
+          number = node.real("value", 0), pads = node.required_setting("pads", 1),
           chosen = node.setting("axes", 3)](Call& in) {
     Tensor x = in[0];
     const Tensor value = in[2].defined() && in[2].size() > 0

@@ -191,13 +191,19 @@ Kernel pool(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Conv", .make = convolve, .inputs = 2, .optional_inputs = 1, .cpu_only = true},
+    {.name = "Conv",
+     .make = convolve,
+     .inputs = 2,
+     .optional_inputs = 1,
+     .cpu_only = true,
+     .folds = false},
     {.name = "ConvTranspose",
      .make = convolve,
      .inputs = 2,
      .optional_inputs = 1,
-     .cpu_only = true},
-    {.name = "MaxPool", .make = pool, .outputs = 2, .cpu_only = true},
+     .cpu_only = true,
+     .folds = false},
+    {.name = "MaxPool", .make = pool, .outputs = 2, .cpu_only = true, .folds = false},
 });
 
 }  // namespace

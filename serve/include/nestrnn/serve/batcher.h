@@ -74,8 +74,8 @@ class Batcher {
   /// Answers each chunk of this stream that still waits with the error cancelled, and counts them.
   int64_t cancel(StreamId stream);
 
-  /// Takes no more chunks, and returns when those that it has are run and answered. Called from a
-  /// callback, it returns at once.
+  /// Takes no more chunks, and returns when those that it has are run and answered. On the
+  /// batcher's own thread, it returns at once.
   void shutdown();
 
   BatcherCounters counters() const;

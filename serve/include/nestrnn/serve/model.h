@@ -43,8 +43,9 @@ class Model {
   /// For people: "LSTM, 2 layers, 40 features, 256 units".
   const std::string& description() const;
 
-  /// A hash of the weights and settings, or of the name and state of a cell of your own, which is
-  /// the same in every process and version. Empty for a cell with no name.
+  /// A hash of the weights and of what they compute, whatever the device and precision, or of the
+  /// name and state of a cell of your own, which is the same in every process and version. Empty
+  /// for a cell with no name.
   const std::string& fingerprint() const;
 
  private:

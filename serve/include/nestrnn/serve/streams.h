@@ -60,6 +60,9 @@ class Streams {
   bool contains(StreamId id) const;
   int64_t size() const;
 
+  /// The open streams, with the one that has been idle longest first.
+  std::vector<StreamId> ids() const;
+
   /// Advances distinct streams as one batch. Inputs and outputs are [T, B, ...], with a row for
   /// each id. `lengths` is int32 or int64 [B] for chunks that are padded, or undefined.
   Nest<Tensor> step(std::span<const StreamId> ids, const Nest<Tensor>& inputs,

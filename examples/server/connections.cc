@@ -1,0 +1,128 @@
+#include "connections.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include <poll.h>
+
+namespace nestrnn::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr size_t kMostHeaderBytes = 32 << 10;
+constexpr size_t kThreadsForOverflow = 8;
+constexpr auto kTimeForHeaders = 5s;  // and so the longest that a connection may rest
+constexpr auto kTimeForOverflow = 200ms;
+constexpr auto kTimeForABody = 30s;
+constexpr auto kTimeForAnAnswer = 10s;
+
+thread_local bool overflows = false;
+thread_local bool stays_open = false;
+
+class Connection final : public httplib::Stream {
+ public:
+  Connection(int socket, const std::atomic<bool>& is_stopping)
+      : socket_(socket), is_stopping_(is_stopping) {}
+
+  // Reading fails past either.
+  void allow(size_t bytes, Clock::duration time) {
+    bytes_left_ = bytes;
+    deadline_ = Clock::now() + time;
+    is_writing_ = false;
+  }
+
+  ssize_t read(char* to, size_t size) override {
+    if (unread_.empty()) {
+      const ssize_t got = is_readable() ? ::recv(socket_, buffer_.data(), buffer_.size(), 0) : -1;
+      if (got <= 0) return got;
+      unread_ = {buffer_.data(), static_cast<size_t>(got)};
+    }
+    if (bytes_left_ == 0) return -1;
+    const size_t count = unread_.copy(to, std::min(size, bytes_left_));
+    unread_.remove_prefix(count);
+    bytes_left_ -= count;
+    return static_cast<ssize_t>(count);
+  }
+
+  ssize_t write(const char* from, size_t size) override {
+    if (!std::exchange(is_writing_, true)) deadline_ = Clock::now() + kTimeForAnAnswer;
+    for (size_t sent = 0; sent < size;) {
+      const ssize_t count =
+          is_writable() ? ::send(socket_, from + sent, size - sent, MSG_DONTWAIT | MSG_NOSIGNAL)
+                        : -1;
+      if (count < 0) return -1;
+      sent += count;
+    }
+    return static_cast<ssize_t>(size);
+  }
+
+  bool is_readable() const override { return !unread_.empty() || wait_for(POLLIN); }
+  bool is_writable() const override { return wait_for(POLLOUT); }
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  int socket() const override { return socket_; }
+
+  // Closing with input unread would reset the connection, and the client might lose its answer.
+  void close() {
+    ::shutdown(socket_, SHUT_WR);
+    deadline_ = Clock::now() + kTimeForOverflow;
+    while (wait_for(POLLIN) && ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
+    }
+    ::close(socket_);
+  }
+
+ private:
+  bool wait_for(int16_t event) const {
+    for (pollfd watched{socket_, event, 0};
+         Clock::now() < deadline_ && (event != POLLIN || !is_stopping_);) {
+      if (::poll(&watched, 1, 100) > 0) return true;
+    }
+    return false;
+  }
+
+  int socket_;
+  const std::atomic<bool>& is_stopping_;
+  std::array<char, 16384> buffer_{};
+  std::string_view unread_;
+  size_t bytes_left_ = 0;
+  Clock::time_point deadline_;
+  bool is_writing_ = false;
+};
+
+}  // namespace
+
+BoundedServer::BoundedServer(const HttpOptions& options) : options_(options) {
+  new_task_queue = [this] {
+    return new httplib::ThreadPool(options_.connections + kThreadsForOverflow);
+  };
+  set_tcp_nodelay(true);
+}
+
+bool BoundedServer::is_overflow() { return overflows; }
+
+void BoundedServer::keep_connection() { stays_open = !overflows; }
+
+bool BoundedServer::process_and_close_socket(int socket) {
+  overflows = ++connections_ > options_.connections;
+  Connection connection(socket, is_stopping_);
+  const auto after_headers = [&](httplib::Request& request) {
+    request.ranges
+        .clear();  // or an answer could be cut, or repeated, after its stream has advanced
+    connection.allow(options_.max_request_bytes + kMostHeaderBytes,
+                     overflows ? kTimeForOverflow : kTimeForABody);
+  };
+  for (bool goes_on = true; goes_on;) {
+    connection.allow(kMostHeaderBytes, overflows ? kTimeForOverflow : kTimeForHeaders);
+    bool client_closes = stays_open = false;
+    goes_on = process_request(connection, overflows, client_closes, after_headers) && stays_open &&
+              !client_closes;
+  }
+  --connections_;
+  connection.close();
+  return true;
+}
+
+}  // namespace nestrnn::server

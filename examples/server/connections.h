@@ -1,0 +1,34 @@
+// httplib bounds neither a request's headers nor its time, and reads a refused body as the next
+// request. So this server reads its sockets itself, and leaves HTTP to httplib.
+#pragma once
+
+#include <atomic>
+
+#include <httplib.h>
+
+#include "http.h"
+
+namespace nestrnn::server {
+
+class BoundedServer final : public httplib::Server {
+ public:
+  explicit BoundedServer(const HttpOptions& options);
+
+  /// Stops reading from every connection. Answers still go out.
+  void stop_reading() { is_stopping_ = true; }
+
+  /// For a handler: whether its connection is one too many, and gets this one request alone.
+  static bool is_overflow();
+
+  /// For a handler: the whole request has been read, so another may follow it.
+  static void keep_connection();
+
+ private:
+  bool process_and_close_socket(int socket) override;
+
+  HttpOptions options_;
+  std::atomic<bool> is_stopping_ = false;
+  std::atomic<size_t> connections_ = 0;
+};
+
+}  // namespace nestrnn::server
