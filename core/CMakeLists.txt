@@ -6,5 +6,7 @@ nestrnn_add_folder(
   HEADER_LIBRARIES Eigen3::Eigen)
 
 target_compile_definitions(nestrnn_core PRIVATE "${NESTRNN_HIGHWAY_TARGETS}")
+# For builds that are otherwise not optimised, in which the kernels would crawl.
+target_compile_options(nestrnn_core PRIVATE ${NESTRNN_KERNEL_FLAGS})
 set_source_files_properties(src/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                       NESTRNN_VERSION="${PROJECT_VERSION}")

@@ -77,12 +77,6 @@ Nest<Tensor> read_inputs(const Model& model, const json& inputs, std::string_vie
   if (!binary.empty()) refuse(fmt::format("{} bytes follow the last input", binary.size()));
   for (size_t leaf = 0; leaf < names.size(); ++leaf) {
     if (!leaves[leaf].defined()) refuse(names[leaf] + " is missing");
-    // The steps take the place of the batch.
-    const TensorSpec& spec = input_specs(model).leaves()[leaf];
-    if (!spec.accepts(leaves[leaf])) {
-      refuse(fmt::format("{}: expected {}, with the steps first, got {}", names[leaf],
-                         to_string(spec), to_string(spec_of(leaves[leaf]))));
-    }
   }
   return pack_sequence_as(input_specs(model), std::move(leaves));
 }

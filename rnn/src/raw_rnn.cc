@@ -25,7 +25,8 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
   require(loop_fn != nullptr, "expected a loop function, got an empty one");
   require(maximum_iterations >= 0, "expected maximum_iterations of 0 or more, got {}",
           maximum_iterations);
-  LoopStep now = loop_fn(0, {}, {}, {});
+  LoopStep now = with_context("at time 0, when all three nests are None",
+                              [&] { return loop_fn(0, {}, {}, {}); });
   require(TensorSpec({kUnknown}, DType::boolean).accepts(now.finished),
           "finished: expected bool[?], one for each row, got {}", now.finished);
   const int64_t batch = now.finished.size();
@@ -50,7 +51,8 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, int64_t maximum_
     check_alike("finished", now.finished, next.finished);
     check_structure("the next input", now.input.structure(), next.input.structure());
     check_alike("the next state", now.state, step.state);
-    check_fits("emit", emitted, batch, step.output);
+    with_context("by the row that emit showed at time 0, or else the cell's output",
+                 [&] { check_fits("emit", emitted, batch, step.output); });
     check_device("emit", step.output, device);
 
     mask_step(live, now.state, step);

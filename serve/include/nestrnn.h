@@ -163,7 +163,9 @@ typedef struct nestrnn_model_info {
   size_t struct_size;
   const char* description;
   const char* fingerprint;
-  size_t leaf_count[3]; /* at NESTRNN_INPUT, NESTRNN_OUTPUT and NESTRNN_STATE */
+  size_t input_count;
+  size_t output_count;
+  size_t state_count;
 } nestrnn_model_info;
 
 typedef struct nestrnn_leaf_info {
@@ -283,10 +285,17 @@ typedef struct nestrnn_chunk {
   int32_t ends;   /* closes it afterwards */
 } nestrnn_chunk;
 
-/* Gets a status and no outputs, or else null and the outputs, each [steps, ...]. They are lent
- * until it returns: keep one with nestrnn_tensor_copy or nestrnn_tensor_to_dlpack. */
-typedef void (*nestrnn_chunk_callback)(void* user, const nestrnn_status* status,
-                                       const nestrnn_tensor* const* outputs, size_t output_count);
+/* All of it is lent until the callback returns: keep an output with nestrnn_tensor_copy. */
+typedef struct nestrnn_answer {
+  size_t struct_size;
+  uint64_t stream;
+  const nestrnn_status* status;         /* null for success */
+  const nestrnn_tensor* const* outputs; /* each [steps, ...]; none after a failure */
+  size_t output_count;
+} nestrnn_answer;
+
+/* It runs on the batcher's thread, or on the one that cancels, so it should be quick. */
+typedef void (*nestrnn_chunk_callback)(void* user, const nestrnn_answer* answer);
 
 /* The callback is called once if this succeeds, and never if it fails. */
 nestrnn_status* nestrnn_batcher_submit(nestrnn_batcher* batcher, const nestrnn_chunk* chunk,
@@ -305,8 +314,8 @@ typedef struct nestrnn_batcher_counters {
   int64_t total_latency_ns;
 } nestrnn_batcher_counters;
 
-nestrnn_status* nestrnn_batcher_count(const nestrnn_batcher* batcher,
-                                      nestrnn_batcher_counters* counters);
+nestrnn_status* nestrnn_batcher_get_counters(const nestrnn_batcher* batcher,
+                                             nestrnn_batcher_counters* counters);
 
 #ifdef __cplusplus
 }

@@ -54,6 +54,8 @@ class Batcher::Impl {
     thread_id_ = thread_.get_id();
   }
 
+  const Model& model() const { return table_.model(); }
+
   void submit(Requests one) {
     std::unique_lock lock(mutex_);
     if (stopping_ || queue_.size() >= options_.max_queue) {
@@ -167,7 +169,7 @@ Batcher::~Batcher() { impl_->shutdown(true); }
 
 void Batcher::submit(Chunk chunk, Callback callback) {
   require(callback != nullptr, "Batcher: expected a callback, got an empty one");
-  check_chunk(chunk);
+  check_chunk(impl_->model(), chunk);
   for (Tensor& leaf : chunk.input.leaves()) {
     if (is_traced(leaf)) fail_traced(leaf);
     if (is_borrowed(leaf)) leaf = leaf.clone();

@@ -4,8 +4,8 @@ project(nestrnn_arm CXX)
 
 set(NESTRNN_CUDA OFF CACHE STRING "")
 set(NESTRNN_WARNINGS_AS_ERRORS ON CACHE BOOL "")
+set(NESTRNN_KERNEL_FLAGS -O3) # as the kernels ship; the rest builds fast
 add_subdirectory(../.. nestrnn)
-target_compile_options(nestrnn_core PRIVATE -O2) # as the kernels ship; the rest builds fast
 
 find_package(GTest REQUIRED)
 set(tests core/elementwise core/math onnx/operators rnn/fused rnn/precision serve/threads)

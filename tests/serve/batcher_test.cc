@@ -58,17 +58,19 @@ TEST(Batcher, FailsABadChunkAloneAndKeepsItsStream) {
   Batcher batcher(streams, {.max_batch = 5, .max_wait = kForever});
   auto negative = batcher.submit(sample(1, -1, true, true));
   auto good = batcher.submit(sample(2, 2, true));
-  auto wide = batcher.submit({3, zeros({1, 2}), true});
+  auto unborn = batcher.submit(sample(3, -1, true));
+  EXPECT_TRUE(throws([&] { batcher.submit({3, zeros({1, 2})}); },
+                     "expected float32[?,1], got float32[1,2]"));
   auto unknown = batcher.submit(sample(4, 1));
   EXPECT_EQ(sum_in(batcher.submit(sample(5, 5, true))), 5);
   EXPECT_EQ(sum_in(std::move(good)), 2);
   EXPECT_TRUE(throws([&] { negative.get(); }, "negative"));
-  EXPECT_TRUE(throws([&] { wide.get(); }, "expected float32[1,1,1]"));
+  EXPECT_TRUE(throws([&] { unborn.get(); }, "negative"));
   EXPECT_TRUE(throws([&] { unknown.get(); }, "stream 4", ErrorCode::not_found));
   EXPECT_FALSE(streams.contains(3));
   EXPECT_TRUE(same(step_one(streams, 1, zeros({1, 1}))[0], floats({100})));
   EXPECT_EQ(batcher.counters().failed, 3);
-  EXPECT_TRUE(throws([&] { batcher.submit({1, Tensor()}); }, "the chunk's input"));
+  EXPECT_TRUE(throws([&] { batcher.submit({1, zeros({})}); }, "the chunk's input"));
 }
 
 TEST(Batcher, RefusesWhenFullAndCancels) {

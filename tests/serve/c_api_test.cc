@@ -13,7 +13,7 @@ TEST_F(CApi, DescribesAModel) {
   info.struct_size = sizeof(info);
   ASSERT_TRUE(ok(nestrnn_model_describe(model_.get, &info)));
   EXPECT_EQ(info.fingerprint, Model::load(file_).fingerprint());
-  EXPECT_EQ(info.leaf_count[NESTRNN_STATE], 2);
+  EXPECT_EQ(info.state_count, 2);
   nestrnn_leaf_info leaf{};
   leaf.struct_size = sizeof(leaf);
   ASSERT_TRUE(ok(nestrnn_model_leaf(model_.get, NESTRNN_STATE, 1, &leaf)));
@@ -89,10 +89,11 @@ TEST_F(CApi, AnswersChunksThroughTheBatcher) {
   CTensor input;
   lend(x, input);
   std::vector<std::pair<int32_t, Tensor>> answers;
-  const auto keep = [](void* to, const nestrnn_status* status, const nestrnn_tensor* const* outputs,
-                       size_t count) {
-    static_cast<decltype(answers)*>(to)->emplace_back(nestrnn_status_code(status),
-                                                      count > 0 ? floats_in(outputs[0]) : Tensor());
+  const auto keep = [](void* to, const nestrnn_answer* answer) {
+    EXPECT_EQ(answer->stream, 9);
+    static_cast<decltype(answers)*>(to)->emplace_back(
+        nestrnn_status_code(answer->status),
+        answer->output_count > 0 ? floats_in(answer->outputs[0]) : Tensor());
   };
   for (const int32_t starts : {0, 1}) {
     const nestrnn_chunk chunk{sizeof(chunk), 9, &input.get, 1, starts, 0};
@@ -105,7 +106,7 @@ TEST_F(CApi, AnswersChunksThroughTheBatcher) {
 
   nestrnn_batcher_counters counters{};
   counters.struct_size = sizeof(counters);
-  ASSERT_TRUE(ok(nestrnn_batcher_count(batcher.get, &counters)));
+  ASSERT_TRUE(ok(nestrnn_batcher_get_counters(batcher.get, &counters)));
   EXPECT_EQ(counters.succeeded + (10 * counters.failed), 11);
   int64_t count = 0;
   ASSERT_TRUE(ok(nestrnn_streams_fork(streams.get, 9, 10)));

@@ -112,7 +112,7 @@ TEST_P(NoMemory, GivesAStatusAndLeavesEverythingUsable) {
   nestrnn_model_info info{};
   info.struct_size = sizeof(info);
   ASSERT_TRUE(ok(nestrnn_model_describe(model_.get, &info)));
-  std::vector<nestrnn_tensor*> state(info.leaf_count[NESTRNN_STATE]);
+  std::vector<nestrnn_tensor*> state(info.state_count);
   const nestrnn_call run = call_of(input_, expected);
 
   CStreams streams;

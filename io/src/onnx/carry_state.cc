@@ -24,7 +24,7 @@ constexpr size_t kInitialH = 5;
 }
 
 template <class T>
-T attribute_or(const NodeProto& node, std::string_view name, T otherwise) {
+T attribute_or(const NodeProto& node, std::string_view name, const T& otherwise) {
   const auto found = node.attributes.find(name);
   return found != node.attributes.end() ? std::get<T>(found->second) : otherwise;
 }

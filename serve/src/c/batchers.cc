@@ -18,25 +18,29 @@ namespace {
 // It gets its memory at submission, since by the answer the stream has advanced.
 class Reply {
  public:
-  Reply(nestrnn_chunk_callback callback, void* user, size_t outputs)
-      : callback_(callback), user_(user), tensors_(outputs), pointers_(outputs) {}
+  Reply(nestrnn_chunk_callback callback, void* user, StreamId stream, size_t outputs)
+      : callback_(callback), user_(user), stream_(stream), tensors_(outputs), pointers_(outputs) {}
 
   void operator()(Nest<Tensor> output, const std::exception_ptr& error) {
     if (error) {
       nestrnn_status* status = status_of(error);
-      callback_(user_, status, nullptr, 0);
+      const nestrnn_answer answer{sizeof(answer), stream_, status, nullptr, 0};
+      callback_(user_, &answer);
       return nestrnn_status_free(status);
     }
     for (size_t i = 0; i < tensors_.size(); ++i) {
       tensors_[i].value = std::move(output.leaves()[i]);
       pointers_[i] = &tensors_[i];
     }
-    callback_(user_, nullptr, pointers_.data(), pointers_.size());
+    const nestrnn_answer answer{sizeof(answer), stream_, nullptr, pointers_.data(),
+                                pointers_.size()};
+    callback_(user_, &answer);
   }
 
  private:
   nestrnn_chunk_callback callback_;
   void* user_;
+  StreamId stream_;
   std::vector<nestrnn_tensor> tensors_;
   std::vector<const nestrnn_tensor*> pointers_;
 };
@@ -68,9 +72,10 @@ nestrnn_status* nestrnn_batcher_submit(nestrnn_batcher* batcher, const nestrnn_c
   return guarded([&] {
     nestrnn_batcher& it = given(batcher, "batcher");
     const nestrnn_chunk from = read_struct(&given(chunk, "chunk"), "chunk");
-    it.value.submit({from.stream, inputs_from(it.model, from.inputs, from.input_count),
-                     from.starts != 0, from.ends != 0},
-                    Reply(given(callback, "callback"), user, it.model.output_names().size()));
+    it.value.submit(
+        {from.stream, inputs_from(it.model, from.inputs, from.input_count), from.starts != 0,
+         from.ends != 0},
+        Reply(given(callback, "callback"), user, from.stream, it.model.output_names().size()));
   });
 }
 
@@ -78,8 +83,8 @@ nestrnn_status* nestrnn_batcher_cancel(nestrnn_batcher* batcher, uint64_t stream
   return guarded([&] { set_count(count, given(batcher, "batcher").value.cancel(stream)); });
 }
 
-nestrnn_status* nestrnn_batcher_count(const nestrnn_batcher* batcher,
-                                      nestrnn_batcher_counters* counters) {
+nestrnn_status* nestrnn_batcher_get_counters(const nestrnn_batcher* batcher,
+                                             nestrnn_batcher_counters* counters) {
   return guarded([&] {
     const BatcherCounters ours = given(batcher, "batcher").value.counters();
     nestrnn_batcher_counters theirs{0,

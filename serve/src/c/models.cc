@@ -75,10 +75,8 @@ void nestrnn_model_free(nestrnn_model* model) { delete model; }
 nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model_info* info) {
   return guarded([&] {
     const Model& it = given(model, "model").value;
-    write_struct({0,
-                  it.description().c_str(),
-                  it.fingerprint().c_str(),
-                  {it.input_names().size(), it.output_names().size(), it.state_names().size()}},
+    write_struct({0, it.description().c_str(), it.fingerprint().c_str(), it.input_names().size(),
+                  it.output_names().size(), it.state_names().size()},
                  info, "info");
   });
 }

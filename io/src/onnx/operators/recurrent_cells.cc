@@ -85,8 +85,8 @@ std::optional<Cell> fused_cell(const RecurrentSettings& settings, const Directio
 // The specification's equations, for what the fused cells lack.
 class PlainCell {
  public:
-  PlainCell(const RecurrentSettings& settings, Direction one)
-      : settings_(settings),
+  PlainCell(RecurrentSettings settings, Direction one)
+      : settings_(std::move(settings)),
         one_(std::move(one)),
         input_(one_.weights.input, one_.weights.bias),
         recurrent_(one_.weights.recurrent, one_.weights.recurrent_bias) {}
