@@ -94,7 +94,7 @@ class Connection final : public httplib::Stream {
 
 }  // namespace
 
-BoundedServer::BoundedServer(const HttpOptions& options) : options_(options) {
+BoundedServer::BoundedServer(HttpOptions options) : options_(std::move(options)) {
   new_task_queue = [this] {
     return new httplib::ThreadPool(options_.connections + kThreadsForOverflow);
   };

@@ -12,7 +12,7 @@ namespace nestrnn::server {
 
 class BoundedServer final : public httplib::Server {
  public:
-  explicit BoundedServer(const HttpOptions& options);
+  explicit BoundedServer(HttpOptions options);
 
   /// Stops reading from every connection. Answers still go out.
   void stop_reading() { is_stopping_ = true; }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include <fmt/format.h>
@@ -77,7 +76,7 @@ Tensor from_binary(std::string_view& binary, int64_t size, const Shape& shape) {
   if constexpr (std::is_same_v<T, bool>) {
     std::ranges::copy(binary.substr(0, bytes), values.begin());  // any byte but 0 is true
   } else {
-    std::memcpy(values.data(), binary.data(), bytes);
+    binary.copy(reinterpret_cast<char*>(values.data()), bytes);
   }
   binary.remove_prefix(bytes);
   return tensor;

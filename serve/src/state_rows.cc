@@ -15,7 +15,7 @@ namespace {
 
 Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
   const Nest<TensorSpec>& specs = model.cell().spec().state;
-  const Nest<Tensor> zero = zero_state(specs, 1, model.device());
+  Nest<Tensor> zero = zero_state(specs, 1, model.device());
   if (is_none(given)) return zero;
   check_structure("initial_state", specs.structure(), given.structure());
   const auto choose = [&](const Tensor& leaf, const Tensor& otherwise) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLargestCapacity = 1'000'000'000;
 
-const Model& checked(const Model& model, const StreamsOptions& options) {
+Model checked(Model model, const StreamsOptions& options) {
   require(options.capacity >= 1 && options.capacity <= kLargestCapacity,
           "expected a capacity of 1 to {}, got {}", kLargestCapacity, options.capacity);
   require(!options.idle_timeout || options.idle_timeout->count() > 0,

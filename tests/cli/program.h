@@ -21,6 +21,7 @@ class Program : public FileTest {
   int run(const std::string& arguments, const std::string& setup = "") const {
     const std::string command = "cd '" + path("").string() + "'; " + setup + "'" + program_ + "' " +
                                 arguments + " >out 2>err";
+    // NOLINTNEXTLINE(bugprone-command-processor): the tests need its redirections
     const int status = std::system(command.c_str());
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   }

@@ -49,9 +49,9 @@ TEST(Streams, StartAlikeEveryTime) {
 TEST(Streams, InterleavedFromFourThreadsEqualTheirRunsAlone) {
   Streams streams = opened(small_model(), {0, 1, 2, 3});
   const std::vector<Tensor> inputs = unstack(Weights()({4, 200, 3}));
-  std::vector<std::jthread> threads;
+  std::array<std::jthread, 4> threads;
   for (StreamId id = 0; id < 4; ++id) {
-    threads.emplace_back([&, id] {
+    threads[id] = std::jthread([&, id] {
       std::vector<Tensor> outputs;
       for (const Tensor& frame : unstack(inputs[id]))
         outputs.push_back(step_one(streams, id, expand_dims(frame, 0)));

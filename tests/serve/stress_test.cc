@@ -120,9 +120,9 @@ TEST(Stress, EveryAnswerEqualsItsStreamRunAlone) {
   Batcher batcher(streams, {.max_batch = 8, .max_wait = std::chrono::microseconds(100)});
   Tally tally;
   {
-    std::vector<std::jthread> threads;
+    std::array<std::jthread, 8> threads;
     for (uint64_t number = 0; number < 8; ++number) {
-      threads.emplace_back([&, number] {
+      threads[number] = std::jthread([&, number] {
         Client client(number, streams, batcher, tally);
         for (int i = 0; i < 2000; ++i) client.act();
       });

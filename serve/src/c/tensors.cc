@@ -116,18 +116,15 @@ nestrnn_status* nestrnn_tensor_to_dlpack(const nestrnn_tensor* tensor, DLManaged
   return guarded([&] {
     DLManagedTensor*& place = given(managed, "managed");
     const Tensor& x = given(tensor, "tensor").value;
-    auto* held = new Export{{}, x, x.shape(), x.strides()};
-    held->managed.dl_tensor = {raw(x),
-                               {x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index()},
-                               x.rank(),
-                               dl_type_of(x.dtype()),
-                               held->shape.begin(),
-                               held->strides.begin(),
-                               0};
-    held->managed.manager_ctx = held;
-    held->managed.deleter = [](DLManagedTensor* self) {
+    const DLDevice device{x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index()};
+    const DLTensor described{raw(x), device, x.rank(), dl_type_of(x.dtype()), nullptr, nullptr, 0};
+    const auto release = [](DLManagedTensor* self) {
       delete static_cast<Export*>(self->manager_ctx);
     };
+    auto* held = new Export{{described, nullptr, release}, x, x.shape(), x.strides()};
+    held->managed.dl_tensor.shape = held->shape.begin();
+    held->managed.dl_tensor.strides = held->strides.begin();
+    held->managed.manager_ctx = held;
     place = &held->managed;
   });
 }
