@@ -21,8 +21,9 @@ const Transform::Tracer* tracer_of(const Tensor& tensor) {
 }
 
 const Tensor& innermost(const Tensor& tensor) {
-  const Transform::Tracer* tracer = tracer_of(tensor);
-  return tracer != nullptr ? innermost(tracer->value) : tensor;
+  const Tensor* inner = &tensor;
+  while (const Transform::Tracer* tracer = tracer_of(*inner)) inner = &tracer->value;
+  return *inner;
 }
 
 }  // namespace

@@ -33,8 +33,8 @@ struct Fields {
 void add_entry(Message entry, std::map<std::string_view, std::string_view>& entries) {
   std::array<std::string_view, 2> pair;
   while (entry.next()) {
-    if (entry.field() <= 2) {
-      pair.at(entry.field() - 1) = entry.bytes();
+    if (const uint32_t field = entry.field(); field <= 2) {
+      pair.at(field - 1) = entry.bytes();
     } else {
       entry.skip();
     }
