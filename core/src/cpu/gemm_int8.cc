@@ -22,6 +22,9 @@ using WordVec = hn::Vec<Words>;
 
 // For each output, the sum over pairs of a[k] w[k] + a[k + 1] w[k + 1]. It may wrap around.
 struct PairSums {
+  // An implicit one would be compiled for the baseline, whatever the target around it.
+  HWY_INLINE PairSums() : first(hn::Zero(Words())), second(first) {}
+
 #if HWY_TARGET == HWY_SCALAR
   template <int kShift>
   HWY_INLINE void add(const int16_t* pair, const int16_t* weights) {
@@ -67,10 +70,6 @@ struct ByteTiles {
     const Panels b = product.b;
     PairSums whole[kRows][kPanels];
     PairSums high[kRows][kPanels];
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows * kPanels; ++i)
-      whole[i / kPanels][i % kPanels] =
-          high[i / kPanels][i % kPanels] = {hn::Zero(Words()), hn::Zero(Words())};
 
     const int64_t apart = b.panel_stride / 2;
     const int16_t* weights = static_cast<const int16_t*>(b.data) + panel * apart;
