@@ -10,3 +10,6 @@ target_compile_definitions(nestrnn_core PRIVATE "${NESTRNN_HIGHWAY_TARGETS}")
 target_compile_options(nestrnn_core PRIVATE ${NESTRNN_KERNEL_FLAGS})
 set_source_files_properties(src/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                       NESTRNN_VERSION="${PROJECT_VERSION}")
+# Or g++ keeps each integer sum twice, as two vector types, and runs out of registers.
+set_source_files_properties(src/cpu/gemm_int8.cc PROPERTIES COMPILE_OPTIONS
+                                                            $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)

@@ -42,9 +42,6 @@ struct PairSums {
     if constexpr (kShift > 0) factors = hn::ShiftRight<kShift>(factors);
     first = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Shorts(), hn::Set(Words(), both)),
                                           factors, first, second);
-#if HWY_ARCH_X86 && HWY_COMPILER_GCC_ACTUAL && HWY_TARGET != HWY_EMU128
-    asm("" : "+v"(first.raw));  // or g++ keeps each sum twice, as two types, and spills
-#endif
   }
   HWY_INLINE WordVec total() const { return hn::RearrangeToOddPlusEven(first, second); }
 #endif
