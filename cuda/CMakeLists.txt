@@ -9,7 +9,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "/absent.cc$")
 nestrnn_add_folder(cuda SOURCES ${sources} USES core LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
 
-set(flags -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -Xcompiler=-fPIC
+set(flags -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr -Xcompiler=-fPIC -Xfatbin=-compress-all
     -Xptxas=--warn-on-spills "-I${PROJECT_SOURCE_DIR}" "-I${PROJECT_SOURCE_DIR}/core/include")
 if(NESTRNN_WARNINGS_AS_ERRORS)
   list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error)

@@ -16,6 +16,7 @@ namespace nestrnn::internal {
 namespace {
 
 constexpr int64_t kFewPlaces = 16;
+constexpr int64_t kOutputsAtOnce = 6;
 constexpr int64_t kPiece = 16;             // floats that are copied at once, needed or not
 constexpr int64_t kPanelFloats = 4 << 10;  // so that a block of taps stays in the first-level cache
 
@@ -165,11 +166,14 @@ class CpuConvolution final : public Convolution {
         const bool is_whole = count % width == 0;
         const Rows<float> to =
             is_whole ? result.from(0, first) : Rows<float>{raw<float>(spare), block};
-        kernel_.multiply({outputs_,
-                          weights,
-                          {raw<float>(taps), depth, ceil_div(count, width), panel_stride, width},
-                          {},
-                          to});
+        // A tile of outputs at a time, so that the results go out as a few long runs.
+        const Panels panels{raw<float>(taps), depth, ceil_div(count, width), panel_stride, width};
+        const int64_t tiles = ceil_div(outputs_, kOutputsAtOnce);
+        for (int64_t tile = 0, c = 0; tile < tiles; ++tile) {
+          const int64_t end = outputs_ * (tile + 1) / tiles;
+          kernel_.multiply({end - c, weights.from(c), panels, {}, to.from(c)});
+          c = end;
+        }
         for (int64_t c = 0; c < outputs_ && !is_whole; ++c)
           std::copy_n(to[c], count, result[c] + first);
       }

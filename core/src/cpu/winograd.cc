@@ -4,12 +4,12 @@
 
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
+#include "core/src/cpu/winograd_transforms.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kTiles = 64;  // in a block, whose 16 products stay in the second-level cache
 constexpr int64_t kLine = 16;
 
 // Tiles that are side by side in an image, and in a block.
@@ -18,49 +18,6 @@ struct Run {
   int64_t place;  // in the block
   int64_t count;
 };
-
-// From four lines of an image to 16 parts that lie `apart`: first down, and then across.
-void transform_input(const float* lines, int64_t width, int64_t count, float* parts,
-                     int64_t apart) {
-  std::array<std::array<float, 2 * kTiles + 2>, 4> down;
-  for (int64_t i = 0; i < 2 * count + 2; ++i) {
-    const float* at = lines + i;
-    down[0][i] = at[0] - at[2 * width];
-    down[1][i] = at[width] + at[2 * width];
-    down[2][i] = at[2 * width] - at[width];
-    down[3][i] = at[width] - at[3 * width];
-  }
-  for (const auto& line : down) {
-    // A loop for each part, since the compiler can't tell that they don't overlap.
-    const auto fill = [&](int64_t a, float sign, int64_t b) {
-      for (int64_t t = 0; t < count; ++t) parts[t] = line[2 * t + a] + sign * line[2 * t + b];
-      parts += apart;
-    };
-    fill(0, -1, 2);
-    fill(1, 1, 2);
-    fill(2, -1, 1);
-    fill(1, -1, 3);
-  }
-}
-
-using Lines = std::array<std::array<float, 2 * kTiles>, 2>;
-
-// From the 16 products of a block to its two lines of results.
-void transform_output(const float* parts, int64_t apart, int64_t count, float bias, Lines& lines) {
-  std::array<std::array<float, kTiles>, 8> down;
-  for (int64_t j = 0; j < 4; ++j, parts += apart) {
-    for (int64_t t = 0; t < count; ++t) {
-      down[j][t] = parts[t] + parts[4 * apart + t] + parts[8 * apart + t];
-      down[4 + j][t] = parts[4 * apart + t] - parts[8 * apart + t] - parts[12 * apart + t];
-    }
-  }
-  for (int64_t i = 0; i < 2; ++i) {
-    for (int64_t t = 0; t < count; ++t) {
-      lines[i][2 * t] = down[4 * i][t] + down[4 * i + 1][t] + down[4 * i + 2][t] + bias;
-      lines[i][2 * t + 1] = down[4 * i + 1][t] - down[4 * i + 2][t] - down[4 * i + 3][t] + bias;
-    }
-  }
-}
 
 template <class Visit>
 void for_each_run(int64_t first, int64_t count, int64_t across, const Visit& visit) {
@@ -105,12 +62,13 @@ void Winograd::run(const Tensor& x, const Windows& windows, const Tensor& out) c
   const Tensor parts = zeros({16, in_apart});
   const Tensor products = Tensor::empty({16, out_apart});
 
+  const WinogradTransforms transforms = winograd_transforms();
   const auto run_block = [&](const float* image, float* result, int64_t first, int64_t count) {
     const int64_t line = padded.shape(3);
     for (int64_t c = 0; c < channels; ++c) {
       for_each_run(first, count, across, [&](const Run& run) {
-        transform_input(image + c * padded.strides()[1] + 2 * (run.y * line + run.x), line,
-                        run.count, raw<float>(parts) + c * kTiles + run.place, in_apart);
+        transforms.input(image + c * padded.strides()[1] + 2 * (run.y * line + run.x), line,
+                         run.count, raw<float>(parts) + c * kTiles + run.place, in_apart);
       });
     }
     for (int64_t i = 0; i < 16; ++i) {
@@ -123,9 +81,9 @@ void Winograd::run(const Tensor& x, const Windows& windows, const Tensor& out) c
                         {raw<float>(products) + i * out_apart, kTiles}});
     }
     for (int64_t c = 0; c < outputs; ++c) {
-      Lines lines;
-      transform_output(raw<float>(products) + c * kTiles, out_apart, count, raw<float>(bias_)[c],
-                       lines);
+      TileLines lines;
+      transforms.output(raw<float>(products) + c * kTiles, out_apart, count, raw<float>(bias_)[c],
+                        lines);
       for_each_run(first, count, across, [&](const Run& run) {
         for (int64_t y = 2 * run.y; y < std::min(2 * run.y + 2, height); ++y) {
           std::copy_n(&lines[y % 2][2 * run.place], std::min(2 * run.count, width - 2 * run.x),
