@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/internal/functions.h"
@@ -13,6 +14,7 @@
 namespace nestrnn::internal {
 
 class ThreadPool;
+struct Filter;
 
 class PackedLinear {
  public:
@@ -21,6 +23,8 @@ class PackedLinear {
   /// y [..., outputs] from x [..., inputs], both contiguous. A row's bits don't depend on the
   /// other rows, on the CPU.
   virtual void run(const Tensor& x, const Tensor& y) const = 0;
+  /// Null unless a Contraction gives the bits of `run`.
+  virtual const Filter* filter() const { return nullptr; }
 };
 
 enum class CellKind : uint8_t { rnn, gru_reset_after, gru_reset_before, lstm };
@@ -94,6 +98,23 @@ struct RecurrentCall {
   int64_t turn = 0;
 };
 
+/// A call on the CPU whose batch is the innermost axis, as in a tile of streams. Every column takes
+/// all the steps.
+struct ColumnCall {
+  int64_t steps = 0;
+  int64_t columns = 0;
+  bool reverse = false;
+  const float* x = nullptr;  // [steps, I, columns]; kSlackFloats past it may be read
+  int64_t x_step_stride = 0;
+  int64_t x_input_stride = 0;
+  float* y = nullptr;                // [steps, P, columns], contiguous, as are the states
+  const float* initial_h = nullptr;  // [P, columns], or null for zeros
+  const float* initial_c = nullptr;
+  float* final_h = nullptr;
+  float* final_c = nullptr;
+  float* scratch = nullptr;  // aligned to 64 bytes
+};
+
 class PackedRecurrent {
  public:
   virtual ~PackedRecurrent() = default;
@@ -106,6 +127,14 @@ class PackedRecurrent {
 
   /// On the CPU it neither allocates nor throws, and a row's bits depend on that row alone.
   virtual void run(const RecurrentCall& call) const = 0;
+
+  /// Rough estimates of the time of one step on the CPU, by rows and by columns. The second is
+  /// empty for a layer that can't be run by columns.
+  virtual double step_cycles(int64_t /*batch*/) const { return 0; }
+  virtual std::optional<double> column_step_cycles(int64_t /*columns*/) const { return {}; }
+  virtual int64_t column_scratch_size() const { return 0; }
+  /// Each column gets the bits that `run` gives a row.
+  virtual void run_columns(const ColumnCall& /*call*/) const {}
 };
 
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -13,7 +13,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/internal/primitives.h"
 #include "core/internal/tensor_access.h"
+#include "nestrnn/core/spec.h"
 
 namespace nestrnn::internal {
 
@@ -84,6 +86,11 @@ struct Op {
 
   /// Gradients stop here, with no error.
   bool is_constant = false;
+  /// For recording: the primitive that the op is, and the spec of its one result.
+  Primitive primitive{};
+  TensorSpec result{};
+  /// Or else the same op, with the same bits, in ops that are primitives.
+  std::function<Results(Inputs)> expand{};
 };
 
 /// Gives `op` the batching rule of one that treats leading axes alike, and broadcasts them.

@@ -27,6 +27,37 @@ struct WindowAxis {
 
 using Windows = std::array<WindowAxis, 2>;
 
+/// Weights as the CPU's Contraction reads them.
+struct Filter;
+
+struct ConvolutionLayer {
+  Tensor weight;  // float32 [outputs, C / groups, taps down, taps across]
+  Tensor bias{};  // [outputs], or undefined
+  int64_t groups = 1;
+  /// Each element of x adds a window to the result, and `weight` is [C, outputs / groups, ...].
+  bool is_transposed = false;
+  /// Winograd's method rounds otherwise, and is chosen by the size of the image, so it is not for
+  /// a model whose chunks may differ in length.
+  bool allows_winograd = false;
+};
+
+/// A layer's weights, laid out once for a back end. Immutable.
+class PackedConvolution {
+ public:
+  virtual ~PackedConvolution() = default;
+
+  virtual int64_t channels() const = 0;
+  virtual int64_t outputs() const = 0;
+  virtual bool is_transposed() const = 0;
+  /// `x` has any strides, and `out` is contiguous and not empty.
+  virtual void run(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
+  /// Null unless a Contraction gives the bits of `run` for these windows.
+  virtual const Filter* filter(const Windows& windows) const = 0;
+};
+
+Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
+                const Windows& windows);
+
 /// float32 weights, laid out once. Each result adds up in one order, whatever the batch.
 class Convolution {
  public:

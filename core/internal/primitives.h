@@ -1,0 +1,80 @@
+// What an op is, for a transform that records ops and computes nothing.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <variant>
+
+#include "core/internal/functions.h"
+#include "core/internal/windows.h"
+
+namespace nestrnn::internal {
+
+class PackedLinear;
+
+/// Each has the attributes that its inputs and the spec of its result don't tell.
+namespace primitive {
+
+// Elementwise. The inputs broadcast.
+struct Unary {
+  internal::Unary function;
+};
+struct Binary {
+  BinaryOp op;
+};
+struct Select {};
+struct Cast {};
+
+// Views.
+struct Reshape {};
+struct Broadcast {};
+struct Transpose {
+  Axes order;
+};
+struct Slice {
+  int axis;
+  int64_t begin;
+  int64_t step;
+};
+
+// Copies.
+struct Concat {
+  int axis;
+};
+struct Gather {  // of x and indices
+  int axis;
+};
+struct Scatter {  // of x, indices and updates
+  std::optional<BinaryOp> reduction;
+};
+
+struct Reduce {  // over the axes from `first` to `last`, which stay with size 1
+  ReduceOp op;
+  int first;
+  int last;
+};
+struct TopK {};  // the indices alone
+
+struct MatMul {};
+struct Linear {
+  std::shared_ptr<const PackedLinear> weights;
+};
+struct Convolution {
+  std::shared_ptr<const PackedConvolution> weights;
+  Windows windows;
+};
+struct MaxPool {
+  Windows windows;
+};
+
+}  // namespace primitive
+
+/// Empty for an op that is none of them.
+using Primitive =
+    std::variant<std::monostate, primitive::Unary, primitive::Binary, primitive::Select,
+                 primitive::Cast, primitive::Reshape, primitive::Broadcast, primitive::Transpose,
+                 primitive::Slice, primitive::Concat, primitive::Gather, primitive::Scatter,
+                 primitive::Reduce, primitive::TopK, primitive::MatMul, primitive::Linear,
+                 primitive::Convolution, primitive::MaxPool>;
+
+}  // namespace nestrnn::internal
