@@ -22,7 +22,7 @@ target_compile_definitions(nestrnn_test_support
                            PRIVATE NESTRNN_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io/*_test.cc
-     onnx/*_test.cc)
+     onnx/*_test.cc release/*_test.cc)
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
                     LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck
                               nlohmann_json::nlohmann_json)
