@@ -22,7 +22,7 @@ def draw_speed_ups(measured: Path, chart: Path) -> None:
     axes.axvline(1, color="black", linewidth=1)
     axes.invert_yaxis()
     axes.set_xlabel(
-        "speed over the fastest of ONNX Runtime, oneDNN and PyTorch (float32, 1 thread)"
+        "speed over the fastest of ONNX Runtime, OpenVINO, oneDNN and PyTorch\n(float32, 1 thread)"
     )
     plt.savefig(chart, metadata={"Date": None})
 

@@ -1,7 +1,7 @@
-// Times ONNX Runtime and oneDNN through their C++ APIs and prints the median microseconds a call.
-// Loading, weight packing and buffer allocation stay outside the timed region.
+// Times ONNX Runtime, OpenVINO and oneDNN through their C++ APIs and prints the median microseconds
+// a call. Loading, weight packing and buffer allocation stay outside the timed region.
 //
-//   native_peers SECONDS THREADS ort MODEL NAME:TYPE:D0xD1:FILE...   (TYPE: ONNX element type)
+//   native_peers SECONDS THREADS ort|openvino MODEL NAME:TYPE:D0xD1:FILE...   (TYPE: ONNX's number)
 //   native_peers SECONDS THREADS dnnl CELL LAYERS DIRECTIONS FEATURES HIDDEN BATCH STEPS
 #include <algorithm>
 #include <chrono>
@@ -10,6 +10,7 @@
 #include <fstream>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <random>
 #include <sstream>
 #include <string>
@@ -18,6 +19,7 @@
 #include <dnnl.hpp>
 #include <omp.h>
 #include <onnxruntime_cxx_api.h>
+#include <openvino/openvino.hpp>
 
 namespace {
 
@@ -80,6 +82,31 @@ double time_onnxruntime(double seconds, int threads, const Args& args) {
   return median_us(seconds, [&] {
     session.Run(run, in.data(), inputs.data(), in.size(), out.data(), outputs.data(), out.size());
   });
+}
+
+// Shapes are fixed, which is OpenVINO's best case, and the arithmetic is held to float32.
+double time_openvino(double seconds, int threads, const Args& args) {
+  ov::Core core;
+  const auto model = core.read_model(args[0]);
+  std::map<std::string, ov::PartialShape> shapes;
+  for (size_t i = 1; i < args.size(); ++i) {
+    const Args field = split(args[i], ':');
+    ov::Shape shape;
+    for (const auto& dim : split(field[2], 'x')) shape.push_back(std::stoull(dim));
+    shapes[field[0]] = shape;
+  }
+  model->reshape(shapes);
+  auto request =
+      core.compile_model(model, "CPU", ov::inference_num_threads(threads), ov::num_streams(1),
+                         ov::hint::inference_precision(ov::element::f32))
+          .create_infer_request();
+  for (size_t i = 1; i < args.size(); ++i) {
+    const Args field = split(args[i], ':');
+    std::ifstream file(field[3], std::ios::binary);
+    std::copy(std::istreambuf_iterator<char>(file), {},
+              static_cast<char*>(request.get_tensor(field[0]).data()));
+  }
+  return median_us(seconds, [&] { request.infer(); });
 }
 
 // One primitive a layer, since oneDNN stacks layers only when their sizes agree.
@@ -161,6 +188,13 @@ double time_onednn(double seconds, int threads, const Args& args) {
 
 int main(int argc, char** argv) {
   if (argc < 5) return std::fputs("usage: see the top of native_peers.cc\n", stderr), 2;
-  const auto time = std::string(argv[3]) == "ort" ? time_onnxruntime : time_onednn;
-  std::printf("%.3f\n", time(std::stod(argv[1]), std::stoi(argv[2]), Args(argv + 4, argv + argc)));
+  const std::string peer = argv[3];
+  const std::map<std::string, decltype(&time_onednn)> timers{
+      {"ort", time_onnxruntime}, {"openvino", time_openvino}, {"dnnl", time_onednn}};
+  try {
+    std::printf("%.3f\n", timers.at(peer)(std::stod(argv[1]), std::stoi(argv[2]),
+                                          Args(argv + 4, argv + argc)));
+  } catch (const std::exception& error) {
+    return std::fprintf(stderr, "%s: %s\n", peer.c_str(), error.what()), 1;
+  }
 }
