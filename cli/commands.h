@@ -1,6 +1,7 @@
 // Each command has a file. Only main.cc knows the parser, which is slow to compile.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ void stream_command(const JobArguments& arguments, const std::string& output_pat
 
 struct BenchArguments {
   double seconds = 1;
+  std::optional<int64_t> streams;  ///< In a batch of the serving path, if that is to be timed.
+  bool profile = false;
   bool json = false;
 };
 
@@ -35,6 +38,9 @@ void tune_command(const JobArguments& job, const TuneArguments& settings,
                   const std::string& output_path);
 
 void inspect_command(const std::string& path, const LoadOptions& options);
+
+/// `inspect --plan`.
+void print_plan(const std::string& path, const LoadOptions& options);
 
 struct DemoArguments {
   std::vector<std::string> words;

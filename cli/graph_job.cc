@@ -12,7 +12,7 @@ class GraphJob final : public Job {
  public:
   explicit GraphJob(const JobArguments& arguments)
       : graph_(load_graph(arguments)),
-        options_{arguments.time_limit},
+        options_(graph_run_options(arguments)),
         inputs_(read_graph_inputs(graph_, arguments)),
         outputs_(about(arguments.input_path, [&] { return graph_.run(inputs_, options_); })) {}
 
@@ -49,6 +49,22 @@ Graph load_graph(const JobArguments& arguments) {
     refuse(
         "--batch-major and --initial-state are for files of weights; a graph has its own inputs");
   return Graph::load(arguments.model_path, arguments.load);
+}
+
+void require_graph(const std::string& flag, const std::string& path, const LoadOptions& options) {
+  if (is_onnx(path)) return;
+  read_arrays(path, {options.prefix, options.limits});  // a missing or damaged file is told as such
+  refuse(fmt::format("{} is for ONNX graphs, and {} is a file of arrays", flag, path));
+}
+
+GraphRunOptions graph_run_options(const JobArguments& arguments) {
+  return {.time_limit = arguments.time_limit, .threads = arguments.threads};
+}
+
+void warn_of_no_state() {
+  fmt::print(
+      stderr,
+      "nestrnn: warning: no state passes from frame to frame; see --state and --carry-state\n");
 }
 
 Arrays read_graph_inputs(const Graph& graph, const JobArguments& arguments) {

@@ -1,8 +1,12 @@
+#include <sstream>
+
 #include "commands.h"
+#include "graph_job.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/io/graph.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/print.h"
+#include "nestrnn/serve/diagnostics.h"
 #include "nestrnn/serve/model.h"
 #include "text.h"
 
@@ -65,6 +69,12 @@ void inspect_command(const std::string& path, const LoadOptions& options) {
     fmt::print("no model: {}\n", escaped(error.what()));
   }
   fmt::print("instruction set: {}\n", instruction_set());
+}
+
+void print_plan(const std::string& path, const LoadOptions& options) {
+  require_graph("--plan", path, options);
+  std::istringstream plan(detail::describe_plan(Model::load(path, options)));
+  for (std::string line; std::getline(plan, line);) fmt::print("{}\n", escaped(line));
 }
 
 }  // namespace nestrnn::cli

@@ -15,11 +15,10 @@ class WeightsJob final : public Job {
       : model_(Model::load(arguments.model_path, arguments.load)),
         session_(model_, {.threads = arguments.threads}),
         options_{.time_major = !arguments.batch_major} {
-    ArrayFile file = read_arrays(arguments.input_path, {.limits = arguments.load.limits});
-    if (file.format == FileFormat::npy) file.arrays = {{"input", file.arrays.begin()->second}};
+    Arrays arrays = read_weights_inputs(arguments);
     const TrainableInitialState start =
         read_initial_state(arguments.initial_state_path, model_, arguments.load);
-    about(arguments.input_path, [&] { take_inputs(file.arrays, start); });
+    about(arguments.input_path, [&] { take_inputs(arrays, start); });
   }
 
   void run() override { session_.run_into(result_, input_, options_); }
@@ -76,6 +75,12 @@ std::unique_ptr<Job> make_job(const JobArguments& arguments) {
   // What only the run can judge, such as the lengths, is still about this file.
   about(arguments.input_path, [&] { job->run(); });
   return job;
+}
+
+Arrays read_weights_inputs(const JobArguments& arguments) {
+  ArrayFile file = read_arrays(arguments.input_path, {.limits = arguments.load.limits});
+  if (file.format == FileFormat::npy) return {{"input", file.arrays.begin()->second}};
+  return std::move(file.arrays);
 }
 
 Arrays stream_weights(const JobArguments& arguments) {

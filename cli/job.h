@@ -34,6 +34,9 @@ class Job {
 
 std::unique_ptr<Job> make_job(const JobArguments& arguments);
 
+/// The arrays of the input file, for a file of weights. A bare npy is `input`.
+Arrays read_weights_inputs(const JobArguments& arguments);
+
 /// For a file of weights, with the steps fed one at a time.
 Arrays stream_weights(const JobArguments& arguments);
 

@@ -49,6 +49,18 @@ Examples:
   nestrnn stream silero_vad.onnx frames.npz --state state=stateN --bind sr=16000
   nestrnn stream tagger.onnx chunks.npz --carry-state -o output.npz)";
 
+constexpr auto kBenchExamples =
+    R"(With --streams, INPUT is that of one stream, and every stream is fed it. A frame is one
+call of a graph, or one step of weights.
+
+Examples:
+  nestrnn bench lstm.safetensors input.npz --seconds 3 --json
+  nestrnn bench model.onnx input.npz --state h=h_next --streams 64 --profile)";
+
+constexpr auto kInspectExamples = R"(Examples:
+  nestrnn inspect checkpoint.safetensors --prefix encoder.
+  nestrnn inspect model.onnx --state h=h_next --plan)";
+
 constexpr auto kTuneExamples =
     R"(DATA holds `input`, optionally `lengths`, and `target`: floats like the output, for the
 mean squared error, or an integer class for each step, for cross-entropy.
@@ -91,6 +103,17 @@ CLI::Validator number(const std::string& expected, bool (*is_fit)(double)) {
 
 std::string check_file_name(const std::string& path) {
   return path.empty() ? "expected a file name" : "";
+}
+
+void add_bench_flags(CLI::App& command, BenchArguments& bench) {
+  command.add_option("--seconds", bench.seconds, "How long to measure (default: 1)")
+      ->check(
+          number("more than 0 and at most 86400", [](double x) { return x > 0 && x <= 86400; }));
+  command.add_option("--streams", bench.streams, "Times batches of so many live streams")
+      ->check(number("a whole number from 1 to 65536",
+                     [](double x) { return x >= 1 && x <= 65536 && x == std::floor(x); }));
+  command.add_flag("--profile", bench.profile, "Lists a graph's time by kernel");
+  command.add_flag("--json", bench.json, "Prints median_us, p99_us and the rest as JSON");
 }
 
 void add_tune_flags(CLI::App& command, TuneArguments& tune) {
@@ -166,15 +189,11 @@ int dispatch(int argc, char** argv) {
   stream.footer(kStreamExamples)->callback([&] { stream_command(job, output); });
 
   BenchArguments timing;
-  CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, without loading");
+  CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, or serving streams");
   add_job_flags(bench, job);
   add_time_limit_flag(bench, job.time_limit);
-  bench.add_option("--seconds", timing.seconds, "How long to measure (default: 1)")
-      ->check(
-          number("more than 0 and at most 86400", [](double x) { return x > 0 && x <= 86400; }));
-  bench.add_flag("--json", timing.json, "Prints median_us and p99_us as JSON");
-  bench.footer("Example:\n  nestrnn bench lstm.safetensors input.npz --seconds 3 --json");
-  bench.callback([&] { bench_command(job, timing); });
+  add_bench_flags(bench, timing);
+  bench.footer(kBenchExamples)->callback([&] { bench_command(job, timing); });
 
   TuneArguments tuning;
   CLI::App& tune = *app.add_subcommand("tune", "Learns an initial state, with the weights frozen");
@@ -195,8 +214,11 @@ int dispatch(int argc, char** argv) {
   CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
   inspect.add_option("FILE", job.model_path, "An ONNX, safetensors, npz or npy file")->required();
   add_load_flags(inspect, job.load);
-  inspect.footer("Example:\n  nestrnn inspect checkpoint.safetensors --prefix encoder.");
-  inspect.callback([&] { inspect_command(job.model_path, job.load); });
+  bool plan = false;
+  inspect.add_flag("--plan", plan, "Prints the kernels that a graph compiles to");
+  inspect.footer(kInspectExamples)->callback([&] {
+    plan ? print_plan(job.model_path, job.load) : inspect_command(job.model_path, job.load);
+  });
 
   DemoArguments words;
   CLI::App& demo = *app.add_subcommand("demo", "Pronounces English words, with a model built in");

@@ -24,11 +24,7 @@ int64_t count_frames(const Arrays& frames) {
 Arrays stream_graph(const JobArguments& arguments) {
   const Graph graph = load_graph(arguments);
   Arrays frames = read_graph_inputs(graph, arguments);
-  if (graph.state().empty()) {
-    fmt::print(
-        stderr,
-        "nestrnn: warning: no state passes from frame to frame; see --state and --carry-state\n");
-  }
+  if (graph.state().empty()) warn_of_no_state();
   Arrays inputs;
   for (const StatePair& pair : graph.state()) inputs.insert(frames.extract(pair.input));
 
@@ -37,7 +33,7 @@ Arrays stream_graph(const JobArguments& arguments) {
   for (int64_t t = 0; t < count; ++t) {
     for (const auto& [name, all] : frames) inputs[name] = squeeze(slice(all, 0, t, t + 1), 0);
     Arrays results = about(fmt::format("{}: frame {}", arguments.input_path, t),
-                           [&] { return graph.run(inputs, {arguments.time_limit}); });
+                           [&] { return graph.run(inputs, graph_run_options(arguments)); });
     for (const StatePair& pair : graph.state()) {
       inputs[pair.input] = results[pair.output];
       if (arguments.load.carry_state) results.erase(pair.output);  // which the file's graph lacks

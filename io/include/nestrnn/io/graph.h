@@ -28,6 +28,10 @@ struct GraphPort {
 struct GraphRunOptions {
   /// A call that has taken so long throws limit_exceeded at its next node.
   std::optional<std::chrono::milliseconds> time_limit{};
+
+  /// The most threads that a call may use, the caller's among them. The results are the same to the
+  /// bit.
+  int threads = 1;
 };
 
 /// An ONNX graph, ready to run. It is an immutable, cheap handle that threads may share.
