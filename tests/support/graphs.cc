@@ -26,17 +26,17 @@ std::string fields(uint32_t number, const Values& values) {
   return text;
 }
 
-int64_t type_of(DType dtype) {
-  return std::array{1, 11, 10, 16, 6, 7, 9}.at(static_cast<size_t>(dtype));
-}
-
 std::string port(const std::string& name, const Shape& shape, DType dtype) {
   std::string sizes;
   for (const int64_t size : shape) sizes += field(1, size == kUnknown ? "" : field(1, size));
-  return field(1, name) + field(2, field(1, field(1, type_of(dtype)) + field(2, sizes)));
+  return field(1, name) + field(2, field(1, field(1, onnx_type(dtype)) + field(2, sizes)));
 }
 
 }  // namespace
+
+int64_t onnx_type(DType dtype) {
+  return std::array{1, 11, 10, 16, 6, 7, 9}.at(static_cast<size_t>(dtype));
+}
 
 GraphWriter& GraphWriter::input(const std::string& name, const Shape& shape, DType dtype) {
   graph_ += field(11, port(name, shape, dtype));
@@ -51,8 +51,8 @@ GraphWriter& GraphWriter::output(const std::string& name, const Shape& shape, DT
 GraphWriter& GraphWriter::constant(const std::string& name, const Tensor& value) {
   const std::string file = to_safetensors({.arrays = {{"x", value}}});
   const std::string bytes = file.substr(file.size() - value.size() * size_of(value.dtype()));
-  graph_ += field(5, fields(1, value.shape()) + field(2, type_of(value.dtype())) + field(8, name) +
-                         field(9, bytes));
+  graph_ += field(5, fields(1, value.shape()) + field(2, onnx_type(value.dtype())) +
+                         field(8, name) + field(9, bytes));
   return *this;
 }
 
@@ -66,7 +66,7 @@ GraphWriter& GraphWriter::declared(const std::string& name, int64_t type, const 
 
 GraphWriter& GraphWriter::listed(const std::string& name, DType dtype, uint32_t number,
                                  const std::vector<int64_t>& bits) {
-  std::string text = field(1, std::ssize(bits)) + field(2, type_of(dtype)) + field(8, name);
+  std::string text = field(1, std::ssize(bits)) + field(2, onnx_type(dtype)) + field(8, name);
   if (dtype == DType::float64) {
     protozero::pbf_writer(text).add_packed_sfixed64(number, bits.begin(), bits.end());
   } else {
@@ -85,6 +85,10 @@ GraphWriter& GraphWriter::node(const std::string& op, const Names& inputs, const
     if (const auto* x = std::get_if<1>(&value)) body += field(4, *x) + field(20, 3);
     if (const auto* x = std::get_if<2>(&value)) body += fields(8, *x) + field(20, 7);
     if (const auto* x = std::get_if<3>(&value)) body += field(6, (*x)->graph_) + field(20, 5);
+    if (const auto* x = std::get_if<4>(&value)) {
+      protozero::pbf_writer(body).add_float(2, *x);
+      body += field(20, 1);
+    }
     text += field(5, body);
   }
   graph_ += field(1, text);

@@ -8,10 +8,14 @@
 
 namespace nestrnn::test {
 
+/// ONNX's number for a dtype.
+int64_t onnx_type(DType dtype);
+
 class GraphWriter {
  public:
   using Names = std::vector<std::string>;
-  using Attribute = std::variant<int64_t, std::string, std::vector<int64_t>, const GraphWriter*>;
+  using Attribute =
+      std::variant<int64_t, std::string, std::vector<int64_t>, const GraphWriter*, float>;
 
   /// A size of kUnknown is an open axis.
   GraphWriter& input(const std::string& name, const Shape& shape, DType dtype = DType::float32);
