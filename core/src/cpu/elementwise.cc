@@ -31,7 +31,8 @@ void binary_as(BinaryOp op, const Tensor& left, const Tensor& right, const Tenso
   }
   fill_runs<T>(walk, out, [&](const auto& at, T* result) {
     if constexpr (std::is_same_v<T, float>) {
-      if (vector_binary(op, a + at[0], a_step, b + at[1], b_step, result, count)) return;
+      if (op != BinaryOp::mod)
+        return vector_binary(op, a + at[0], a_step, b + at[1], b_step, result, count);
     }
     for (int64_t i = 0; i < count; ++i) {
       result[i] = combine(op, a[at[0] + i * a_step], b[at[1] + i * b_step]);
@@ -42,9 +43,8 @@ void binary_as(BinaryOp op, const Tensor& left, const Tensor& right, const Tenso
 }  // namespace
 
 void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const {
-  if (x.dtype() == DType::float32 && x.is_contiguous() &&
-      vector_unary(function, raw<float>(x), raw<float>(out), x.size()))
-    return;
+  if (x.dtype() == DType::float32 && x.is_contiguous())
+    return vector_unary(function, raw<float>(x), raw<float>(out), x.size());
   const Walk<1> walk = make_walk<1>(out.shape(), {&x});
   if (walk.strides[0][0] != 1) {  // every layout must reach the same kernel, for the same bits
     copy(x, out);
@@ -55,9 +55,10 @@ void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const
     fill_runs<T>(walk, out, [&](const auto& at, T* result) {
       const T* values = raw<T>(x) + at[0];
       if constexpr (std::is_same_v<T, float>) {
-        if (vector_unary(function, values, result, count)) return;
+        vector_unary(function, values, result, count);
+      } else {
+        for (int64_t i = 0; i < count; ++i) result[i] = apply(function, values[i]);
       }
-      for (int64_t i = 0; i < count; ++i) result[i] = apply(function, values[i]);
     });
   });
 }
@@ -67,10 +68,8 @@ void CpuBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Ten
   const auto is_whole = [&](const Tensor& x) {
     return x.size() == out.size() && x.is_contiguous();
   };
-  if (out.dtype() == DType::float32 && is_whole(a) && is_whole(b) &&
-      vector_binary(op, raw<float>(a), 1, raw<float>(b), 1, raw<float>(out), out.size())) {
-    return;
-  }
+  if (out.dtype() == DType::float32 && op != BinaryOp::mod && is_whole(a) && is_whole(b))
+    return vector_binary(op, raw<float>(a), 1, raw<float>(b), 1, raw<float>(out), out.size());
   visit_element(a.dtype(), [&]<class T>(T) { binary_as<T>(op, a, b, out); });
 }
 

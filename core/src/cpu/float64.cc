@@ -6,13 +6,12 @@
 
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
+#include "core/src/cpu/sums.h"
 
 namespace nestrnn::internal {
 namespace {
 
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-using Input = Eigen::Map<const Eigen::ArrayXd>;
-using Output = Eigen::Map<Eigen::ArrayXd>;
 
 auto map_matrix(const Tensor& matrix) {
   return Eigen::Map<const Matrix>(raw<double>(matrix), matrix.shape(0), matrix.shape(1));
@@ -36,25 +35,29 @@ void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
 }
 
 void float64_softmax(const double* x, bool logarithm, double* out, int64_t count) {
-  const auto shifted = Input(x, count) - Input(x, count).maxCoeff();
-  Output result(out, count);
-  // Eigen's own exp does not reach 0, which a masked score must.
-  result = shifted.unaryExpr([](double value) { return std::exp(value); });
-  const double total = result.sum();
+  double top = x[0];
+  for (int64_t i = 1; i < count; ++i) top = combine(BinaryOp::maximum, top, x[i]);
+  for (int64_t i = 0; i < count; ++i) out[i] = std::exp(x[i] - top);
+  const double total = sum_adjacent(out, count);
   if (logarithm) {
-    result = shifted - std::log(total);
+    const double shift = std::log(total);
+    for (int64_t i = 0; i < count; ++i) out[i] = (x[i] - top) - shift;
   } else {
-    result /= total;
+    for (int64_t i = 0; i < count; ++i) out[i] /= total;
   }
 }
 
 void float64_layer_norm(const double* x, const double* scale, const double* offset, double epsilon,
                         double* out, int64_t count) {
-  Output result(out, count);
-  result = Input(x, count) - Input(x, count).mean();
-  result /= std::sqrt(result.square().mean() + epsilon);
-  if (scale != nullptr) result *= Input(scale, count);
-  if (offset != nullptr) result += Input(offset, count);
+  const auto n = static_cast<double>(count);
+  const double mean = sum_adjacent(x, count) / n;
+  for (int64_t i = 0; i < count; ++i) out[i] = (x[i] - mean) * (x[i] - mean);
+  const double factor = 1 / std::sqrt(sum_adjacent(out, count) / n + epsilon);
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] = (x[i] - mean) * factor;
+    if (scale != nullptr) out[i] *= scale[i];
+    if (offset != nullptr) out[i] += offset[i];
+  }
 }
 
 }  // namespace nestrnn::internal

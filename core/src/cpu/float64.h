@@ -1,4 +1,4 @@
-// The float64 kernels, on Eigen. They are the reference for the tuned float32 ones.
+// The float64 kernels. They are the reference for the tuned float32 ones.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@ namespace nestrnn::internal {
 /// As `Backend::matmul`.
 void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out);
 
+/// These two round as the compositions in vector_math.h do.
 void float64_softmax(const double* x, bool logarithm, double* out, int64_t count);
 
 /// `scale` and `offset` may be null.

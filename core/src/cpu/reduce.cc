@@ -1,42 +1,14 @@
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
 #include "core/src/cpu/cpu_backend.h"
+#include "core/src/cpu/sums.h"
+#include "core/src/cpu/vector_reduce.h"
 
 namespace nestrnn::internal {
 namespace {
-
-constexpr int64_t kSumsAtOnce = 8;
-
-template <class T>
-T sum_adjacent(const T* x, int64_t count) {
-  std::array<Sum<T>, kSumsAtOnce> sums{};
-  int64_t i = 0;
-  for (; i + kSumsAtOnce <= count; i += kSumsAtOnce) {
-    for (int64_t j = 0; j < kSumsAtOnce; ++j) sums[j] += static_cast<Sum<T>>(x[i + j]);
-  }
-  Sum<T> total = 0;
-  for (; i < count; ++i) total += static_cast<Sum<T>>(x[i]);
-  for (const Sum<T> sum : sums) total += sum;
-  return static_cast<T>(total);
-}
-
-// x is [size, inner].
-template <class T>
-void sum_columns(const T* x, int64_t size, int64_t inner, T* out) {
-  constexpr int64_t kColumns = 128;
-  for (int64_t first = 0; first < inner; first += kColumns) {
-    const int64_t count = std::min(kColumns, inner - first);
-    std::array<Sum<T>, kColumns> sums{};
-    for (int64_t i = 0; i < size; ++i) {
-      for (int64_t j = 0; j < count; ++j) sums[j] += static_cast<Sum<T>>(x[i * inner + first + j]);
-    }
-    for (int64_t j = 0; j < count; ++j) out[first + j] = static_cast<T>(sums[j]);
-  }
-}
 
 template <class T>
 void reduce_block(ReduceOp op, const T* x, int64_t size, int64_t inner, const Tensor& out,
@@ -68,6 +40,8 @@ void reduce_block(ReduceOp op, const T* x, int64_t size, int64_t inner, const Te
 }  // namespace
 
 void CpuBackend::reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const {
+  if (x.dtype() == DType::float32 && op != ReduceOp::argmax)
+    return vector_reduce(op, raw<float>(x), axis, raw<float>(out));
   visit_element(x.dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < axis.outer; ++i) {
       const T* block = raw<T>(x) + i * axis.size * axis.inner;

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/src/cpu/vector_math.cc"
 #include <hwy/foreach_target.h>
-#include "core/src/cpu/vectors-inl.h"
+#include "core/src/cpu/functions-inl.h"
+#include "core/src/cpu/reductions-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -26,110 +26,38 @@ struct UnaryPass {
   }
 };
 
-struct SquareRoot {
-  HWY_INLINE Vec operator()(Vec x) const { return hn::Sqrt(x); }
-};
-
-struct Swish {
-  HWY_INLINE Vec operator()(Vec x) const { return hn::Mul(x, Sigmoid{}(x)); }
-};
-
-bool unary(Unary function, const float* x, float* out, int64_t count) {
-  const UnaryPass pass{x, out, count};
-  switch (function.op) {
-    case UnaryOp::exp: pass(Exp{}); return true;
-    case UnaryOp::sqrt: pass(SquareRoot{}); return true;
-    case UnaryOp::swish: pass(Swish{}); return true;
-    default: return with_activation(function, pass);
-  }
+void unary(Unary function, const float* x, float* out, int64_t count) {
+  with_unary(function, UnaryPass{x, out, count});
 }
 
-template <BinaryOp kOp>
-struct Arithmetic {
-  HWY_INLINE Vec operator()(Vec a, Vec b) const {
-    if constexpr (kOp == BinaryOp::add) return hn::Add(a, b);
-    if constexpr (kOp == BinaryOp::subtract) return hn::Sub(a, b);
-    if constexpr (kOp == BinaryOp::multiply) return hn::Mul(a, b);
-    if constexpr (kOp == BinaryOp::scale)
-      return hn::IfThenZeroElse(hn::Eq(a, splat(0)), hn::Mul(a, b));
-    if constexpr (kOp == BinaryOp::leak)
-      return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
-    if constexpr (kOp == BinaryOp::minimum)
-      return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
-    if constexpr (kOp == BinaryOp::maximum)
-      return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
-    return hn::Div(a, b);
-  }
-};
-
-template <BinaryOp kOp, bool kOnLeft = false>
+template <class Function, bool kOnLeft = false>
 struct WithNumber {
   HWY_INLINE Vec operator()(Vec x) const {
-    return kOnLeft ? Arithmetic<kOp>{}(splat(number), x) : Arithmetic<kOp>{}(x, splat(number));
+    return kOnLeft ? Function{}(splat(number), x) : Function{}(x, splat(number));
   }
   float number;
 };
 
-template <BinaryOp kOp>
-bool arithmetic(const float* a, int64_t a_step, const float* b, int64_t b_step, float* out,
-                int64_t count) {
-  if (a_step == 1 && b_step == 1) {
-    transform(Arithmetic<kOp>{}, count, out, a, b);
-  } else if (a_step == 1 && b_step == 0) {
-    transform(WithNumber<kOp>{*b}, count, out, a);
-  } else if (a_step == 0 && b_step == 1) {
-    transform(WithNumber<kOp, true>{*a}, count, out, b);
-  } else {
-    return false;
-  }
-  return true;
-}
+// One step is 1, and the other is 1 or 0.
+struct BinaryPass {
+  const float* a;
+  int64_t a_step;
+  const float* b;
+  int64_t b_step;
+  float* out;
+  int64_t count;
 
-bool binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* out,
+  template <class Function>
+  HWY_INLINE void operator()(Function function) const {
+    if (b_step == 0) return transform(WithNumber<Function>{*b}, count, out, a);
+    if (a_step == 0) return transform(WithNumber<Function, true>{*a}, count, out, b);
+    transform(function, count, out, a, b);
+  }
+};
+
+void binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* out,
             int64_t count) {
-  switch (op) {
-    case BinaryOp::add: return arithmetic<BinaryOp::add>(a, a_step, b, b_step, out, count);
-    case BinaryOp::subtract:
-      return arithmetic<BinaryOp::subtract>(a, a_step, b, b_step, out, count);
-    case BinaryOp::multiply:
-      return arithmetic<BinaryOp::multiply>(a, a_step, b, b_step, out, count);
-    case BinaryOp::scale: return arithmetic<BinaryOp::scale>(a, a_step, b, b_step, out, count);
-    case BinaryOp::divide: return arithmetic<BinaryOp::divide>(a, a_step, b, b_step, out, count);
-    case BinaryOp::leak: return arithmetic<BinaryOp::leak>(a, a_step, b, b_step, out, count);
-    case BinaryOp::minimum: return arithmetic<BinaryOp::minimum>(a, a_step, b, b_step, out, count);
-    case BinaryOp::maximum: return arithmetic<BinaryOp::maximum>(a, a_step, b, b_step, out, count);
-    default: return false;
-  }
-}
-
-// The sum of function(x[i]). Blocks are summed in float32 and added up in float64, so that the
-// error doesn't grow with the count.
-template <class Function>
-HWY_INLINE double sum_of(const Function& function, const float* x, int64_t count) {
-  double total = 0;
-  for (int64_t i = 0; i < count;) {
-    const int64_t end = std::min(count, i + 32 * kLanes);
-    Vec even = splat(0);
-    Vec odd = splat(0);
-    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      even = hn::Add(even, function(load(x + i)));
-      odd = hn::Add(odd, function(load(x + i + kLanes)));
-    }
-    for (; i < end; i += kLanes) {
-      const auto some = hn::FirstN(Floats(), static_cast<size_t>(end - i));
-      even = hn::Add(even, hn::IfThenElseZero(some, function(load_some(x + i, end - i))));
-    }
-    total += hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(even, odd)));
-  }
-  return total;
-}
-
-// A NaN may be passed over here: it reaches the result through the sum.
-HWY_INLINE float largest(const float* x, int64_t count) {
-  Vec best = load_some(x + count - count % kLanes, count % kLanes,
-                       -std::numeric_limits<float>::infinity());
-  for (int64_t i = 0; i + kLanes <= count; i += kLanes) best = hn::Max(best, load(x + i));
-  return hn::GetLane(hn::MaxOfLanes(Floats(), best));
+  with_arithmetic(op, BinaryPass{a, a_step, b, b_step, out, count});
 }
 
 struct ShiftedExp {
@@ -138,14 +66,15 @@ struct ShiftedExp {
 };
 
 void softmax(const float* x, bool logarithm, float* out, int64_t count) {
-  const float top = largest(x, count);
+  using Minus = WithNumber<Arithmetic<BinaryOp::subtract>>;
+  const float top = extreme_of(x, count, 0);
   transform(ShiftedExp{top}, count, out, x);
-  const double total = sum_of(Linear{}, out, count);
+  const float total = sum_of(out, count);
   if (logarithm) {
-    transform(WithNumber<BinaryOp::subtract>{top}, count, out, x);
-    transform(WithNumber<BinaryOp::subtract>{static_cast<float>(std::log(total))}, count, out, out);
+    transform(Minus{top}, count, out, x);
+    transform(Minus{hn::GetLane(Log{}(splat(total)))}, count, out, out);
   } else {
-    transform(WithNumber<BinaryOp::divide>{static_cast<float>(total)}, count, out, out);
+    transform(WithNumber<Arithmetic<BinaryOp::divide>>{total}, count, out, out);
   }
 }
 
@@ -160,7 +89,7 @@ struct SquaredDistance {
 struct Standardize {
   HWY_INLINE Vec operator()(Vec x) const { return hn::Mul(hn::Sub(x, splat(mean)), splat(factor)); }
   HWY_INLINE Vec operator()(Vec x, Vec scale, Vec offset) const {
-    return hn::MulAdd((*this)(x), scale, offset);
+    return hn::Add(hn::Mul((*this)(x), scale), offset);
   }
   float mean;
   float factor;
@@ -168,10 +97,10 @@ struct Standardize {
 
 void layer_norm(const float* x, const float* scale, const float* offset, float epsilon, float* out,
                 int64_t count) {
-  const auto n = static_cast<double>(count);
-  const auto mean = static_cast<float>(sum_of(Linear{}, x, count) / n);
-  const double variance = sum_of(SquaredDistance{mean}, x, count) / n;
-  const Standardize standardize{mean, static_cast<float>(1 / std::sqrt(variance + epsilon))};
+  const auto n = static_cast<float>(count);
+  const float mean = sum_of(x, count) / n;
+  transform(SquaredDistance{mean}, count, out, x);
+  const Standardize standardize{mean, 1 / std::sqrt(sum_of(out, count) / n + epsilon)};
   if (scale != nullptr && offset != nullptr) {
     return transform(standardize, count, out, x, scale, offset);
   }
@@ -192,13 +121,26 @@ HWY_EXPORT(binary);
 HWY_EXPORT(softmax);
 HWY_EXPORT(layer_norm);
 
-bool vector_unary(Unary function, const float* x, float* out, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(unary)(function, x, out, count);
+void vector_unary(Unary function, const float* x, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(unary)(function, x, out, count);
 }
 
-bool vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step,
+void vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step,
                    float* out, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(binary)(op, a, a_step, b, b_step, out, count);
+  const auto kernel = HWY_DYNAMIC_DISPATCH(binary);
+  if ((a_step | b_step) == 1) return kernel(op, a, a_step, b, b_step, out, count);
+  // Every layout must reach the same kernel, for the same bits.
+  constexpr int64_t kChunk = 256;
+  float left[kChunk];
+  float right[kChunk];
+  for (int64_t first = 0; first < count; first += kChunk) {
+    const int64_t size = std::min(kChunk, count - first);
+    for (int64_t i = 0; i < size; ++i) {
+      left[i] = a[(first + i) * a_step];
+      right[i] = b[(first + i) * b_step];
+    }
+    kernel(op, left, 1, right, 1, out + first, size);
+  }
 }
 
 void vector_softmax(const float* x, bool logarithm, float* out, int64_t count) {

@@ -7,16 +7,20 @@
 
 namespace nestrnn::internal {
 
-/// Each says whether it has a kernel for the op, and does nothing if not.
-bool vector_unary(Unary function, const float* x, float* out, int64_t count);
+void vector_unary(Unary function, const float* x, float* out, int64_t count);
 
-/// An operand with a step of 0 is one value; the other step that is taken is 1.
-bool vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step,
+/// For every op but mod and the comparisons. The steps may be any, but 0 and 1 are the fast ones.
+void vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step,
                    float* out, int64_t count);
 
+// Compiled plans expand the next two into ops, so each has the bits of its composition. `out` does
+// not overlap `x`.
+
+/// With e = exp(x - max(x)): e / sum(e), or for the logarithm (x - max(x)) - log(sum(e)).
 void vector_softmax(const float* x, bool logarithm, float* out, int64_t count);
 
-/// `scale` and `offset` may be null.
+/// With c = x - mean(x): c * (1 / sqrt(mean(c * c) + epsilon)) * scale + offset. `scale` and
+/// `offset` may be null.
 void vector_layer_norm(const float* x, const float* scale, const float* offset, float epsilon,
                        float* out, int64_t count);
 

@@ -6,6 +6,7 @@
 #define NESTRNN_VECTORS_INL_H
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <numbers>
 
@@ -26,7 +27,18 @@ HWY_INLINE Vec splat(float x) { return hn::Set(Floats(), x); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, Floats(), to); }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
 /// The first `count` lanes, for the end of an array; the others hold `rest`.
+HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
+  const auto some = hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
+  return hn::IfThenElse(some, hn::MaskedLoad(some, Floats(), from), splat(rest));
+}
+
+HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
+  const auto some = hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
+  hn::BlendedStore(v, some, Floats(), to);
+}
+#else
 HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
   float lanes[kLanes];
   for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
@@ -40,6 +52,7 @@ HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
     if (i < count) to[i] = lanes[i];
   }
 }
+#endif
 
 /// out[i] = function(in[i]...). The tail runs through the same code, so that an element's bits
 /// don't depend on where it lies.

@@ -1,0 +1,43 @@
+// The precompiled loops through which a `FusedMap` takes each block.
+#pragma once
+
+#include <cstdint>
+
+#include "core/internal/fused_map.h"
+
+namespace nestrnn::internal {
+
+struct LoopArguments {
+  /// Where each vector of the first two operands starts, or each row of a gather.
+  const int32_t* offsets[2] = {};
+  /// A gather's rows have `width` floats, which lie `stride` apart.
+  int32_t width = 0;
+  int32_t stride = 0;
+  float slope = 0;
+};
+
+/// Makes `count` floats, which is above 0, and may go on to the end of a vector. `out` may be an
+/// operand that is read densely.
+using MapLoop = void (*)(const LoopArguments& arguments, const float* a, const float* b,
+                         const float* c, float* out, int64_t count);
+
+/// How a loop reads the nth vector of an operand.
+enum class Access : uint8_t {
+  dense,    // right after the one before
+  indexed,  // from the nth offset
+  splat,    // as copies of the float at the nth offset
+};
+
+/// The loops of one instruction set.
+struct MapLoops {
+  int64_t vector_floats;
+  /// Only a binary op may have operands that are not dense, and at most one of them is a splat. It
+  /// then needs the offsets of both.
+  MapLoop (*step)(const MapStep& step, Access a, Access b);
+  /// Copies rows of `a` to lie side by side.
+  MapLoop (*gather)(int64_t width, int64_t stride);
+};
+
+MapLoops map_loops();
+
+}  // namespace nestrnn::internal

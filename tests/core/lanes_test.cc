@@ -1,0 +1,100 @@
+#include "core/internal/lanes.h"
+
+#include <algorithm>
+#include <random>
+
+#include "core/internal/tensor_access.h"
+#include "support/common.h"
+
+namespace nestrnn::test {
+namespace {
+
+using internal::raw;
+using Bytes = std::vector<std::byte>;
+
+Bytes random_bytes(int64_t count, std::mt19937& engine) {
+  Bytes bytes(count);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(engine());
+  return bytes;
+}
+
+void check_interleaving(int64_t lanes, int64_t count, int64_t bytes) {
+  SCOPED_TRACE(::testing::Message() << lanes << " lanes of " << count << " by " << bytes);
+  std::mt19937 engine(count);
+  std::vector<Bytes> rows(lanes);
+  std::vector<const std::byte*> sources;
+  Bytes want(lanes * count * bytes);
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    rows[lane] = random_bytes(count * bytes, engine);
+    sources.push_back(rows[lane].data());
+    for (int64_t i = 0; i < count; ++i)
+      std::copy_n(sources[lane] + i * bytes, bytes, want.data() + (i * lanes + lane) * bytes);
+  }
+  Bytes tile(want.size());
+  internal::interleave(sources, count, bytes, tile.data());
+  ASSERT_EQ(tile, want);
+
+  for (const int64_t kept : {lanes, lanes / 2 + 1, int64_t{1}}) {
+    std::vector<Bytes> back(kept, Bytes(count * bytes));
+    std::vector<std::byte*> targets(kept);
+    for (int64_t lane = 0; lane < kept; ++lane) targets[lane] = back[lane].data();
+    internal::deinterleave(tile.data(), lanes, count, bytes, targets);
+    ASSERT_TRUE(std::equal(back.begin(), back.end(), rows.begin()));
+  }
+}
+
+TEST(Lanes, InterleaveAndBack) {
+  for_each_instruction_set([] {
+    for (const int64_t lanes : {1, 2, 3, 4, 8, 16}) {
+      for (const int64_t count : {0, 1, 3, 4, 7, 8, 15, 16, 17, 33, 46}) {
+        for (const int64_t bytes : {1, 2, 4, 8}) check_interleaving(lanes, count, bytes);
+      }
+    }
+  });
+}
+
+TEST(Lanes, CopyRunsTouchesOnlyTheRuns) {
+  for_each_instruction_set([] {
+    std::mt19937 engine(1);
+    for (const int64_t bytes : {1, 2, 4, 8, 12, 16, 32, 64, 128}) {
+      const Bytes from = random_bytes(1200 * bytes, engine);
+      std::vector<internal::CopyRun> runs;
+      int32_t end = 0;
+      for (const int32_t stride : {1, 0, 2, -1}) {
+        for (const int32_t count : {0, 1, 2, 3, 5, 8, 17, 33, 290}) {
+          runs.push_back({300 + count, stride, end + 1, count});
+          end += count + 1;
+        }
+      }
+      Bytes got(end * bytes);
+      Bytes want = got;
+      for (const auto& run : runs) {
+        for (int64_t i = 0; i < run.count; ++i)
+          std::copy_n(&from[(run.from + i * run.stride) * bytes], bytes, &want[(run.to + i) * bytes]);
+      }
+      internal::copy_runs(runs, bytes, from.data(), got.data());
+      ASSERT_EQ(got, want) << bytes;
+    }
+  });
+}
+
+TEST(Lanes, MatmulGivesEachLaneTheBitsOfMatmul) {
+  for_each_instruction_set([] {
+    Random random(1);
+    const int64_t shapes[][3] = {{16, 5, 16}, {7, 16, 5}, {1, 9, 6}, {3, 1, 3}, {5, 4, 1}};
+    for (const int64_t lanes : {1, 2, 4, 8, 16}) {
+      for (const auto& [rows, depth, columns] : shapes) {
+        const Tensor a = random.normal({rows, depth, lanes});
+        const Tensor b = random.normal({columns, depth, lanes});
+        const Tensor got = zeros({rows, columns, lanes});
+        internal::lane_matmul({rows, depth, columns, lanes, depth, 1, 1, depth}, raw<float>(a),
+                              raw<float>(b), raw<float>(got));
+        const Tensor want = matmul(transpose(a, {2, 0, 1}), transpose(b, {2, 1, 0}));
+        ASSERT_TRUE(same(transpose(got, {2, 0, 1}), want));
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace nestrnn::test
