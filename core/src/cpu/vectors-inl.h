@@ -84,11 +84,10 @@ struct ExpParts {
   Vec fraction;
 };
 
-/// With kShift, `power` is 2^kShift times too large. Its exponent must stay from -127 to 128.
-template <int kShift = 0>
+/// The exponent of `power` must be from -127 to 128, or it wraps around.
 HWY_INLINE ExpParts exp_parts(Vec x) {
   // Adding 1.5 * 2^23 rounds x / ln 2 to an integer n, and leaves n's biased form in the low bits.
-  const Vec rounder = splat(0x1.8p23F + 127 + kShift);
+  const Vec rounder = splat(0x1.8p23F + 127);
   const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vec n = hn::Sub(rounded, rounder);
   // r = x - n ln 2, with ln 2 in two parts of which the first multiplies exactly.
@@ -104,6 +103,12 @@ HWY_INLINE ExpParts exp_parts(Vec x) {
   return {hn::BitCast(Floats(), exponent), hn::MulAdd(r2, hn::MulAdd(r2, high, low), r)};
 }
 
+/// exp(x) - 1, for x from -87 to 88.
+HWY_INLINE Vec exp_minus_one(Vec x) {
+  const ExpParts e = exp_parts(x);
+  return hn::MulAdd(e.power, e.fraction, hn::Sub(e.power, splat(1)));
+}
+
 // These are structs, since GCC compiles a lambda for the baseline, whatever the target around it.
 
 struct Linear {
@@ -111,14 +116,15 @@ struct Linear {
 };
 
 struct Exp {
-  // Results near either end of the range need a power of two that no float holds.
+  // Results near either end of the range need a power of two that no float holds. So `power` moves
+  // towards the middle of the range, by a factor that the last product restores.
   HWY_INLINE Vec operator()(Vec x) const {
-    const ExpParts small = exp_parts<64>(between(x, -110, 0));
-    const ExpParts large = exp_parts<-1>(between(x, 0, 89));
-    const Vec below =
-        hn::Mul(hn::MulAdd(small.power, small.fraction, small.power), splat(0x1p-64F));
-    const Vec above = hn::Mul(hn::MulAdd(large.power, large.fraction, large.power), splat(2));
-    return hn::IfThenElse(hn::Lt(x, splat(0)), below, above);
+    const hn::RebindToUnsigned<Floats> bits;
+    const ExpParts e = exp_parts(between(x, -110, 89));
+    const Vec factor = hn::IfThenElse(hn::Lt(x, splat(0)), splat(0x1p-64F), splat(2));
+    const auto shift = hn::Sub(hn::BitCast(bits, splat(1)), hn::BitCast(bits, factor));
+    const Vec power = hn::BitCast(Floats(), hn::Add(hn::BitCast(bits, e.power), shift));
+    return hn::Mul(hn::MulAdd(power, e.fraction, power), factor);
   }
 };
 
@@ -132,8 +138,7 @@ struct Sigmoid {
 struct Tanh {
   // Through exp(2|x|) - 1, which keeps small results accurate to their last digits.
   HWY_INLINE Vec operator()(Vec x) const {
-    const ExpParts e = exp_parts(at_most(hn::Abs(hn::Add(x, x)), 20));
-    const Vec minus_one = hn::MulAdd(e.power, e.fraction, hn::Sub(e.power, splat(1)));
+    const Vec minus_one = exp_minus_one(at_most(hn::Abs(hn::Add(x, x)), 20));
     return hn::CopySignToAbs(hn::Div(minus_one, hn::Add(minus_one, splat(2))), x);
   }
 };
