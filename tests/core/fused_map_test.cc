@@ -108,7 +108,8 @@ Tensor run_eagerly(const MapStep& step, const std::vector<Tensor>& values) {
   const auto operand = [&](int i) { return values[step.operands[i]]; };
   const internal::Backend& cpu = internal::cpu_backend();
   if (const auto* op = std::get_if<BinaryOp>(&step.function)) {
-    const Tensor out = zeros(values[0].shape(), is_comparison(*op) ? DType::boolean : DType::float32);
+    const Tensor out =
+        zeros(values[0].shape(), is_comparison(*op) ? DType::boolean : DType::float32);
     cpu.binary(*op, operand(0), operand(1), out);
     return cast(out, DType::float32);
   }

@@ -70,7 +70,8 @@ TEST(Lanes, CopyRunsTouchesOnlyTheRuns) {
       Bytes want = got;
       for (const auto& run : runs) {
         for (int64_t i = 0; i < run.count; ++i)
-          std::copy_n(&from[(run.from + i * run.stride) * bytes], bytes, &want[(run.to + i) * bytes]);
+          std::copy_n(&from[(run.from + i * run.stride) * bytes], bytes,
+                      &want[(run.to + i) * bytes]);
       }
       internal::copy_runs(runs, bytes, from.data(), got.data());
       ASSERT_EQ(got, want) << bytes;
@@ -83,14 +84,25 @@ TEST(Lanes, MatmulGivesEachLaneTheBitsOfMatmul) {
     Random random(1);
     const int64_t shapes[][3] = {{16, 5, 16}, {7, 16, 5}, {1, 9, 6}, {3, 1, 3}, {5, 4, 1}};
     for (const int64_t lanes : {1, 2, 4, 8, 16}) {
-      for (const auto& [rows, depth, columns] : shapes) {
-        const Tensor a = random.normal({rows, depth, lanes});
-        const Tensor b = random.normal({columns, depth, lanes});
-        const Tensor got = zeros({rows, columns, lanes});
-        internal::lane_matmul({rows, depth, columns, lanes, depth, 1, 1, depth}, raw<float>(a),
-                              raw<float>(b), raw<float>(got));
-        const Tensor want = matmul(transpose(a, {2, 0, 1}), transpose(b, {2, 1, 0}));
-        ASSERT_TRUE(same(transpose(got, {2, 0, 1}), want));
+      for (const auto& shape : shapes) {
+        const int64_t rows = shape[0];
+        const int64_t depth = shape[1];
+        const int64_t columns = shape[2];
+        // The kernel may read past `a`.
+        const Tensor a =
+            slice(random.normal({rows + internal::kSlackFloats, depth, lanes}), 0, 0, rows);
+        const Tensor b = random.normal({depth, columns, lanes});
+        const Tensor want = matmul(transpose(a, {2, 0, 1}), transpose(b, {2, 0, 1}));
+        const auto product_with = [&](const Tensor& right, int64_t depth_stride,
+                                      int64_t column_stride) {
+          const Tensor got = zeros({rows, columns, lanes});
+          internal::lane_matmul(
+              {rows, depth, columns, lanes, depth, 1, depth_stride, column_stride}, raw<float>(a),
+              raw<float>(right), raw<float>(got));
+          return transpose(got, {2, 0, 1});
+        };
+        ASSERT_TRUE(same(product_with(b, columns, 1), want));
+        ASSERT_TRUE(same(product_with(transpose(b, {1, 0, 2}).clone(), 1, depth), want));
       }
     }
   });

@@ -17,7 +17,8 @@ bool same_bits(const Tensor& got, const Tensor& want) {
 // Reduces the middle axis of x as columns, and as adjacent elements.
 template <class Reduce>
 bool layouts_agree(const Reduce& reduce, const Tensor& x) {
-  return same_bits(reduce(x, {.axes = {1}}), reduce(transpose(x, {0, 2, 1}).clone(), {.axes = {2}}));
+  return same_bits(reduce(x, {.axes = {1}}),
+                   reduce(transpose(x, {0, 2, 1}).clone(), {.axes = {2}}));
 }
 
 TEST(Rounding, ReductionsDoNotDependOnTheLayout) {
@@ -36,8 +37,10 @@ TEST(Rounding, ReductionsDoNotDependOnTheLayout) {
             ASSERT_TRUE(layouts_agree(reduce_max, y));
             ASSERT_TRUE(layouts_agree(reduce_min, y));
             const Tensor wide = cast(y, DType::float64);
-            ASSERT_TRUE(same(reduce_max(y, {.axes = {1}}), cast(reduce_max(wide, {.axes = {1}}), dtype)));
-            ASSERT_TRUE(same(reduce_min(y, {.axes = {1}}), cast(reduce_min(wide, {.axes = {1}}), dtype)));
+            ASSERT_TRUE(
+                same(reduce_max(y, {.axes = {1}}), cast(reduce_max(wide, {.axes = {1}}), dtype)));
+            ASSERT_TRUE(
+                same(reduce_min(y, {.axes = {1}}), cast(reduce_min(wide, {.axes = {1}}), dtype)));
           }
         }
       }

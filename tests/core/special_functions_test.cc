@@ -20,9 +20,9 @@ Tensor tensor_of(const std::vector<float>& values) {
 
 std::vector<float> special_values() {
   std::vector<float> values;
-  for (const float x : {0.0F, Limits::denorm_min(), 1e-40F, Limits::min(), 0.3F, 0.5F, 1.0F, 1.5F,
-                        2.0F, 3.0F, 4.0F, 127.0F, 149.0F, 16777215.0F, 1e10F, Limits::max(),
-                        kInfinity, kNaN}) {
+  for (const float x :
+       {0.0F, Limits::denorm_min(), 1e-40F, Limits::min(), 0.3F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F,
+        127.0F, 149.0F, 16777215.0F, 1e10F, Limits::max(), kInfinity, kNaN}) {
     values.insert(values.end(), {x, -x});
   }
   return values;

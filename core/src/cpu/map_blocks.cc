@@ -56,10 +56,12 @@ int64_t MapBlocks::stride(int loop, size_t input) const {
   return axis_stride(split_ + loop, input) * (loop == 0 ? chunk_ : 1);
 }
 
-BlockRows MapBlocks::rows(size_t input) const {
-  if (size() == 1) return {1, 1};
-  BlockRows rows{1, axis_stride(0, input)};
-  for (int axis = 0; axis <= split_ && axis_stride(axis, input) == rows.width * rows.stride; ++axis)
+BlockRows MapBlocks::rows(size_t input, int64_t unit) const {
+  if (size() == unit) return {1, 1};
+  int axis = 0;
+  for (int64_t covered = 1; covered < unit; ++axis) covered *= block_extent(axis);
+  BlockRows rows{1, axis_stride(axis, input)};
+  for (; axis <= split_ && axis_stride(axis, input) == rows.width * rows.stride; ++axis)
     rows.width *= block_extent(axis);
   return rows;
 }
@@ -70,13 +72,14 @@ void MapBlocks::append_offsets(size_t input, int64_t width, std::vector<int32_t>
   offsets.resize(first + (size() + width - 1) / width);
   int32_t* table = offsets.data() + first;
   int64_t count = 0;
-  for (int64_t i = 0; i < row.width; i += width) table[count++] = static_cast<int32_t>(i * row.stride);
+  for (int64_t i = 0; i < row.width; i += width)
+    table[count++] = static_cast<int32_t>(i * row.stride);
   // Each axis beyond the rows repeats the table so far.
   int64_t covered = 1;
   for (int axis = 0; axis <= split_; ++axis) {
     const int64_t extent = block_extent(axis);
     covered *= extent;
-    if (covered <= row.width) continue;
+    if (covered <= std::max(row.width, width)) continue;
     const int64_t stride = axis_stride(axis, input);
     for (int64_t i = 1; i < extent; ++i) {
       for (int64_t j = 0; j < count; ++j)

@@ -31,11 +31,12 @@ class MapBlocks {
   int64_t trips(int loop) const;
   int64_t stride(int loop, size_t input) const;
 
-  /// The longest rows that the input's strides allow.
-  BlockRows rows(size_t input) const;
+  /// The longest rows that the input's strides allow. With the width of those as `unit`, it is the
+  /// longest rows of such rows.
+  BlockRows rows(size_t input, int64_t unit = 1) const;
 
   /// Appends the input's offset at every `width`th float of a block. `width` divides the width of
-  /// its rows, unless one row is the whole block.
+  /// its rows, or one row is the whole block, or it is the floats in a row of rows.
   void append_offsets(size_t input, int64_t width, std::vector<int32_t>& offsets) const;
 
  private:

@@ -141,6 +141,24 @@ void gather_strided_rows(const LoopArguments& arguments, const float* a, const f
   }
 }
 
+void shuffle_rows(const LoopArguments& arguments, const float* a, const float*, const float*,
+                  float* out, int64_t count) {
+  const hn::RebindToSigned<Floats> di;
+  const int shift = arguments.group_shift;
+  const auto lane = hn::Iota(di, 0);
+  const auto group = hn::Mul(hn::ShiftRightSame(lane, shift), hn::Set(di, arguments.group_stride));
+  const auto within = hn::And(lane, hn::Set(di, ((1 << shift) - 1) * arguments.stride));
+  const auto indices = hn::IndicesFromVec(Floats(), hn::Add(group, within));
+  const int64_t step = (kLanes >> shift) * arguments.group_stride;
+  const int32_t* offsets = arguments.offsets[0];
+  const int64_t width = std::min<int64_t>(arguments.width, count);
+  for (int64_t at = 0; at < count; at += width) {
+    const float* row = a + *offsets++;
+    for (int64_t i = 0, from = 0; i < width; i += kLanes, from += step)
+      store(hn::TableLookupLanes(load(row + from), indices), out + at + i);
+  }
+}
+
 template <bool kSplat, int64_t kWidth = 1>
 MapLoop gather_rows(int64_t width) {
   if constexpr (kWidth > kLanes) {
@@ -156,7 +174,7 @@ MapLoop gather_loop(int64_t width, int64_t stride) {
   return stride == 1 ? gather_rows<false>(width) : gather_strided_rows;
 }
 
-MapLoops loops() { return {kLanes, step_loop, gather_loop}; }
+MapLoops loops() { return {kLanes, step_loop, gather_loop, shuffle_rows}; }
 
 }  // namespace
 }  // namespace nestrnn::internal::HWY_NAMESPACE

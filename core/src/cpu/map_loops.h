@@ -13,6 +13,9 @@ struct LoopArguments {
   /// A gather's rows have `width` floats, which lie `stride` apart.
   int32_t width = 0;
   int32_t stride = 0;
+  /// A shuffle's rows are made of groups of 2^group_shift such floats, `group_stride` apart.
+  uint8_t group_shift = 0;
+  uint8_t group_stride = 0;
   float slope = 0;
 };
 
@@ -36,6 +39,8 @@ struct MapLoops {
   MapLoop (*step)(const MapStep& step, Access a, Access b);
   /// Copies rows of `a` to lie side by side.
   MapLoop (*gather)(int64_t width, int64_t stride);
+  /// The same for rows of groups, where the floats for a vector lie within one vector of `a`.
+  MapLoop shuffle;
 };
 
 MapLoops map_loops();

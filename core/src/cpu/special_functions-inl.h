@@ -44,7 +44,8 @@ HWY_INLINE LogParts log_parts(Vec x) {
   const auto bits = hn::BitCast(di, hn::Abs(normal));
   const auto lowest = hn::BitCast(di, splat(std::numbers::sqrt2_v<float> / 2));
   const auto above = hn::Sub(bits, lowest);
-  const Vec mantissa = hn::BitCast(Floats(), hn::Add(hn::And(above, hn::Set(di, 0x7FFFFF)), lowest));
+  const Vec mantissa =
+      hn::BitCast(Floats(), hn::Add(hn::And(above, hn::Set(di, 0x7FFFFF)), lowest));
   Vec exponent = hn::ConvertTo(Floats(), hn::ShiftRight<23>(above));
   exponent = hn::Sub(exponent, hn::IfThenElseZero(denormal, splat(23)));
   exponent = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), exponent);
@@ -55,7 +56,8 @@ HWY_INLINE Vec log_of(LogParts x) {
   const Vec f = x.fraction;
   const Vec f2 = hn::Mul(f, f);
   // (log(1 + f) - f) / f^2, as its even and odd terms, which run side by side.
-  const Vec even = polynomial(f2, -0.5F, -0.250008196F, -0.166234091F, -0.131595299F, -0.0763730034F);
+  const Vec even =
+      polynomial(f2, -0.5F, -0.250008196F, -0.166234091F, -0.131595299F, -0.0763730034F);
   const Vec odd = polynomial(f2, 0.333333313F, 0.200012445F, 0.14201498F, 0.127627537F);
   return hn::MulAdd(x.exponent, splat(std::numbers::ln2_v<float>),
                     hn::MulAdd(f2, hn::MulAdd(f, odd, even), f));
@@ -136,10 +138,11 @@ HWY_INLINE HalfVec half_power(HalfVec exponent, HalfVec fraction, HalfVec y) {
 inline HWY_NOINLINE Vec power(Vec x, Vec y) {
   const hn::Half<Floats> half;
   const auto [exponent, fraction] = log_parts(hn::Abs(x));
-  Vec result = hn::Combine(
-      Floats(),
-      half_power(hn::UpperHalf(half, exponent), hn::UpperHalf(half, fraction), hn::UpperHalf(half, y)),
-      half_power(hn::LowerHalf(half, exponent), hn::LowerHalf(half, fraction), hn::LowerHalf(half, y)));
+  Vec result = hn::Combine(Floats(),
+                           half_power(hn::UpperHalf(half, exponent), hn::UpperHalf(half, fraction),
+                                      hn::UpperHalf(half, y)),
+                           half_power(hn::LowerHalf(half, exponent), hn::LowerHalf(half, fraction),
+                                      hn::LowerHalf(half, y)));
 
   // The special cases of std::pow.
   const auto integer = hn::Eq(hn::Round(y), y);

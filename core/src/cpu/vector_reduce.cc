@@ -31,7 +31,8 @@ struct SumColumns {
 #pragma GCC unroll 1
     for (int64_t part = 0; part < parts; ++part) {
       hn::Vec<Doubles> sums[kVectors];
-      for (int64_t v = 0; v < kVectors; ++v) sums[v] = load_widened(d, x + part * inner + v * kStep);
+      for (int64_t v = 0; v < kVectors; ++v)
+        sums[v] = load_widened(d, x + part * inner + v * kStep);
       for (int64_t i = part + kPartialSums; i < whole; i += kPartialSums) {
         for (int64_t v = 0; v < kVectors; ++v)
           sums[v] = hn::Add(sums[v], load_widened(d, x + i * inner + v * kStep));

@@ -30,12 +30,14 @@ HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, Floats(), to); }
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
 /// The first `count` lanes, for the end of an array; the others hold `rest`.
 HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
-  const auto some = hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
+  const auto some =
+      hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
   return hn::IfThenElse(some, hn::MaskedLoad(some, Floats(), from), splat(rest));
 }
 
 HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
-  const auto some = hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
+  const auto some =
+      hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
   hn::BlendedStore(v, some, Floats(), to);
 }
 #else
