@@ -26,6 +26,8 @@ file(GLOB tests CONFIGURE_DEPENDS core/*_test.cc nest/*_test.cc rnn/*_test.cc io
 nestrnn_add_program(nestrnn_tests SOURCES ${tests}
                     LIBRARIES nestrnn_test_support GTest::gtest_main Eigen3::Eigen rapidcheck
                               nlohmann_json::nlohmann_json)
+# The kernels are tested through their internal headers.
+target_include_directories(nestrnn_tests PRIVATE "${PROJECT_SOURCE_DIR}")
 target_precompile_headers(nestrnn_tests PRIVATE support/common.h)
 if(NESTRNN_BUILD_CLI)
   file(GLOB tests CONFIGURE_DEPENDS cli/*_test.cc)

@@ -9,6 +9,7 @@
 
 #include "core/internal/functions.h"
 #include "core/internal/packed.h"
+#include "core/internal/windows.h"
 #include "nestrnn/core/math.h"
 #include "nestrnn/core/tensor.h"
 
@@ -77,16 +78,25 @@ class Backend {
   virtual void scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
                            const Tensor& out) const = 0;
 
+  /// Writes block i of `updates` over block `indices[i]` of `out`, or combines them, in order. Both
+  /// inputs are contiguous and not empty. The indices are int64, and the back end checks their range.
+  virtual void scatter(const Tensor& indices, const Tensor& updates,
+                       std::optional<BinaryOp> reduction, const Tensor& out) const = 0;
+
   /// [A, B, ...] to [B, A, ...].
   virtual void swap_leading_axes(Leaves leaves) const = 0;
 
   /// On [T, B, ...], by contiguous lengths [B], whose range the back end checks.
   virtual void reverse_sequence(const Tensor& lengths, Leaves leaves) const = 0;
 
+  /// On floats [N, C, H, W].
+  virtual void max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
+
   /// For float32 weights. Only the CPU is asked for another precision.
   virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
                                                    Precision precision) const = 0;
   virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
+  virtual std::unique_ptr<const PackedConvolution> pack(const ConvolutionLayer& layer) const = 0;
 };
 
 /// A line of work on a device, apart from the default one, for one caller at a time.

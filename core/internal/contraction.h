@@ -34,6 +34,9 @@ class Contraction {
   /// A rough estimate of a run's time, which is quick, for choosing between layouts.
   static double cycles(const Filter& filter, const ContractionShape& shape);
 
+  /// Whether `run` makes use of the slack past `x`.
+  bool reads_past_x() const;
+
   /// It may read kSlackFloats past `x`, and writes nothing but results. It allocates nothing. Large
   /// products are shared with the threads of `pool`, if there is one.
   void run(const float* x, float* out, ThreadPool* pool = nullptr) const;

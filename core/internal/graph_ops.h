@@ -1,9 +1,7 @@
 // Ops that imported graphs need, and that are not public.
 #pragma once
 
-#include <cstdint>
 #include <optional>
-#include <span>
 
 #include "core/internal/functions.h"
 #include "nestrnn/core/tensor.h"
@@ -18,10 +16,10 @@ Tensor elu(const Tensor& x, double alpha);
 /// x, times `slope` where x is negative.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 
-/// Writes block i of `blocks` [N, ...] to the elements of `target` from `offsets[i]` on, in order,
-/// or combines it with them. The caller alone holds `target`, and has checked the offsets.
-/// It has a CPU kernel alone, and no gradient.
-void write_blocks(const Tensor& target, std::span<const int64_t> offsets, const Tensor& blocks,
-                  std::optional<BinaryOp> combination);
+/// `x`, seen as flat blocks of updates.size() / indices.size() elements, with block i of `updates`
+/// written over block `indices[i]`, or combined with it, in order. The indices are int64 [n]. It
+/// writes in place where nothing else holds x. It has a CPU kernel alone, and no gradient.
+Tensor scatter(Tensor x, const Tensor& indices, const Tensor& updates,
+               std::optional<BinaryOp> reduction);
 
 }  // namespace nestrnn::internal

@@ -55,31 +55,14 @@ class PackedConvolution {
   virtual const Filter* filter(const Windows& windows) const = 0;
 };
 
+/// `x` is float32. Padding is zeros.
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
                 const Windows& windows);
-
-/// float32 weights, laid out once. Each result adds up in one order, whatever the batch.
-class Convolution {
- public:
-  virtual ~Convolution() = default;
-
-  virtual Tensor operator()(const Tensor& x, const Windows& windows) const = 0;
-};
-
-/// `weight` is [outputs, C / groups, taps down, taps across], and `bias` [outputs] or undefined.
-std::shared_ptr<const Convolution> make_convolution(const Tensor& weight, const Tensor& bias,
-                                                    int64_t groups);
-
-/// Each element of x adds a window to the result. `weight` is [C, outputs / groups, ...].
-std::shared_ptr<const Convolution> make_transposed_convolution(const Tensor& weight,
-                                                               const Tensor& bias, int64_t groups,
-                                                               bool has_strides);
 
 /// For floats. NaN wins.
 Tensor max_pool(const Tensor& x, const Windows& windows);
 
-/// A contiguous copy of all that the windows reach, with `padding` around x. Past its end there are
-/// `slack` more elements that may be read.
-Tensor reached_by(const Windows& windows, const Tensor& x, double padding, int64_t slack = 0);
+/// A contiguous copy of all that the windows reach, with `padding` around x.
+Tensor reached_by(const Windows& windows, const Tensor& x, double padding);
 
 }  // namespace nestrnn::internal

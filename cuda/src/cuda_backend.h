@@ -44,11 +44,15 @@ class CudaBackend final : public Accelerator {
   void scatter_rows(const Tensor& indices, Leaves leaves) const override;
   void scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
                    const Tensor& out) const override;
+  void scatter(const Tensor& indices, const Tensor& updates, std::optional<BinaryOp> reduction,
+               const Tensor& out) const override;
   void swap_leading_axes(Leaves leaves) const override;
   void reverse_sequence(const Tensor& lengths, Leaves leaves) const override;
+  void max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const override;
   std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
                                            Precision precision) const override;
   std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const override;
+  std::unique_ptr<const PackedConvolution> pack(const ConvolutionLayer& layer) const override;
 
  private:
   int device_;

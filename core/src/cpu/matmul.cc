@@ -1,6 +1,9 @@
+#include <optional>
+
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
 #include "core/src/cpu/cpu_backend.h"
+#include "core/src/cpu/filter.h"
 #include "core/src/cpu/float64.h"
 #include "core/src/cpu/packed_matrix.h"
 #include "nestrnn/core/layout.h"
@@ -29,7 +32,11 @@ class CpuLinear final : public PackedLinear {
   CpuLinear(const Tensor& weight, const Tensor& bias, Precision precision)
       : matrix_(gemm_kernel(precision), weight, bias),
         inputs_(weight.shape(1)),
-        outputs_(weight.shape(0)) {}
+        outputs_(weight.shape(0)) {
+    if (precision == Precision::float32) filter_.emplace(matrix_);
+  }
+
+  const Filter* filter() const override { return filter_ ? &*filter_ : nullptr; }
 
   void run(const Tensor& x, const Tensor& y) const override {
     matrix_.multiply_exact(x.size() / inputs_, {raw<float>(x), inputs_}, {raw<float>(y), outputs_});
@@ -39,6 +46,7 @@ class CpuLinear final : public PackedLinear {
   PackedMatrix matrix_;
   int64_t inputs_;
   int64_t outputs_;
+  std::optional<Filter> filter_;
 };
 
 }  // namespace

@@ -26,6 +26,11 @@ class PackedMatrix {
   /// if the kernel's precision can't hold the weights.
   PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const Tensor& bias);
 
+  const Tensor& storage() const { return storage_; }
+  const Panels& panels() const { return panels_; }
+  const float* bias() const { return bias_; }
+  int64_t outputs() const { return outputs_; }
+
   /// The outputs, rounded up to whole panels.
   int64_t padded_outputs() const { return panels_.count * kernel_.panel_width; }
   int64_t bytes() const { return padded_outputs() * panels_.depth * bytes_of(kernel_.precision); }

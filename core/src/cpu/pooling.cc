@@ -1,13 +1,12 @@
 #include <algorithm>
 #include <limits>
+#include <vector>
 
-#include "core/internal/backend.h"
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
-#include "core/internal/windows.h"
+#include "core/src/cpu/cpu_backend.h"
 #include "core/src/cpu/vector_math.h"
-#include "core/src/ops/rules.h"
-#include "nestrnn/core/creation.h"
+#include "core/src/cpu/window_classes.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -26,6 +25,29 @@ template <class T>
 void slide(const T* in, int64_t taps, int64_t step, T* out, int64_t count) {
   keep_larger(in, taps > 1 ? in + step : in, out, count);
   for (int64_t tap = 2; tap < taps; ++tap) keep_larger(out, in + tap * step, out, count);
+}
+
+// For windows that only go down, on whole lines. Taps that meet padding are left out.
+template <class T>
+void pool_lines(const Tensor& x, const WindowAxis& down, const Tensor& out) {
+  const int64_t height = x.shape(2);
+  const int64_t width = x.shape(3);
+  const std::vector<WindowClass> classes = window_classes(down, height);
+  for (int64_t plane = 0; plane < x.shape(0) * x.shape(1); ++plane) {
+    for (const WindowClass& lines : classes) {
+      const T* in = raw<T>(x) + (plane * height + lines.input.first) * width;
+      T* to = raw<T>(out) + (plane * down.outputs + lines.output.first) * width;
+      const int64_t step = down.dilation * width;
+      if (lines.taps == 0) {
+        std::fill_n(to, lines.count * width, -std::numeric_limits<T>::infinity());
+      } else if (down.stride == 1) {
+        slide(in, lines.taps, step, to, lines.count * width);
+      } else {
+        for (int64_t y = 0; y < lines.count; ++y)
+          slide(in + y * down.stride * width, lines.taps, step, to + y * width, width);
+      }
+    }
+  }
 }
 
 // Down first, and then across at every place of a whole plane, which vectorises whatever the
@@ -55,29 +77,13 @@ void pool_planes(const Tensor& x, const Windows& windows, const Tensor& out) {
 
 }  // namespace
 
-Tensor reached_by(const Windows& windows, const Tensor& x, double padding, int64_t slack) {
-  const Shape shape{x.shape(0), x.shape(1), windows[0].reach(), windows[1].reach()};
-  const Tensor all =
-      view(full({shape.elements() + slack}, padding, x.dtype()), shape, row_major_strides(shape));
-  Tensor from = x;
-  Tensor to = all;
-  for (int axis = 2; const WindowAxis& window : windows) {
-    const int64_t begin = std::max<int64_t>(window.before, 0);
-    const int64_t end = std::min(window.before + x.shape(axis), window.reach());
-    if (end <= begin) return all;
-    from = narrow(from, axis, begin - window.before, end - begin);
-    to = narrow(to, axis++, begin, end - begin);
+void CpuBackend::max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const {
+  const WindowAxis& across = windows[1];
+  if (across.taps == 1 && across.stride == 1 && across.before == 0 &&
+      across.outputs == x.shape(3)) {
+    const Tensor in = x.contiguous();
+    return visit_float(x.dtype(), [&]<class T>(T) { pool_lines<T>(in, windows[0], out); });
   }
-  if (to.size() > 0) cpu_backend().copy(from, to);
-  return all;
-}
-
-Tensor max_pool(const Tensor& x, const Windows& windows) {
-  check_input("max_pool", x, Takes::floats);
-  require(x.device().is_cpu(), "max_pool: expected a tensor on the CPU, got {}", x);
-  const Tensor out =
-      Tensor::empty({x.shape(0), x.shape(1), windows[0].outputs, windows[1].outputs}, x.dtype());
-  if (out.size() == 0) return out;
   const auto is_inside = [&](int i) {
     return windows[i].before == 0 && windows[i].reach() <= x.shape(2 + i);
   };
@@ -85,7 +91,6 @@ Tensor max_pool(const Tensor& x, const Windows& windows) {
                         ? x.contiguous()
                         : reached_by(windows, x, -std::numeric_limits<double>::infinity());
   visit_float(x.dtype(), [&]<class T>(T) { pool_planes<T>(in, windows, out); });
-  return out;
 }
 
 }  // namespace nestrnn::internal

@@ -2,8 +2,10 @@
 // a prefix, and padding costs nothing. They go through in blocks, which bounds the scratch memory.
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "core/src/cpu/cpu_backend.h"
+#include "core/src/cpu/recurrent_columns.h"
 #include "core/src/cpu/recurrent_step.h"
 
 namespace nestrnn::internal {
@@ -28,7 +30,9 @@ class CpuRecurrent final : public PackedRecurrent {
         inputs_(layer.inputs()),
         outputs_(layer.outputs()),
         cells_(layer.kind == CellKind::lstm ? layer.units() : 0),
-        chunk_rows_(rows_per_chunk(step_.input_product())) {}
+        chunk_rows_(rows_per_chunk(step_.input_product())) {
+    if (RecurrentColumns::suits(layer)) columns_.emplace(layer, step_);
+  }
 
   int64_t scratch_size(int64_t steps, int64_t batch) const override {
     const int64_t rows = std::min(batch, kRowBlock);
@@ -53,6 +57,18 @@ class CpuRecurrent final : public PackedRecurrent {
       run_block(call, std::span(rows.data(), count));
       left -= count;
     }
+  }
+
+  double step_cycles(int64_t batch) const override { return step_.cycles(batch); }
+
+  std::optional<double> column_step_cycles(int64_t columns) const override {
+    return columns_ ? std::optional(columns_->step_cycles(columns)) : std::nullopt;
+  }
+
+  int64_t column_scratch_size() const override { return columns_ ? columns_->scratch_size() : 0; }
+
+  void run_columns(const ColumnCall& call) const override {
+    if (columns_) columns_->run(call);
   }
 
  private:
@@ -138,6 +154,7 @@ class CpuRecurrent final : public PackedRecurrent {
   int64_t outputs_;
   int64_t cells_;
   int64_t chunk_rows_;
+  std::optional<RecurrentColumns> columns_;
 };
 
 }  // namespace

@@ -34,6 +34,11 @@ int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; 
 
 }  // namespace
 
+double gate_cycles(CellKind kind, int64_t units, int64_t lanes) {
+  const int64_t activations = kind == CellKind::lstm ? 5 : gate_count(kind);
+  return (lanes > 8 ? 14.0 : 8.0) * activations * ceil_div(units, lanes);
+}
+
 RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
     : kind_(layer.kind), projection_clip_(static_cast<float>(layer.projection_clip)) {
   const GemmKernel kernel = gemm_kernel(layer.precision);
@@ -63,6 +68,17 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
                .cell_clip = static_cast<float>(layer.cell_clip)};
   sums_stride_ = spread_stride(input_.padded_outputs());
   state_stride_ = spread_stride(std::max(padded, second_.padded_outputs()));
+}
+
+double RecurrentStep::cycles(int64_t rows) const {
+  constexpr double kStepCycles = 100;
+  constexpr double kRowCycles = 45;
+  const int64_t lanes = input_.panels().depth_stride / 2;
+  const auto bytes = static_cast<double>(input_.bytes() + recurrent_.bytes() + second_.bytes());
+  // A cycle multiplies 64 bytes of weights, or brings 32 from the second-level cache.
+  const double products = std::max(rows * bytes / std::min<int64_t>(8 * lanes, 64),
+                                   bytes > 32 << 10 ? bytes / 32 : 0);
+  return kStepCycles + products + rows * (kRowCycles + gate_cycles(kind_, settings_.units, lanes));
 }
 
 void RecurrentStep::advance(int64_t rows, Rows<float> sums, const StepMemory& memory,

@@ -15,6 +15,9 @@ struct StepMemory {
   Rows<float> spare;  // as wide as the sums
 };
 
+/// A rough estimate of the time that the gates take for so many units, in vectors of `lanes`.
+double gate_cycles(CellKind kind, int64_t units, int64_t lanes);
+
 /// One layer's packed weights, and the arithmetic of one step.
 class RecurrentStep {
  public:
@@ -22,6 +25,14 @@ class RecurrentStep {
 
   /// The product of the inputs, which needs no state, and so can be done many steps at a time.
   const PackedMatrix& input_product() const { return input_; }
+
+  const PackedMatrix& recurrent() const { return recurrent_; }
+  const PackedMatrix& second() const { return second_; }
+  const GateKernels& gates() const { return gates_; }
+  const GateSettings& settings() const { return settings_; }
+
+  /// A rough estimate of the time of one step, with the product of its inputs.
+  double cycles(int64_t rows) const;
 
   int64_t recurrent_bytes() const { return recurrent_.bytes(); }
 

@@ -32,10 +32,11 @@ std::optional<BinaryOp> reduction_of(Node& node) {
 
 // In place where nothing else holds the data, so that a loop which fills a tensor stays linear.
 Tensor write_to_first(Call& in, const Integers& offsets, std::optional<BinaryOp> reduction) {
-  Tensor x = in.take(0).tensor;
-  if (is_borrowed(x) || !is_writable(x) || !x.is_contiguous()) x = x.clone();
-  write_blocks(x, offsets, in[2], reduction);
-  return x;
+  const int64_t count = std::ssize(offsets);
+  const int64_t block = in[2].size() > 0 ? in[2].size() / count : 1;
+  const Tensor indices = Tensor::empty({count}, DType::int64);
+  std::ranges::transform(offsets, raw<int64_t>(indices), [&](int64_t at) { return at / block; });
+  return scatter(in.take(0).tensor, indices, in[2], reduction);
 }
 
 // For each row of indices [..., K], the offset of what it picks from the first K axes.

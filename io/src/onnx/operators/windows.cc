@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/internal/backend.h"
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
 #include "io/src/onnx/node.h"
@@ -45,7 +46,6 @@ class Geometry {
   }
 
   const std::vector<int64_t>& taps() const { return taps_; }
-  bool has_strides() const { return std::ranges::count(strides_, 1) < std::ssize(strides_); }
 
   // `taps` ends with a size for each spatial axis of x.
   Windows place(const Shape& x, const Shape& taps) const {
@@ -127,7 +127,7 @@ class Geometry {
 Kernel convolve(Node& node) {
   const Geometry geometry(node);
   const auto prepare = [is_transposed = node.op() == "ConvTranspose",
-                        groups = node.integer("group", 1), has_strides = geometry.has_strides()](
+                        groups = node.integer("group", 1)](
                            const Tensor& given, const Tensor& bias) {
     const Tensor weight = as_image(given);
     if (weight.dtype() != DType::float32)
@@ -136,17 +136,16 @@ Kernel convolve(Node& node) {
             "the weights {} don't make {} groups", given, groups);
     const TensorSpec expected({is_transposed ? weight.shape(1) * groups : weight.shape(0)});
     require(!bias.defined() || expected.accepts(bias), "bias: expected {}, got {}", expected, bias);
-    return is_transposed ? make_transposed_convolution(weight, bias, groups, has_strides)
-                         : make_convolution(weight, bias, groups);
+    return std::shared_ptr<const PackedConvolution>(backend_of(weight).pack(
+        ConvolutionLayer{weight, bias, groups, is_transposed, /*allows_winograd=*/true}));
   };
   const auto known = node.knows({1, 2}) ? prepare(node.constant(1), node.constant(2)) : nullptr;
   return [=](Call& in) {
     const Tensor image = as_image(in[0]);
     require(in[1].rank() == in[0].rank(), "the weights {} don't fit {}", in[1], in[0]);
-    const auto fed = known == nullptr ? prepare(in[1], in[2]) : nullptr;
+    const auto weights = known != nullptr ? known : prepare(in[1], in[2]);
     return ranked_like(
-        (known != nullptr ? *known : *fed)(image, geometry.place(in[0].shape(), in[1].shape())),
-        in[0]);
+        internal::convolve(image, weights, geometry.place(in[0].shape(), in[1].shape())), in[0]);
   };
 }
 

@@ -1,0 +1,227 @@
+#include "core/internal/contraction.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <random>
+
+#include "core/internal/backend.h"
+#include "core/internal/lanes.h"
+#include "core/internal/thread_pool.h"
+#include "support/common.h"
+
+namespace nestrnn::test {
+namespace {
+
+using namespace internal;
+using Index = std::array<int64_t, 4>;
+
+struct Draw {
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine() % (high - low + 1));
+  }
+  int64_t one_of(std::initializer_list<int64_t> values) {
+    return values.begin()[between(0, std::ssize(values) - 1)];
+  }
+
+  std::mt19937_64 engine;
+};
+
+Index sizes_of(const Tensor& x) { return {x.shape(0), x.shape(1), x.shape(2), x.shape(3)}; }
+
+template <class Visit>
+void for_each_index(const Index& sizes, const Visit& visit) {
+  for (int64_t n = 0; n < sizes[0]; ++n) {
+    for (int64_t c = 0; c < sizes[1]; ++c) {
+      for (int64_t h = 0; h < sizes[2]; ++h) {
+        for (int64_t w = 0; w < sizes[3]; ++w) visit(n, c, h, w);
+      }
+    }
+  }
+}
+
+// The input that a tap brings to a result, or -1.
+int64_t source(const WindowAxis& axis, bool is_transposed, int64_t size, int64_t result,
+               int64_t tap) {
+  int64_t at = result * axis.stride + tap * axis.dilation - axis.before;
+  if (is_transposed) {
+    const int64_t spread = result + axis.before - tap * axis.dilation;
+    at = spread % axis.stride == 0 ? spread / axis.stride : -1;
+  }
+  return at >= 0 && at < size ? at : -1;
+}
+
+Tensor reference(const ConvolutionLayer& layer, const Tensor& x, const Windows& windows) {
+  const Index in = sizes_of(x);
+  const int64_t taps = windows[0].taps * windows[1].taps;
+  const int64_t channels = in[1] / layer.groups;
+  const int64_t outputs = layer.weight.size() / (in[1] * taps);
+  const Index sizes{in[0], layer.groups * outputs, windows[0].outputs, windows[1].outputs};
+  const float* values = x.data<float>().data();
+  const float* weights = layer.weight.data<float>().data();
+  std::vector<float> out;
+  for_each_index(sizes, [&](int64_t n, int64_t o, int64_t h, int64_t w) {
+    double sum = layer.bias.defined() ? layer.bias.data<float>()[o] : 0;
+    for (int64_t t = 0; t < taps; ++t) {
+      const int64_t i = source(windows[0], layer.is_transposed, in[2], h, t / windows[1].taps);
+      const int64_t j = source(windows[1], layer.is_transposed, in[3], w, t % windows[1].taps);
+      for (int64_t k = 0; k < channels && i >= 0 && j >= 0; ++k) {
+        const int64_t c = o / outputs * channels + k;
+        const int64_t pair = layer.is_transposed ? c * outputs + o % outputs : o * channels + k;
+        sum += double{values[((n * in[1] + c) * in[2] + i) * in[3] + j]} * weights[pair * taps + t];
+      }
+    }
+    out.push_back(static_cast<float>(sum));
+  });
+  return Tensor::of<float>(out, {sizes[0], sizes[1], sizes[2], sizes[3]});
+}
+
+// Images whose axes lie in a random order, some with gaps and some backwards.
+struct Tile {
+  Tile(Draw& draw, const Index& sizes, int64_t width, int64_t slack) : lanes(width) {
+    std::array<int, 4> order{3, 2, 1, 0};
+    const bool is_plain = draw.between(0, 2) == 0;
+    for (int i = 3; i > 0 && !is_plain; --i) std::swap(order[i], order[draw.between(0, i)]);
+    int64_t stride = 1;
+    for (const int axis : order) {
+      const bool is_backwards = !is_plain && draw.between(0, 9) == 0;
+      layout.strides[axis] = is_backwards ? -stride : stride;
+      if (is_backwards) first += (sizes[axis] - 1) * stride * lanes;
+      stride *= sizes[axis] + (!is_plain && draw.between(0, 5) == 0 ? 1 : 0);
+    }
+    layout.sizes = sizes;
+    memory.assign(stride * lanes + slack, kNaN);
+  }
+
+  // Lane l holds the lth batch of `images`.
+  void fill(const Tensor& images) {
+    const float* next = images.data<float>().data();
+    const int64_t* strides = layout.strides.data();
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      float* to = memory.data() + first + lane;
+      for_each_index(layout.sizes, [&](int64_t n, int64_t c, int64_t h, int64_t w) {
+        to[(n * strides[0] + c * strides[1] + h * strides[2] + w * strides[3]) * lanes] = *next++;
+      });
+    }
+  }
+
+  int64_t lanes;
+  ImageLayout layout{};
+  int64_t first = 0;
+  std::vector<float> memory;
+};
+
+// The results have the bits of `want`, and nothing else is written.
+Verdict gives(Draw& draw, const Filter& filter, const Windows& windows, int64_t lanes,
+              const Tensor& x, const Tensor& want, ThreadPool* pool = nullptr) {
+  const auto one_lane = [&](const Tensor& all) {
+    return Index{all.shape(0) / lanes, all.shape(1), all.shape(2), all.shape(3)};
+  };
+  Tile in(draw, one_lane(x), lanes, kSlackFloats);
+  Tile out(draw, one_lane(want), lanes, 0);
+  Tile expected = out;
+  in.fill(x);
+  expected.fill(want);
+  const ContractionShape shape{windows, in.layout, out.layout, lanes};
+  EXPECT_GT(Contraction::cycles(filter, shape), 0);
+  Contraction(filter, shape).run(&in.memory[in.first], &out.memory[out.first], pool);
+  if (std::memcmp(out.memory.data(), expected.memory.data(), out.memory.size() * 4) == 0)
+    return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "other bits with " << lanes << " lanes";
+}
+
+WindowAxis draw_axis(Draw& draw, int64_t size, bool is_transposed) {
+  WindowAxis axis{draw.one_of({1, 1, 2, 3, 3, 5}), draw.one_of({1, 1, 1, 2, 3, 4}),
+                  draw.one_of({1, 1, 1, 2, 3}), draw.one_of({0, 0, 1, 1, 2, 5, -1})};
+  const int64_t whole = is_transposed ? (size - 1) * axis.stride + axis.span() - axis.before
+                                      : (size + axis.before - axis.span()) / axis.stride + 1;
+  axis.outputs = std::max<int64_t>(whole + draw.one_of({0, 0, 1, 2, -1}), 1);
+  return axis;
+}
+
+void check_convolution(uint64_t seed) {
+  SCOPED_TRACE(seed);
+  Draw draw{std::mt19937_64(seed)};
+  Random random(seed);
+  const bool is_transposed = draw.between(0, 2) == 0;
+  const int64_t groups = draw.one_of({1, 1, 2, 3});
+  const int64_t channels = draw.one_of({1, 2, 5});
+  const int64_t outputs = draw.one_of({1, 1, 2, 3, 7, 8, 16, 23, groups == 1 ? 150 : 37});
+  const int64_t height = draw.one_of({1, 1, 2, 3});
+  const int64_t width = draw.one_of({1, 2, 4, 9, outputs > 8 ? 17 : 50});
+  const Windows windows{height > 1 ? draw_axis(draw, height, is_transposed) : WindowAxis{},
+                        draw_axis(draw, width, is_transposed)};
+  const ConvolutionLayer layer{
+      random.normal({groups * (is_transposed ? channels : outputs),
+                     is_transposed ? outputs : channels, windows[0].taps, windows[1].taps}),
+      draw.between(0, 3) > 0 ? random.normal({groups * outputs}) : Tensor(), groups, is_transposed};
+  const std::shared_ptr<const PackedConvolution> weights = cpu_backend().pack(layer);
+  const int64_t images = draw.between(1, 2);
+  const Tensor x = random.normal({16 * images, groups * channels, height, width});
+  const Tensor want = convolve(x, weights, windows);
+  ASSERT_TRUE(near(slice(want, 0, 0, 2), reference(layer, slice(x, 0, 0, 2), windows), 2e-5));
+  const Tensor channels_last = transpose(transpose(x, {0, 2, 3, 1}).contiguous(), {0, 3, 1, 2});
+  ASSERT_TRUE(same(convolve(slice(channels_last, 0, 0, 1), weights, windows), slice(want, 0, 0, 1)));
+  for (const int64_t lanes : {1, 2, 4, 8, 16}) {
+    ASSERT_TRUE(gives(draw, *weights->filter(windows), windows, lanes,
+                      slice(x, 0, 0, lanes * images), slice(want, 0, 0, lanes * images)));
+  }
+}
+
+TEST(Contraction, ConvolutionsHaveTheSameBitsInAnyLayout) {
+  for_each_instruction_set([] {
+    for (uint64_t seed = 0; seed < 250; ++seed) check_convolution(seed);
+  });
+}
+
+TEST(Contraction, TransposedConvolutionWithLongStrides) {
+  for_each_instruction_set([] {
+    Random random(1);
+    for (const WindowAxis& across : {WindowAxis{128, 32, 1, 0, 192}, WindowAxis{90, 40, 1, 7, 150},
+                                     WindowAxis{20, 50, 1, -3, 131}}) {
+      const ConvolutionLayer layer{random.normal({6, 1, 1, across.taps}), random.normal({2}), 2,
+                                   true};
+      const Tensor x = random.normal({1, 6, 1, 3});
+      const Windows windows{WindowAxis{}, across};
+      EXPECT_TRUE(
+          near(convolve(x, cpu_backend().pack(layer), windows), reference(layer, x, windows), 2e-5));
+    }
+  });
+}
+
+TEST(Contraction, GivesTheBitsOfALinearLayerOnAnyThreads) {
+  ThreadPool pool(3);
+  for_each_instruction_set([&] {
+    Draw draw{std::mt19937_64(1)};
+    Random random(1);
+    for (int trial = 0; trial < 100; ++trial) {
+      SCOPED_TRACE(trial);
+      const int64_t inputs = draw.one_of({1, 16, 130});
+      const int64_t outputs = draw.between(1, draw.one_of({20, 300}));
+      const int64_t rows = draw.between(1, 13);
+      const int64_t lanes = draw.one_of({1, 2, 4, 8, 16});
+      const auto linear = cpu_backend().pack(random.normal({outputs, inputs}),
+                                             random.normal({outputs}), Precision::float32);
+      const Tensor x = random.normal({lanes * rows, inputs, 1, 1});
+      const Tensor y = Tensor::empty({lanes * rows, outputs, 1, 1});
+      linear->run(x, y);
+      ASSERT_TRUE(gives(draw, *linear->filter(), {}, lanes, x, y, &pool));
+    }
+  });
+  EXPECT_EQ(cpu_backend().pack(full({2, 2}, 1), {}, Precision::int8)->filter(), nullptr);
+}
+
+TEST(Contraction, IsNotOfferedWhereWinogradRuns) {
+  Random random(2);
+  ConvolutionLayer layer{random.normal({16, 16, 3, 3}, 0, 0.1)};
+  const Windows windows{{{3, 1, 1, 1, 12}, {3, 1, 1, 1, 12}}};
+  EXPECT_NE(cpu_backend().pack(layer)->filter(windows), nullptr);
+  layer.allows_winograd = true;
+  const std::shared_ptr<const PackedConvolution> weights = cpu_backend().pack(layer);
+  EXPECT_EQ(weights->filter(windows), nullptr);
+  const Tensor x = random.normal({1, 16, 12, 12});
+  EXPECT_TRUE(near(convolve(x, weights, windows), reference(layer, x, windows), 2e-5));
+}
+
+}  // namespace
+}  // namespace nestrnn::test
