@@ -10,6 +10,11 @@ target_compile_definitions(nestrnn_core PRIVATE "${NESTRNN_HIGHWAY_TARGETS}")
 target_compile_options(nestrnn_core PRIVATE ${NESTRNN_KERNEL_FLAGS})
 set_source_files_properties(src/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                       NESTRNN_VERSION="${PROJECT_VERSION}")
+# Or g++ copies the short loops of a tile, and spends more on entering them than on their sums.
+set_source_files_properties(
+  src/cpu/tile_kernels.cc
+  PROPERTIES COMPILE_OPTIONS
+             "$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides;-fno-unswitch-loops;-fno-tree-scev-cprop>")
 # Or g++ keeps each integer sum twice, as two vector types, and runs out of registers.
 set_source_files_properties(src/cpu/gemm_int8.cc PROPERTIES COMPILE_OPTIONS
                                                             $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)

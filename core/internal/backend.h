@@ -79,7 +79,8 @@ class Backend {
                            const Tensor& out) const = 0;
 
   /// Writes block i of `updates` over block `indices[i]` of `out`, or combines them, in order. Both
-  /// inputs are contiguous and not empty. The indices are int64, and the back end checks their range.
+  /// inputs are contiguous and not empty. The indices are int64, and the back end checks their
+  /// range.
   virtual void scatter(const Tensor& indices, const Tensor& updates,
                        std::optional<BinaryOp> reduction, const Tensor& out) const = 0;
 

@@ -144,11 +144,12 @@ void check_convolution(uint64_t seed) {
   Draw draw{std::mt19937_64(seed)};
   Random random(seed);
   const bool is_transposed = draw.between(0, 2) == 0;
-  const int64_t groups = draw.one_of({1, 1, 2, 3});
-  const int64_t channels = draw.one_of({1, 2, 5});
-  const int64_t outputs = draw.one_of({1, 1, 2, 3, 7, 8, 16, 23, groups == 1 ? 150 : 37});
+  const int64_t groups = draw.one_of({1, 1, 1, 2, 3, draw.one_of({8, 19, 70})});
+  const int64_t channels = groups > 3 ? 1 : draw.one_of({1, 2, 5});
+  const int64_t outputs =
+      groups > 3 ? 1 : draw.one_of({1, 1, 2, 3, 7, 8, 16, 23, groups == 1 ? 150 : 37});
   const int64_t height = draw.one_of({1, 1, 2, 3});
-  const int64_t width = draw.one_of({1, 2, 4, 9, outputs > 8 ? 17 : 50});
+  const int64_t width = draw.one_of({1, 2, 4, 9, groups * outputs > 16 ? 17 : 50});
   const Windows windows{height > 1 ? draw_axis(draw, height, is_transposed) : WindowAxis{},
                         draw_axis(draw, width, is_transposed)};
   const ConvolutionLayer layer{
@@ -161,7 +162,8 @@ void check_convolution(uint64_t seed) {
   const Tensor want = convolve(x, weights, windows);
   ASSERT_TRUE(near(slice(want, 0, 0, 2), reference(layer, slice(x, 0, 0, 2), windows), 2e-5));
   const Tensor channels_last = transpose(transpose(x, {0, 2, 3, 1}).contiguous(), {0, 3, 1, 2});
-  ASSERT_TRUE(same(convolve(slice(channels_last, 0, 0, 1), weights, windows), slice(want, 0, 0, 1)));
+  ASSERT_TRUE(
+      same(convolve(slice(channels_last, 0, 0, 1), weights, windows), slice(want, 0, 0, 1)));
   for (const int64_t lanes : {1, 2, 4, 8, 16}) {
     ASSERT_TRUE(gives(draw, *weights->filter(windows), windows, lanes,
                       slice(x, 0, 0, lanes * images), slice(want, 0, 0, lanes * images)));
@@ -179,12 +181,12 @@ TEST(Contraction, TransposedConvolutionWithLongStrides) {
     Random random(1);
     for (const WindowAxis& across : {WindowAxis{128, 32, 1, 0, 192}, WindowAxis{90, 40, 1, 7, 150},
                                      WindowAxis{20, 50, 1, -3, 131}}) {
-      const ConvolutionLayer layer{random.normal({6, 1, 1, across.taps}), random.normal({2}), 2,
+      const ConvolutionLayer layer{random.normal({6, 1, 1, across.taps}), random.normal({1}), 1,
                                    true};
       const Tensor x = random.normal({1, 6, 1, 3});
       const Windows windows{WindowAxis{}, across};
-      EXPECT_TRUE(
-          near(convolve(x, cpu_backend().pack(layer), windows), reference(layer, x, windows), 2e-5));
+      EXPECT_TRUE(near(convolve(x, cpu_backend().pack(layer), windows),
+                       reference(layer, x, windows), 2e-5));
     }
   });
 }

@@ -16,8 +16,8 @@ Tensor blocks(std::initializer_list<int64_t> indices) {
 TEST(Scatter, WritesOrCombinesBlocksInOrder) {
   const Tensor x = counting({2, 3});
   const Tensor updates = floats({10, 20, 30, 40, 50, 60});
-  EXPECT_TRUE(same(scatter(x, blocks({2, 0, 2}), updates, {}),
-                   floats({30, 40, 2, 3, 50, 60}, {2, 3})));
+  EXPECT_TRUE(
+      same(scatter(x, blocks({2, 0, 2}), updates, {}), floats({30, 40, 2, 3, 50, 60}, {2, 3})));
   EXPECT_TRUE(same(scatter(x, blocks({2, 0, 2}), updates, BinaryOp::add),
                    floats({30, 41, 2, 3, 64, 85}, {2, 3})));
   EXPECT_TRUE(same(x, counting({2, 3})));
@@ -53,7 +53,9 @@ TEST(Windows, OpsTakeTheExamplesOfAMapAsMoreImages) {
   const std::shared_ptr<const PackedConvolution> weights =
       cpu_backend().pack(ConvolutionLayer{random.normal({4, 3, 1, 3})});
   const Windows windows{WindowAxis{}, WindowAxis{3, 1, 1, 1, 6}};
-  const auto both = [&](const Tensor& x) { return max_pool(convolve(x, weights, windows), windows); };
+  const auto both = [&](const Tensor& x) {
+    return max_pool(convolve(x, weights, windows), windows);
+  };
   const Tensor x = random.normal({10, 3, 1, 6});
   const Tensors mapped = vectorized_map([&](const Tensors& one) { return both(one.leaf()); },
                                         reshape(x, {5, 2, 3, 1, 6}));

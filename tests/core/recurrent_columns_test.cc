@@ -20,8 +20,8 @@ RecurrentLayer random_layer(Random& random, CellKind kind, int64_t inputs, int64
 float* memory_of(const Tensor& x) { return raw<float>(x); }
 
 void check_columns(CellKind kind, int64_t units, int64_t columns, uint64_t seed) {
-  SCOPED_TRACE(::testing::Message() << gate_count(kind) << " gates, " << units << " units, "
-                                    << columns << " columns");
+  SCOPED_TRACE(::testing::Message()
+               << gate_count(kind) << " gates, " << units << " units, " << columns << " columns");
   constexpr int64_t kSteps = 3;
   constexpr int64_t kInputs = 5;
   Random random(seed);

@@ -1,5 +1,8 @@
 // Convolution of whole tensors, as a Contraction with one lane or by Winograd's method.
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory>
 #include <optional>
 
 #include "core/internal/check.h"
@@ -30,6 +33,39 @@ Tensor with_slack(const Tensor& x) {
   return copy;
 }
 
+// `out` follows from the rest.
+bool is_same(const ContractionShape& a, const ContractionShape& b) {
+  const auto numbers = [](const WindowAxis& axis) {
+    return std::array{axis.taps, axis.stride, axis.dilation, axis.before, axis.outputs};
+  };
+  return a.x.sizes == b.x.sizes && a.x.strides == b.x.strides &&
+         std::ranges::equal(a.windows, b.windows, {}, numbers, numbers);
+}
+
+struct Plan {
+  void run(const Tensor& x, const Tensor& out) const {
+    const Tensor in = copies_x ? with_slack(x) : x;
+    contraction.run(raw<float>(in), raw<float>(out));
+  }
+
+  ContractionShape shape;  // as it was given
+  Contraction contraction;
+  bool copies_x;
+};
+
+Plan make_plan(const Filter& filter, const ContractionShape& shape, const Tensor& x) {
+  const ContractionShape copied{shape.windows, layout_of(x.shape(), row_major_strides(x.shape())),
+                                shape.out};
+  if (!x.is_contiguous() &&
+      Contraction::cycles(filter, shape) <
+          Contraction::cycles(filter, copied) + kCyclesToCopyAnElement * x.size()) {
+    const Contraction contraction(filter, shape);
+    if (!contraction.reads_past_x()) return {shape, contraction, false};
+  }
+  const Contraction contraction(filter, copied);
+  return {shape, contraction, !x.is_contiguous() || contraction.reads_past_x()};
+}
+
 class CpuConvolution final : public PackedConvolution {
  public:
   explicit CpuConvolution(const ConvolutionLayer& layer) : filter_(layer) {
@@ -38,7 +74,11 @@ class CpuConvolution final : public PackedConvolution {
       winograd_.emplace(layer.weight, layer.bias.defined() ? layer.bias : zeros({filter_.outputs}));
   }
 
-  int64_t channels() const override { return filter_.groups * filter_.channels; }
+  ~CpuConvolution() override {
+    for (const std::atomic<const Plan*>& slot : plans_) delete slot.load();
+  }
+
+  int64_t channels() const override { return filter_.all_channels(); }
   int64_t outputs() const override { return filter_.groups * filter_.outputs; }
   bool is_transposed() const override { return filter_.is_transposed; }
 
@@ -51,23 +91,23 @@ class CpuConvolution final : public PackedConvolution {
             "convolve: expected windows of {} by {} taps, got {} by {}", filter_.taps[0],
             filter_.taps[1], windows[0].taps, windows[1].taps);
     if (winograd_ && Winograd::suits(windows)) return winograd_->run(x, windows, out);
-    const ContractionShape copied{windows, layout_of(x.shape(), row_major_strides(x.shape())),
-                                  layout_of(out.shape(), out.strides())};
-    if (!x.is_contiguous()) {
-      const ContractionShape given{windows, layout_of(x.shape(), x.strides()), copied.out};
-      if (Contraction::cycles(filter_, given) <
-          Contraction::cycles(filter_, copied) + kCyclesToCopyAnElement * x.size()) {
-        const Contraction contraction(filter_, given);
-        if (!contraction.reads_past_x()) return contraction.run(raw<float>(x), raw<float>(out));
+    const ContractionShape shape{windows, layout_of(x.shape(), x.strides()),
+                                 layout_of(out.shape(), out.strides())};
+    for (std::atomic<const Plan*>& slot : plans_) {
+      const Plan* plan = slot.load(std::memory_order_acquire);
+      if (plan == nullptr) {
+        auto made = std::make_unique<const Plan>(make_plan(filter_, shape, x));
+        if (slot.compare_exchange_strong(plan, made.get())) plan = made.release();
       }
+      if (is_same(plan->shape, shape)) return plan->run(x, out);
     }
-    const Contraction contraction(filter_, copied);
-    const Tensor in = x.is_contiguous() && !contraction.reads_past_x() ? x : with_slack(x);
-    contraction.run(raw<float>(in), raw<float>(out));
+    make_plan(filter_, shape, x).run(x, out);
   }
 
  private:
   Filter filter_;
+  // For the first few shapes. A slot is set once, so that readers need no lock.
+  mutable std::array<std::atomic<const Plan*>, 3> plans_{};
   std::optional<Winograd> winograd_;
 };
 

@@ -1,6 +1,7 @@
 #include "core/src/cpu/filter.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/internal/lanes.h"
 #include "core/internal/packed.h"
@@ -15,9 +16,11 @@ Filter::Filter(const ConvolutionLayer& layer)
       outputs(layer.is_transposed ? layer.weight.shape(1) : layer.weight.shape(0) / groups),
       taps{layer.weight.shape(2), layer.weight.shape(3)},
       is_transposed(layer.is_transposed),
-      depth_stride(std::min(outputs, panel_width)),  // few outputs make one narrow panel
-      panel_stride(depth() * depth_stride),
-      bias_stride(has_adjacent_taps() ? taps[1] : outputs) {
+      is_depthwise(groups > 1 && outputs == 1) {
+  if (is_depthwise) std::swap(groups, outputs);
+  depth_stride = std::min(outputs, panel_width);  // few outputs make one narrow panel
+  panel_stride = depth() * depth_stride;
+  bias_stride = has_adjacent_taps() ? taps[1] : outputs;
   // An odd number of cache lines to a panel keeps the panels of one tile out of each other's sets.
   if (outputs > panel_width) panel_stride = (ceil_div(panel_stride, 16) | 1) * 16;
   group_stride = ceil_div(outputs, panel_width) * panel_stride;
@@ -33,7 +36,7 @@ Filter::Filter(const ConvolutionLayer& layer)
     for (int64_t o = 0; o < outputs; ++o) {
       float* to = packed + g * group_stride + o / panel_width * panel_stride + o % panel_width;
       for (int64_t c = 0; c < channels; ++c) {
-        const int64_t pair = is_transposed ? c * outputs + o : o * channels + c;
+        const int64_t pair = is_transposed && !is_depthwise ? c * outputs + o : o * channels + c;
         const float* from = raw<float>(given) + (g * channels * outputs + pair) * window;
         for (int64_t t = 0; t < window; ++t) to[(c * window + t) * depth_stride] = from[t];
       }

@@ -17,6 +17,7 @@ struct Filter {
   /// A single tap, in the memory of a float32 matrix.
   explicit Filter(const PackedMatrix& matrix);
 
+  int64_t all_channels() const { return (is_depthwise ? outputs : groups) * channels; }
   int64_t depth() const { return channels * taps[0] * taps[1]; }
   int64_t bytes() const { return groups * outputs * depth() * int64_t{sizeof(float)}; }
 
@@ -31,6 +32,8 @@ struct Filter {
   int64_t outputs = 0;   // likewise
   std::array<int64_t, 2> taps{1, 1};
   bool is_transposed = false;
+  /// Groups with one output each are held as one group, whose outputs have channels of their own.
+  bool is_depthwise = false;
 
   Tensor storage;
   const float* weights = nullptr;

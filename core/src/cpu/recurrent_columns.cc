@@ -28,13 +28,15 @@ class RecurrentColumns::Block {
   Block(const RecurrentColumns& layer, int64_t width, int64_t x_stride)
       : layer_(layer),
         width_(width),
-        family_(width < layer.kernels_.along_positions.width ? layer.kernels_.along_few_positions
-                                                             : layer.kernels_.along_positions),
+        family_(width < layer.kernels_.dense.along_positions.width
+                    ? layer.kernels_.dense.along_few_positions
+                    : layer.kernels_.dense.along_positions),
         // A tile may not span two panels, and a gate starts at any vector of one.
-        tiling_(family_, layer.units_, width / family_.width, layer.kernels_.along_positions.width),
+        tiling_(family_, layer.units_, width / family_.width,
+                layer.kernels_.dense.along_positions.width),
         settings_(layer.step_.settings()) {
     const RecurrentStep& step = layer.step_;
-    settings_.units = round_up(layer.units_ * width, layer.kernels_.along_positions.width);
+    settings_.units = round_up(layer.units_ * width, layer.kernels_.dense.along_positions.width);
     for (int64_t i = 0; i < kMostVectors; ++i)
       positions_[i] = {i * family_.width, i * family_.width};
     input_ = product_of(step.input_product(), x_stride, true);
@@ -50,7 +52,7 @@ class RecurrentColumns::Block {
     const int64_t bytes = layer_.step_.input_product().bytes() + layer_.step_.recurrent_bytes();
     return tiling_.cycles(gates, layer_.inputs_, input_.store, bytes) +
            tiling_.cycles(gates, layer_.units_, input_.store, bytes) + kStepCycles +
-           gate_cycles(layer_.kind_, settings_.units, layer_.kernels_.along_positions.width);
+           gate_cycles(layer_.kind_, settings_.units, layer_.kernels_.dense.along_positions.width);
   }
 
   // Takes the call's columns from `first` on through all their steps.
@@ -142,7 +144,7 @@ bool RecurrentColumns::suits(const RecurrentLayer& layer) {
 
 RecurrentColumns::RecurrentColumns(const RecurrentLayer& layer, const RecurrentStep& step)
     : step_(step), kind_(layer.kind), inputs_(layer.inputs()), units_(layer.units()) {
-  const int64_t lanes = kernels_.along_positions.width;
+  const int64_t lanes = kernels_.dense.along_positions.width;
   const int64_t fitting = kBlockBytes / (arrays_of(kind_) * units_ * lanes * 4);
   // Weights that come from afar had better serve a whole tile, whether or not the block fits.
   const bool is_large = step.input_product().bytes() + step.recurrent_bytes() > kManyWeightBytes;
@@ -154,8 +156,9 @@ int64_t RecurrentColumns::scratch_size() const {
 }
 
 int64_t RecurrentColumns::block_width(int64_t left) const {
-  const int64_t few = kernels_.along_few_positions.width;
-  return left <= few ? few : std::min(widest_, round_up(left, kernels_.along_positions.width));
+  const int64_t few = kernels_.dense.along_few_positions.width;
+  return left <= few ? few
+                     : std::min(widest_, round_up(left, kernels_.dense.along_positions.width));
 }
 
 double RecurrentColumns::step_cycles(int64_t columns) const {

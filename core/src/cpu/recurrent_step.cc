@@ -76,8 +76,8 @@ double RecurrentStep::cycles(int64_t rows) const {
   const int64_t lanes = input_.panels().depth_stride / 2;
   const auto bytes = static_cast<double>(input_.bytes() + recurrent_.bytes() + second_.bytes());
   // A cycle multiplies 64 bytes of weights, or brings 32 from the second-level cache.
-  const double products = std::max(rows * bytes / std::min<int64_t>(8 * lanes, 64),
-                                   bytes > 32 << 10 ? bytes / 32 : 0);
+  const double products =
+      std::max(rows * bytes / std::min<int64_t>(8 * lanes, 64), bytes > 32 << 10 ? bytes / 32 : 0);
   return kStepCycles + products + rows * (kRowCycles + gate_cycles(kind_, settings_.units, lanes));
 }
 

@@ -55,6 +55,7 @@ Region::Region(const Filter& filter, const ContractionShape& shape, const Window
                       {across.taps, across.input_step_by_tap * x[3], across.tap.step * tap}}}),
       .outputs = has_phases ? across.phases : filter.outputs,
       .output_stride = has_phases ? out[3] : out[1],
+      .x_output_stride = filter.is_depthwise ? filter.channels * x[1] : 0,
       .group = {filter.channels * x[1], filter.outputs * out[1], filter.group_stride, 0,
                 filter.bias_stride}};
 
@@ -63,16 +64,24 @@ Region::Region(const Filter& filter, const ContractionShape& shape, const Window
                {across.count, across.input.step * x[3], across.output.step * out[3]},
                {down.count, down.input.step * x[2], down.output.step * out[2]},
                {shape.x.sizes[0], x[0], out[0]}}});
-  const TileKernels& kernels = *filter.kernels;
-  const int64_t width = kernels.along_outputs.width;
-  consider({.family = &kernels.along_outputs,
-            .loops = loops,
-            .store = {std::min(width, product_.outputs), 1, product_.output_stride}});
-  // A vector with one position is no better than one with the outputs, however few.
+  const TileFamilies& families =
+      filter.is_depthwise ? filter.kernels->depthwise : filter.kernels->dense;
+  const int64_t width = families.along_outputs.width;
+  const bool fits_outputs = !filter.is_depthwise || product_.x_output_stride == 1;
+  if (fits_outputs) {
+    const int64_t stride = product_.output_stride;
+    const bool adjacent = stride != 1 && loops[0].out == 1 && loops[0].count >= 4;
+    consider({.family = &families.along_outputs,
+              .loops = loops,
+              .store = {std::min(width, product_.outputs), 1, stride, adjacent},
+              .reads_past_x = filter.is_depthwise && product_.outputs % width != 0});
+  }
   if (loops[0].count > 1 && loops[0].x == 1) {
-    consider_vectors(kernels.along_positions, loops);
-    if (kernels.along_few_positions.width < width)
-      consider_vectors(kernels.along_few_positions, loops);
+    consider_vectors(families.along_positions, loops);
+    if (families.along_few_positions.width < width)
+      consider_vectors(families.along_few_positions, loops);
+  } else if (!fits_outputs) {  // a vector for each position is all that is left
+    consider({&families.along_few_positions, loops, 1, {.count = 1}, true});
   }
   product_.store = best_.store;
 }
@@ -156,6 +165,7 @@ void Region::append_positions(std::vector<Position>& positions) const {
 }
 
 int64_t Region::block() const {
+  if (filter_.is_depthwise) return count_positions(best_);  // no input is read again
   if (best_.family->is_along_outputs) return kRowBlock;
   return kBlockFloats / (filter_.channels * best_.family->width);
 }

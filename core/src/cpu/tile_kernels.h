@@ -39,6 +39,7 @@ struct VectorStore {
   int64_t count = 0;
   int64_t piece = 1;  // 1, 2, 4 or 8
   int64_t stride = 1;
+  bool has_adjacent_positions = false;  // mostly, so that four vectors can be transposed
 
   bool is_contiguous() const { return piece == stride; }
 };
@@ -52,6 +53,7 @@ struct TileProduct {
   const Position* positions = nullptr;
   int64_t outputs = 0;  // in a group
   int64_t output_stride = 0;
+  int64_t x_output_stride = 0;  // in a depthwise product
   GroupStrides group{};
   VectorStore store{};
 };
@@ -76,17 +78,25 @@ struct TileKernel {
   void (*run)(const TileProduct& product, const TileRange& range, const float* x, float* out);
 };
 
-/// Kernels that differ only in the shape of the tile: the best first, and last the smallest there is.
+/// Kernels that differ only in the shape of the tile: the best first, and last the smallest there
+/// is.
 struct TileFamily {
   int64_t width;  // the floats in a vector
   bool is_along_outputs;
+  bool is_depthwise;
   std::span<const TileKernel> kernels;
 };
 
-struct TileKernels {
+struct TileFamilies {
   TileFamily along_positions;
   TileFamily along_few_positions;  // with vectors of at most 8 floats
   TileFamily along_outputs;
+};
+
+struct TileKernels {
+  TileFamilies dense;
+  /// Each output has inputs of its own. Along the outputs, these must be adjacent.
+  TileFamilies depthwise;
   void (*copy_rows)(int64_t rows, int64_t count, Rows<const float> from, Rows<float> to);
 };
 

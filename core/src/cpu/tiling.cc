@@ -53,21 +53,24 @@ void Tiling::cover(Interval outputs, Interval positions) {
   if (done.end < outputs.end) cover({done.end, outputs.end}, positions);
 }
 
-double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store, int64_t weight_bytes) const {
+double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store,
+                      int64_t weight_bytes) const {
   const int64_t width = family_->width;
   const double per_vector = width > 8 ? 1 : 0.5;  // a multiply-add, or a load
   const bool spills = !store.is_contiguous() || store.count < width;
-  const bool is_masked = store.is_contiguous() && width > 8;
+  const bool is_masked = store.is_contiguous() && store.count > 1 && width > 8;
   const double pieces = is_masked ? 2 : static_cast<double>(store.count) / store.piece;
-  const double per_store = 2 * per_vector + (spills ? 1 + pieces : 0);
   const double latency = kLatency * std::max<int64_t>(depth - kOverlappedTerms, 0);
   double total = 0;
   for (const auto& [kernel, outputs, positions] : parts()) {
     const auto tall = static_cast<double>(kernel->outputs);
     const auto wide = static_cast<double>(kernel->positions);
     const double high = family_->is_along_outputs ? tall / width : tall;
-    const double term = std::max({high * wide * per_vector, (high + wide) * per_vector,
-                                  tall * cycles_per_weight(weight_bytes)});
+    const double loads = high + (family_->is_depthwise ? high * wide : wide);
+    const bool transposes = store.has_adjacent_positions && kernel->positions >= 4;
+    const double per_store = 2 * per_vector + (spills ? 1 + pieces * (transposes ? 0.5 : 1) : 0);
+    const double term = std::max(
+        {high * wide * per_vector, loads * per_vector, tall * cycles_per_weight(weight_bytes)});
     const double tile = std::max(depth * term, latency) + high * wide * per_store + kTileCycles +
                         (spills ? kSpillCycles : 0);
     total += kCallCycles + tile * groups * outputs.size() * positions.size() / (tall * wide);

@@ -26,7 +26,8 @@ class Tiling {
   std::span<const Part> parts() const { return {parts_.data(), count_}; }
 
   /// With `depth` terms in each sum. `weight_bytes` tells which cache holds the weights.
-  double cycles(int64_t groups, int64_t depth, const VectorStore& store, int64_t weight_bytes) const;
+  double cycles(int64_t groups, int64_t depth, const VectorStore& store,
+                int64_t weight_bytes) const;
 
  private:
   void cover(Interval outputs, Interval positions);

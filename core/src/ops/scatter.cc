@@ -17,7 +17,8 @@ Tensor scatter(Tensor x, const Tensor& indices, const Tensor& updates,
   if (updates.size() == 0) return x;
   require(indices.size() > 0 && updates.size() % indices.size() == 0 && x.size() > 0 &&
               x.size() % (updates.size() / indices.size()) == 0,
-          "scatter: the updates {} for {} indices are not blocks of {}", updates, indices.size(), x);
+          "scatter: the updates {} for {} indices are not blocks of {}", updates, indices.size(),
+          x);
   if (is_traced(x) || is_traced(indices) || is_traced(updates)) [[unlikely]] {
     return trace_one({.name = "scatter",
                       .run = [=](Inputs in) { return scatter(in[0], in[1], in[2], reduction); },

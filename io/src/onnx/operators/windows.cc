@@ -127,8 +127,8 @@ class Geometry {
 Kernel convolve(Node& node) {
   const Geometry geometry(node);
   const auto prepare = [is_transposed = node.op() == "ConvTranspose",
-                        groups = node.integer("group", 1)](
-                           const Tensor& given, const Tensor& bias) {
+                        groups = node.integer("group", 1)](const Tensor& given,
+                                                           const Tensor& bias) {
     const Tensor weight = as_image(given);
     if (weight.dtype() != DType::float32)
       fail(ErrorCode::unsupported, "expected float32 weights, got {}", given);
