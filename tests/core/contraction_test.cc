@@ -8,6 +8,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/lanes.h"
 #include "core/internal/thread_pool.h"
+#include "core/src/cpu/tiling.h"
 #include "support/common.h"
 
 namespace nestrnn::test {
@@ -211,6 +212,57 @@ TEST(Contraction, GivesTheBitsOfALinearLayerOnAnyThreads) {
     }
   });
   EXPECT_EQ(cpu_backend().pack(full({2, 2}, 1), {}, Precision::int8)->filter(), nullptr);
+}
+
+TEST(Contraction, SkipsTheZerosOfABandedMatrixAsALinearLayerDoes) {
+  for_each_instruction_set([] {
+    Draw draw{std::mt19937_64(1)};
+    Random random(1);
+    const Tensor distance = abs(reshape(counting({70}), {70, 1}) * 3 - counting({120}));
+    const Tensor weight = where(less(distance, 4), random.normal({70, 120}), 0);
+    const Tensor bias = random.normal({70});
+    const auto linear = cpu_backend().pack(weight, bias, Precision::float32);
+    for (const int64_t lanes : {1, 2, 4, 8, 16}) {
+      Tensor x = random.normal({lanes * 7, 120, 1, 1});
+      const Tensor y = Tensor::empty({lanes * 7, 70, 1, 1});
+      linear->run(x, y);
+      EXPECT_TRUE(near(reshape(y, {-1, 70}),
+                       matmul(reshape(x, {-1, 120}), transpose(weight)) + bias, 1e-5));
+      x.mutable_data<float>()[0] = kNaN;
+      linear->run(x, y);
+      EXPECT_TRUE(
+          same(slice(y, 1, 69, 70), broadcast_to(slice(bias, 0, 69, 70), {lanes * 7, 1, 1, 1})));
+      EXPECT_TRUE(gives(draw, *linear->filter(), {}, lanes, x, y));
+    }
+  });
+}
+
+Verdict covers(const TileFamily& family, int64_t outputs, int64_t positions, int64_t panel) {
+  const Tiling tiling(family, outputs, positions, panel);
+  int64_t area = 0;
+  for (const auto& [kernel, down, across] : tiling.parts()) {
+    area += down.size() * across.size();
+    for (int64_t o = down.begin; o < down.end && !family.is_along_outputs; o += kernel->outputs) {
+      if (o % panel + kernel->outputs > panel)
+        return ::testing::AssertionFailure() << "a tile spans two panels";
+    }
+  }
+  if (area == outputs * positions) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "the tiles cover " << area;
+}
+
+TEST(Contraction, TilesCoverEveryShape) {
+  for_each_instruction_set([] {
+    for (const TileFamilies& all : {tile_kernels().dense, tile_kernels().depthwise}) {
+      const int64_t width = all.along_outputs.width;
+      for (int64_t count = 1; count <= 48; ++count) {
+        for (int64_t positions = 1; positions <= 48; ++positions) {
+          ASSERT_TRUE(covers(all.along_positions, count, positions, width));
+          ASSERT_TRUE(covers(all.along_outputs, count * width, positions, width));
+        }
+      }
+    }
+  });
 }
 
 TEST(Contraction, IsNotOfferedWhereWinogradRuns) {

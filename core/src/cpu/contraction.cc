@@ -22,9 +22,13 @@ void for_each_region(const Filter& filter, const ContractionShape& shape, const 
     if (!filter.is_transposed) return window_classes(window, size);
     return transposed_window_classes(window, size, axis == 1 && filter.has_adjacent_taps());
   };
+  const Band whole{{0, filter.outputs}, {0, filter.channels}};
+  const auto bands = filter.bands.empty() ? std::span(&whole, 1) : std::span(filter.bands);
   const std::vector<WindowClass> columns = classes(1);
   for (const WindowClass& down : classes(0)) {
-    for (const WindowClass& across : columns) visit(Region(filter, shape, down, across));
+    for (const WindowClass& across : columns) {
+      for (const Band& band : bands) visit(Region(filter, shape, down, across, band));
+    }
   }
 }
 

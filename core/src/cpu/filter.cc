@@ -54,6 +54,7 @@ Filter::Filter(const PackedMatrix& matrix)
       weights(static_cast<const float*>(matrix.panels().data)),
       depth_stride(matrix.panels().depth_stride),
       panel_stride(matrix.panels().panel_stride),
-      bias(matrix.bias()) {}
+      bias(matrix.bias()),
+      bands(find_bands(matrix)) {}
 
 }  // namespace nestrnn::internal

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "core/internal/windows.h"
+#include "core/src/cpu/bands.h"
 #include "core/src/cpu/packed_matrix.h"
 #include "core/src/cpu/tile_kernels.h"
 
@@ -42,6 +44,7 @@ struct Filter {
   int64_t group_stride = 0;
   const float* bias = nullptr;
   int64_t bias_stride = 0;  // between groups
+  std::vector<Band> bands;  // of a banded matrix, and otherwise none
 };
 
 }  // namespace nestrnn::internal

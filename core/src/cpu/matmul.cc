@@ -39,7 +39,12 @@ class CpuLinear final : public PackedLinear {
   const Filter* filter() const override { return filter_ ? &*filter_ : nullptr; }
 
   void run(const Tensor& x, const Tensor& y) const override {
-    matrix_.multiply_exact(x.size() / inputs_, {raw<float>(x), inputs_}, {raw<float>(y), outputs_});
+    const int64_t rows = x.size() / inputs_;
+    const Rows<const float> a{raw<float>(x), inputs_};
+    const Rows<float> out{raw<float>(y), outputs_};
+    if (filter_ && !filter_->bands.empty())
+      return multiply_bands(matrix_, filter_->bands, rows, a, out);
+    matrix_.multiply_exact(rows, a, out);
   }
 
  private:

@@ -99,7 +99,6 @@ void PackedMatrix::run_shared(const Product& product, ThreadPool& pool) const {
 }
 
 void PackedMatrix::multiply_exact(int64_t rows, Rows<const float> a, Rows<float> out) const {
-  constexpr int64_t kWidestPanel = 32;
   const int64_t width = kernel_.panel_width;
   const Panels whole = panels_between(0, outputs_ / width);
   const Panels last = panels_between(whole.count, panels_.count);

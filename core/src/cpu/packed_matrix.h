@@ -17,6 +17,8 @@ struct Sweep {
 /// A thread's share of the weights is at least this, or handing it over would cost what it saves.
 inline constexpr int64_t kLeastBytesForAThread = 96 << 10;
 
+inline constexpr int64_t kWidestPanel = 32;
+
 /// Weights and a bias, laid out as the panels that the product streams through.
 class PackedMatrix {
  public:
@@ -26,6 +28,7 @@ class PackedMatrix {
   /// if the kernel's precision can't hold the weights.
   PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const Tensor& bias);
 
+  const GemmKernel& kernel() const { return kernel_; }
   const Tensor& storage() const { return storage_; }
   const Panels& panels() const { return panels_; }
   const float* bias() const { return bias_; }

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMostVectors = 4;
 constexpr int64_t kBlockBytes = 16 << 10;  // which leaves half the first-level cache for weights
 constexpr int64_t kManyWeightBytes = 256 << 10;
-constexpr double kStepCycles = 60;
+constexpr double kStepCycles = 80;
 
 // Arrays of [units, block] for the sums, h, and c or what the GRUs keep beside the sums.
 int64_t arrays_of(CellKind kind) {

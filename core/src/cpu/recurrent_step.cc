@@ -71,8 +71,8 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
 }
 
 double RecurrentStep::cycles(int64_t rows) const {
-  constexpr double kStepCycles = 100;
-  constexpr double kRowCycles = 45;
+  constexpr double kStepCycles = 150;
+  constexpr double kRowCycles = 85;
   const int64_t lanes = input_.panels().depth_stride / 2;
   const auto bytes = static_cast<double>(input_.bytes() + recurrent_.bytes() + second_.bytes());
   // A cycle multiplies 64 bytes of weights, or brings 32 from the second-level cache.

@@ -35,8 +35,8 @@ std::array<DepthLoop, 3> nest(const std::array<DepthLoop, 3>& given) {
 }  // namespace
 
 Region::Region(const Filter& filter, const ContractionShape& shape, const WindowClass& down,
-               const WindowClass& across)
-    : filter_(filter), depth_(filter.channels * down.taps * across.taps) {
+               const WindowClass& across, const Band& band)
+    : filter_(filter), depth_(band.inputs.size() * down.taps * across.taps) {
   std::array<int64_t, 4> x = shape.x.strides;
   std::array<int64_t, 4> out = shape.out.strides;
   for (int64_t& stride : x) stride *= shape.lanes;
@@ -44,16 +44,20 @@ Region::Region(const Filter& filter, const ContractionShape& shape, const Window
   const int64_t tap = filter.depth_stride;
   const int64_t line = filter.taps[1] * tap;
   const bool has_phases = across.phases > 1;
-  origin_ = {down.input.first * x[2] + across.input.first * x[3],
-             down.output.first * out[2] + across.output.first * out[3]};
+  const int64_t channel = filter.taps[0] * line;
+  const int64_t first = band.outputs.begin;
+  origin_ = {band.inputs.begin * x[1] + down.input.first * x[2] + across.input.first * x[3],
+             first * out[1] + down.output.first * out[2] + across.output.first * out[3]};
   product_ = {
-      .weights = filter.weights + down.tap.first * line + across.tap.first * tap,
+      .weights = filter.weights + first / filter.panel_width * filter.panel_stride +
+                 first % filter.panel_width + band.inputs.begin * channel + down.tap.first * line +
+                 across.tap.first * tap,
       .panel_stride = has_phases ? filter.panel_width : filter.panel_stride,
-      .bias = filter.bias,
-      .depth = nest({{{filter.channels, x[1], filter.taps[0] * line},
+      .bias = filter.bias + first,
+      .depth = nest({{{band.inputs.size(), x[1], channel},
                       {down.taps, down.input_step_by_tap * x[2], down.tap.step * line},
                       {across.taps, across.input_step_by_tap * x[3], across.tap.step * tap}}}),
-      .outputs = has_phases ? across.phases : filter.outputs,
+      .outputs = has_phases ? across.phases : band.outputs.size(),
       .output_stride = has_phases ? out[3] : out[1],
       .x_output_stride = filter.is_depthwise ? filter.channels * x[1] : 0,
       .group = {filter.channels * x[1], filter.outputs * out[1], filter.group_stride, 0,

@@ -16,7 +16,7 @@ namespace nestrnn::internal {
 class Region {
  public:
   Region(const Filter& filter, const ContractionShape& shape, const WindowClass& down,
-         const WindowClass& across);
+         const WindowClass& across, const Band& band);
 
   double cycles() const { return best_.cycles; }
   bool reads_past_x() const { return best_.reads_past_x; }

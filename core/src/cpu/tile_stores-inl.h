@@ -21,6 +21,11 @@ inline constexpr bool kHasMaskedStores = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 // Writes nothing past `count` floats, which fit in a vector.
 HWY_INLINE void copy_some(const float* from, int64_t count, float* to) {
   if constexpr (kHasMaskedStores) {
+    // A load that is wider than the store before it would have to wait for the cache.
+    if (const hn::CappedTag<float, 8> half; count <= 8) {
+      const auto mask = hn::FirstN(half, count);
+      return hn::BlendedStore(hn::MaskedLoad(mask, half, from), mask, half, to);
+    }
     const auto mask = hn::FirstN(Floats(), count);
     hn::BlendedStore(hn::MaskedLoad(mask, Floats(), from), mask, Floats(), to);
   } else {
@@ -47,6 +52,19 @@ struct Spilled {
   std::span<const Position> positions;
   int64_t last_count;  // of the results in each vector of the last output
 };
+
+// Each vector has one piece.
+template <int kPiece>
+HWY_INLINE void store_single_pieces(const Spilled tile, float* out) {
+  const float* first = tile.sums;
+  for (const Position& position : tile.positions) {
+    const float* from = first;
+    float* to = out + position.out;
+    for (int64_t o = 0; o < tile.outputs; ++o, from += tile.sums_stride, to += tile.output_stride)
+      std::memcpy(to, from, kPiece * sizeof(float));
+    first += kLanes;
+  }
+}
 
 // With kPiece 0, a vector's results are adjacent.
 template <int kPiece>
@@ -108,9 +126,14 @@ HWY_INLINE int64_t store_fours(const Spilled tile, const VectorStore how, float*
 }
 #endif
 
-HWY_NOINLINE inline void store_spilled(Spilled tile, const VectorStore& how, float* out) {
-  if (kHasMaskedStores && how.is_contiguous() && how.count > 1)
-    return store_pieces<0>(tile, how, out);
+HWY_NOINLINE inline void store_spilled(const Spilled& whole, const VectorStore& how, float* out) {
+  Spilled tile = whole;
+  if (tile.last_count == how.count && how.count == how.piece) {
+    if (how.piece == 1) return store_single_pieces<1>(tile, out);
+    if (how.piece == 2) return store_single_pieces<2>(tile, out);
+    return how.piece == 4 ? store_single_pieces<4>(tile, out) : store_single_pieces<8>(tile, out);
+  }
+  if (kHasMaskedStores && how.is_contiguous()) return store_pieces<0>(tile, how, out);
 #if HWY_TARGET != HWY_SCALAR
   if (how.has_adjacent_positions) {
     const int64_t done = store_fours(tile, how, out);

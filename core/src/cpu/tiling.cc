@@ -8,7 +8,7 @@ namespace nestrnn::internal {
 namespace {
 
 constexpr double kLatency = 4;  // of a multiply-add
-constexpr double kCallCycles = 12;
+constexpr double kCallCycles = 50;
 constexpr double kTileCycles = 6;
 constexpr double kSpillCycles = 14;
 

@@ -39,6 +39,19 @@ void split(const WindowClass& all, int64_t size, std::vector<WindowClass>& class
   }
 }
 
+// No tap lands on the phases from `begin` to `end`. They make a class for each phase or for each
+// stride, whichever are fewer.
+void add_gaps(const WindowAxis& axis, int64_t begin, int64_t end,
+              std::vector<WindowClass>& classes) {
+  if (end - begin <= ceil_div(axis.outputs - begin, axis.stride)) {
+    for (int64_t phase = begin; phase < end; ++phase)
+      classes.push_back({ceil_div(axis.outputs - phase, axis.stride), {phase, axis.stride}});
+    return;
+  }
+  for (int64_t first = begin; first < axis.outputs; first += axis.stride)
+    classes.push_back({std::min(end - begin, axis.outputs - first), {first, 1}});
+}
+
 }  // namespace
 
 std::vector<WindowClass> window_classes(const WindowAxis& axis, int64_t size) {
@@ -65,20 +78,23 @@ std::vector<WindowClass> transposed_window_classes(const WindowAxis& axis, int64
   std::vector<WindowClass> classes;
   for (int64_t phase = 0; phase < std::ssize(first_taps);) {
     const int64_t tap = first_taps[phase];
-    WindowClass all{.count = ceil_div(axis.outputs - phase, stride), .output = {phase, stride}};
     if (tap < 0) {
-      classes.push_back(all);
-    } else {
-      all.input = {(phase + axis.before - tap * axis.dilation) / stride, 1};
-      all.taps = ceil_div(axis.taps - tap, period);
-      all.tap = {tap, period};
-      all.input_step_by_tap = -axis.dilation / common;
-      if (merges_phases && axis.dilation == 1) {  // for as long as none of the above changes
-        all.phases = std::min({stride - phase, stride - tap, (axis.taps - 1 - tap) % stride + 1,
-                               (axis.outputs - 1 - phase) % stride + 1});
-      }
-      split(all, size, classes);
+      const int64_t first = phase;
+      while (phase < std::ssize(first_taps) && first_taps[phase] < 0) ++phase;
+      add_gaps(axis, first, phase, classes);
+      continue;
     }
+    WindowClass all{.count = ceil_div(axis.outputs - phase, stride),
+                    .output = {phase, stride},
+                    .input = {(phase + axis.before - tap * axis.dilation) / stride, 1},
+                    .taps = ceil_div(axis.taps - tap, period),
+                    .tap = {tap, period},
+                    .input_step_by_tap = -axis.dilation / common};
+    if (merges_phases && axis.dilation == 1) {  // for as long as none of the above changes
+      all.phases = std::min({stride - phase, stride - tap, (axis.taps - 1 - tap) % stride + 1,
+                             (axis.outputs - 1 - phase) % stride + 1});
+    }
+    split(all, size, classes);
     phase += all.phases;
   }
   return classes;
