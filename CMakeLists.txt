@@ -43,6 +43,7 @@ endif()
 
 add_subdirectory(core)
 add_subdirectory(nest)
+add_subdirectory(graph)
 add_subdirectory(rnn)
 add_subdirectory(cuda)
 add_subdirectory(io)

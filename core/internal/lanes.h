@@ -1,5 +1,5 @@
-// CPU kernels for tiles of streams. In a tile, each element is `lanes` adjacent values, one for each
-// stream, and sizes and strides count such elements.
+// CPU kernels for tiles of streams. In a tile, each element is `lanes` adjacent values, one for
+// each stream, and sizes and strides count such elements.
 #pragma once
 
 #include <cstddef>
@@ -19,8 +19,8 @@ void interleave(std::span<const std::byte* const> rows, int64_t count, int64_t b
 void deinterleave(const std::byte* tile, int64_t lanes, int64_t count, int64_t bytes,
                   std::span<std::byte* const> rows);
 
-/// `count` elements that lie `stride` apart at `from`, and side by side at `to`. The offsets and the
-/// stride count elements, and the stride may be 0 or negative.
+/// `count` elements that lie `stride` apart at `from`, and side by side at `to`. The offsets and
+/// the stride count elements, and the stride may be 0 or negative.
 struct CopyRun {
   int32_t from;
   int32_t stride;

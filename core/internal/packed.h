@@ -27,6 +27,9 @@ class PackedLinear {
   virtual const Filter* filter() const { return nullptr; }
 };
 
+/// For the CPU, with the bits of `matmul` even for NaN, which a banded layer may skip.
+std::unique_ptr<const PackedLinear> pack_like_matmul(const Tensor& weight);
+
 enum class CellKind : uint8_t { rnn, gru_reset_after, gru_reset_before, lstm };
 
 constexpr int64_t gate_count(CellKind kind) {

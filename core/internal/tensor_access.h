@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "nestrnn/core/tensor.h"
 
@@ -58,6 +59,10 @@ Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t
 Tensor narrow(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step = 1);
 
 Strides row_major_strides(const Shape& shape);
+
+/// Strides that read the same elements in another shape, if there are any. Neither shape is empty.
+std::optional<Strides> reshaped_strides(const Shape& old_shape, const Strides& old_strides,
+                                        const Shape& shape);
 
 /// Whether the memory is the host's.
 inline bool is_borrowed(const Tensor& tensor) {

@@ -62,4 +62,7 @@ class ThreadPool {
   std::deque<Helper> helpers_;
 };
 
+/// Throws unless a host asks for 1 to 1,024.
+void check_thread_count(int threads);
+
 }  // namespace nestrnn::internal

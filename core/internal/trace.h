@@ -1,4 +1,4 @@
-// How ops take part in `value_and_grad` and `vectorized_map`.
+// How ops take part in `value_and_grad`, `vectorized_map`, and the recording of a program.
 //
 // Each transform wraps the tensors that it follows. A wrapper has a dtype, shape and device but no
 // memory. An op that meets one describes itself, and calls `trace`, which hands that description to
@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string_view>
 #include <vector>
 
@@ -105,10 +106,20 @@ inline bool any_traced(Inputs tensors) { return std::ranges::any_of(tensors, is_
 /// Whether it stands for the many examples of a `vectorized_map`.
 bool is_batched(const Tensor& tensor);
 
+/// Whether it stands for a value of a program that is being recorded, and so has no elements yet.
+bool is_recorded(const Tensor& tensor);
+inline bool any_recorded(Inputs tensors) { return std::ranges::any_of(tensors, is_recorded); }
+
+/// Thrown where a function can't be recorded, as when it reads a recorded value on the host. It is
+/// no Error, since the function may well run eagerly.
+struct Unrecordable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// Its memory, with no wrappers: an axis for the examples of each map, and then its own.
 Tensor all_examples(const Tensor& tensor);
 
-/// The plain tensor that holds its value. Throws if it is batched.
+/// The plain tensor that holds its value. Throws if it is batched or recorded.
 const Tensor& value_of(const Tensor& tensor);
 
 /// Their sum, in which None counts as zero. It is None if both are.
@@ -117,7 +128,7 @@ Tensor add_defined(const Tensor& a, const Tensor& b);
 /// Whether a bool tensor holds a true anywhere, in any example. It waits for the device.
 bool any_true(const Tensor& flags);
 
-/// One call of `value_and_grad` or `vectorized_map`. One thread at a time.
+/// One call of `value_and_grad` or `vectorized_map`, or one recording. One thread at a time.
 class Transform : public std::enable_shared_from_this<Transform> {
  public:
   struct Tracer {
@@ -137,6 +148,7 @@ class Transform : public std::enable_shared_from_this<Transform> {
 
   virtual Results apply(const Op& op, Inputs in) = 0;
   virtual bool batches() const = 0;
+  virtual bool records() const { return false; }
 
   /// Its function has returned, or thrown.
   virtual void end() { ended_ = true; }

@@ -46,6 +46,11 @@ Deadline::Deadline(std::optional<std::chrono::milliseconds> time_limit) : outer_
 
 Deadline::~Deadline() { deadline = outer_; }
 
+std::optional<std::chrono::milliseconds> Deadline::time_left() {
+  if (deadline == Clock::time_point::max()) return std::nullopt;
+  return std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+}
+
 void Deadline::check() {
   if (deadline != Clock::time_point::max() && Clock::now() >= deadline)
     fail(ErrorCode::limit_exceeded, "the call has passed its deadline (time_limit)");

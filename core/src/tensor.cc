@@ -28,6 +28,8 @@ Tensor traced_copy(const Tensor& x, Device device) {
           .name = "copy",
           .run = copy,
           .gradient = [home = x.device()](const Backward& b) { return b.gradient().to(home); },
+          .primitive = primitive::Reshape{},
+          .result = spec_of(x),
       }),
       {x});
 }

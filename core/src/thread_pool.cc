@@ -34,6 +34,12 @@ void spin_until(const Condition& is_met) {
 
 }  // namespace
 
+void check_thread_count(int threads) {
+  constexpr int kMostThreads = 1024;
+  require(threads >= 1 && threads <= kMostThreads, "expected 1 to {} threads, got {}", kMostThreads,
+          threads);
+}
+
 ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_cores())) {
   try {
     for (int64_t index = 1; index < threads; ++index) {

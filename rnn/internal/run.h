@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/internal/packed.h"
 #include "core/internal/thread_pool.h"
+#include "graph/internal/stepper.h"
 #include "nestrnn/rnn/loops.h"
 
 namespace nestrnn::internal {
@@ -61,6 +64,11 @@ struct Workspace {
   bool serves_a_host = false;        // who gets results that are finished, and contiguous
   int64_t turn = 0;                  // counts the runs
   std::unique_ptr<ThreadPool> pool;  // null for the calling thread alone
+  graph::Stepper stepper;
+  const CellImpl* prepared = nullptr;  // a cell that its runs don't compile
+
+  /// For a caller that has `prepare_plan` compile, outside of its locks and deadlines.
+  void leave_compiling_to_caller(const Cell& cell);
 };
 
 /// Whether the cell, or a part of it, needs the whole of a sequence at once.
@@ -72,6 +80,27 @@ Device home_of(const Cell& cell);
 /// A custom cell for which zeros may be no valid input, as they are no sample rate. A finished row
 /// gets the input of a live one.
 Cell strict_cell(CellSpec spec, Cell::StepFunction step);
+
+/// Whether the cell runs wholly on the fused kernels, and so is recorded as primitives of a plan.
+bool is_fused(const Cell& cell);
+
+/// A cell from a function of one stream, which takes a row of each leaf of the input and then of
+/// the state, and gives those of the output and the state. On the CPU it runs as a plan for each
+/// shape that recurs, and otherwise eagerly. `name` is for the log.
+Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device);
+bool is_compiled(const Cell& cell);
+
+/// Tells a compiled cell of inputs that are about to run, with so many axes of steps and streams,
+/// and compiles for them if that pays. It does nothing for other cells, or inputs that don't fit.
+void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes);
+
+/// For the declared inputs, with open sizes taken as 1. Empty unless the cell is a compiled one.
+std::optional<std::string> describe_plan(const Cell& cell);
+
+/// Runs a compiled cell on time-major inputs from rows of a table, into `result.outputs`. The next
+/// state waits in `workspace.stepper`. False, with nothing done, if there is no plan.
+bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
+                 const graph::StateRows& state, Workspace& workspace, RnnResult& result);
 
 /// `dynamic_rnn`, into `result`: see `Session::run_into`.
 void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options,

@@ -52,6 +52,8 @@ Device internal::home_of(const Cell& cell) {
   return plan ? plan->device : Device::cpu();
 }
 
+bool internal::is_fused(const Cell& cell) { return CellImpl::of(cell).plan().has_value(); }
+
 bool internal::reads_backwards(const Cell& cell) { return CellImpl::of(cell).reads_backwards(); }
 
 Cell::Cell(CellSpec spec, StepFunction step)

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/internal/tensor_access.h"
+#include "graph/internal/recording.h"
+#include "nestrnn/core/layout.h"
 #include "rnn/src/sharing.h"
 
 namespace nestrnn::internal {
@@ -144,6 +146,27 @@ class Run {
 }  // namespace
 
 int64_t FusedPlan::outputs() const { return width_of(layers.back()); }
+
+Tensor FusedPlan::record(Tensor x, const Tensor& lengths, bool reverse,
+                         std::span<const Tensor> initial_state,
+                         std::span<Tensor> final_state) const {
+  size_t leaf = 0;
+  for (const FusedLayer& layer : layers) {
+    std::vector<Tensor> sides;
+    for (const FusedDirection& direction : layer) {
+      const Tensor c = direction.has_c ? initial_state[leaf++] : Tensor();
+      const Results out =
+          graph::record_recurrent({direction.kernel, direction.outputs,
+                                   c.defined() ? c.shape(1) : 0, reverse != direction.backward},
+                                  std::array{x, lengths, initial_state[leaf], c});
+      if (direction.has_c) final_state[leaf - 1] = out[2];
+      final_state[leaf++] = out[1];
+      sides.push_back(out[0]);
+    }
+    x = sides.size() == 1 ? sides[0] : concat(sides, 2);
+  }
+  return x;
+}
 
 void FusedPlan::reserve(const Lengths& lengths, Workspace& workspace) const {
   const ThreadPool* pool = pool_for(*this, lengths, workspace);

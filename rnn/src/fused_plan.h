@@ -40,6 +40,10 @@ struct FusedPlan {
   /// Grows the workspace's scratch memory to what `run` needs, which then can't fail on the CPU.
   void reserve(const Lengths& lengths, Workspace& workspace) const;
   void run(const FusedCall& call, const Lengths& lengths, const Workspace& workspace) const;
+
+  /// Records the same as primitives, for time-major `x`, and returns the outputs.
+  Tensor record(Tensor x, const Tensor& lengths, bool reverse,
+                std::span<const Tensor> initial_state, std::span<Tensor> final_state) const;
 };
 
 }  // namespace nestrnn::internal

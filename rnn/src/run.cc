@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "core/internal/flush_denormals.h"
+#include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/tensors.h"
-#include "rnn/src/cell_impl.h"
+#include "rnn/src/compiled_cell.h"
 #include "rnn/src/destinations.h"
 #include "rnn/src/steps.h"
 
@@ -108,7 +109,40 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
            pass.lengths, pass.workspace);
 }
 
+// Null unless the cell has one for these inputs already.
+std::shared_ptr<const graph::Plan> compiled_plan(const CellImpl& cell, const Nest<Tensor>& inputs) {
+  const CompiledCell* compiled = CompiledCell::from(cell);
+  return compiled != nullptr ? compiled->plan_for(inputs, 2, false) : nullptr;
+}
+
+bool is_being_recorded(const Nest<Tensor>& inputs, const RnnOptions& options) {
+  return any_recorded(inputs.leaves()) || any_recorded(options.initial_state.leaves()) ||
+         is_recorded(options.lengths);
+}
+
+RnnResult record_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
+                       const RnnOptions& options) {
+  const Tensor x = options.time_major ? inputs : swap_axes(inputs, 0, 1);
+  Tensor lengths = options.lengths;
+  if (is_recorded(lengths)) {
+    check_lengths(lengths, x.shape(1));
+  } else {
+    Lengths known;
+    known.assign(lengths, x.shape(0), x.shape(1));
+    if (known.is_full()) lengths = {};
+  }
+  check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1), {});
+  const Nest<Tensor> start =
+      complete_state(cell.spec().state, options.initial_state, x.shape(1), {});
+  RnnResult result{{}, blank_like(start.structure())};
+  const Tensor y = plan.record(x, lengths, options.reverse, start.leaves(), result.state.leaves());
+  result.outputs = options.time_major ? y : swap_axes(y, 0, 1);
+  return result;
+}
+
 }  // namespace
+
+void Workspace::leave_compiling_to_caller(const Cell& cell) { prepared = &CellImpl::of(cell); }
 
 RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                    const Pass& pass) {
@@ -133,11 +167,30 @@ Step step_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& input
   return {result.state.leaves().back(), std::move(result.state)};
 }
 
+bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
+                 const graph::StateRows& state, Workspace& workspace, RnnResult& result) {
+  const CellImpl& impl = CellImpl::of(cell);
+  auto plan = is_traced(lengths) ? nullptr : compiled_plan(impl, inputs);
+  if (plan == nullptr) return false;
+  check_sequence(impl, inputs, true);
+  const Tensor& first = inputs.leaves()[0];
+  workspace.lengths.assign(lengths, first.shape(0), first.shape(1));
+  check_destinations(result, impl.spec(), inputs, {});
+  run_plan(impl, std::move(plan), inputs, state, {workspace.lengths, false, workspace}, true,
+           result);
+  return true;
+}
+
 void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options,
              Workspace& workspace, RnnResult& result) {
   const CellImpl& impl = CellImpl::of(cell);
   const bool time_major = options.time_major;
   check_sequence(impl, inputs, time_major);
+  if (const auto& plan = impl.plan();
+      plan && !options.mask.defined() && is_being_recorded(inputs, options)) {
+    result = record_fused(impl, *plan, inputs.leaf(), options);
+    return;
+  }
   const Tensor& first = inputs.leaves()[0];
   const int64_t batch = first.shape(time_major ? 1 : 0);
   const Device device = first.device();
@@ -152,6 +205,11 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   }
   const Nest<Tensor> state =
       complete_state(impl.spec().state, options.initial_state, batch, device);
+  // `impl.run` takes a plan too, but into fresh tensors.
+  if (workspace.prepared == &impl && pass.lengths.is_plain() && !any_traced(state.leaves())) {
+    if (auto plan = compiled_plan(impl, inputs))
+      return run_plan(impl, std::move(plan), inputs, {state.leaves()}, pass, time_major, result);
+  }
   RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
   if (!time_major) values.outputs = transpose_batch_time(values.outputs);
   if (workspace.serves_a_host) {

@@ -174,6 +174,7 @@ void Batcher::submit(Chunk chunk, Callback callback) {
     if (is_traced(leaf)) fail_traced(leaf);
     if (is_borrowed(leaf)) leaf = leaf.clone();
   }
+  prepare_plan(impl_->model().cell(), chunk.input, 1);  // here, so that no other stream waits
   Requests one;
   one.push_back({std::move(chunk), std::move(callback)});
   // A share of its own, since the callback may destroy the Batcher before this returns.

@@ -1,35 +1,48 @@
-#include "nestrnn/serve/session.h"
-
-#include "core/internal/backend.h"
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
-#include "core/internal/large_blocks.h"
-#include "rnn/internal/run.h"
+#include "serve/src/session_impl.h"
 
 namespace nestrnn {
+namespace internal {
 
-using internal::require;
+SessionImpl::SessionImpl(const Model& model, const SessionOptions& options)
+    : cell_(model.cell()), cuda_stream_(options.cuda_stream), time_limit_(options.time_limit) {
+  with_context("Session", [&] { check_thread_count(options.threads); });
+  if (options.threads > 1) workspace_.pool = std::make_unique<ThreadPool>(options.threads);
+  workspace_.serves_a_host = true;
+  workspace_.leave_compiling_to_caller(cell_);
+}
 
-struct Session::Impl {
-  Cell cell;
-  std::optional<void*> cuda_stream;
-  std::optional<std::chrono::milliseconds> time_limit;
-  std::unique_ptr<internal::DeviceQueue> queue{};  // for the GPU of the last call that used one
-  Device queue_device{};
-  internal::Workspace workspace{};
-  internal::LargeBlocks blocks{};
+void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
+                           const RnnOptions& options) {
+  const LargeBlocks::Use use(blocks_);
+  const Deadline deadline(time_limit_);
+  const auto work = [&] { run_rnn(cell_, inputs, options, workspace_, result); };
+  const std::span<const Tensor> leaves = inputs.leaves();
+  const Device device = !leaves.empty() && leaves[0].defined() ? leaves[0].device() : Device::cpu();
+  if (device.is_cpu()) return work();
+  if (device != queue_device_) {
+    queue_ = cuda_backend(device.index()).make_queue(cuda_stream_);
+    queue_device_ = device;
+  }
+  queue_->run(work);
+}
+
+bool SessionImpl::run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
+                              const graph::StateRows& state) {
+  const LargeBlocks::Use use(blocks_);
+  const Deadline deadline(time_limit_);
+  return internal::run_on_rows(cell_, inputs, lengths, state, workspace_, result);
+}
+
+}  // namespace internal
+
+struct Session::Impl : internal::SessionImpl {
+  using SessionImpl::SessionImpl;
 };
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : impl_(new Impl{model.cell(), options.cuda_stream, options.time_limit}) {
-  constexpr int kMostThreads = 1024;
-  require(options.threads >= 1 && options.threads <= kMostThreads,
-          "Session: expected 1 to {} threads, got {}", kMostThreads, options.threads);
-  impl_->workspace.serves_a_host = true;
-  if (options.threads > 1) {
-    impl_->workspace.pool = std::make_unique<internal::ThreadPool>(options.threads);
-  }
-}
+    : impl_(std::make_unique<Impl>(model, options)) {}
 
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
@@ -42,20 +55,9 @@ RnnResult Session::run(const Nest<Tensor>& inputs, const RnnOptions& options) {
 }
 
 void Session::run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options) {
-  require(impl_ != nullptr, "this Session was moved from");
-  const internal::LargeBlocks::Use use(impl_->blocks);
-  const internal::Deadline deadline(impl_->time_limit);
-  const auto work = [&] {
-    internal::run_rnn(impl_->cell, inputs, options, impl_->workspace, result);
-  };
-  const std::span<const Tensor> leaves = inputs.leaves();
-  const Device device = !leaves.empty() && leaves[0].defined() ? leaves[0].device() : Device::cpu();
-  if (device.is_cpu()) return work();
-  if (device != impl_->queue_device) {
-    impl_->queue = internal::cuda_backend(device.index()).make_queue(impl_->cuda_stream);
-    impl_->queue_device = device;
-  }
-  impl_->queue->run(work);
+  internal::require(impl_ != nullptr, "this Session was moved from");
+  internal::prepare_plan(impl_->cell(), inputs, 2);
+  impl_->run_into(result, inputs, options);
 }
 
 }  // namespace nestrnn

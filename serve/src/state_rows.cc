@@ -9,6 +9,7 @@
 #include "nest/internal/checks.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/rnn/initial_state.h"
+#include "rnn/internal/run.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -39,7 +40,30 @@ StateRows::StateRows(const Model& model, int64_t capacity, const Nest<Tensor>& i
   };
   rows_ = with_context("the state of all streams (capacity)",
                        [&] { return map_structure(reserve, initial); });
+  if (device_.is_cpu() && is_compiled(model.cell()))
+    heads_ = Tensor::empty({capacity - kInitial, std::ssize(rows_.leaves())}, DType::int64);
   write(std::array{kInitial}, initial);
+}
+
+std::span<int64_t> StateRows::heads_of(int64_t row) const {
+  if (!has_rings()) return {};
+  return {raw<int64_t>(heads_) + (row - kInitial) * heads_.shape(1), rows_.leaves().size()};
+}
+
+void StateRows::straighten(int64_t row) const {
+  for (size_t i = 0; int64_t& head : heads_of(row)) {
+    const Tensor& leaf = rows_.leaves()[i++];
+    const int64_t bytes = byte_size(leaf) / leaf.shape(0);
+    std::byte* first = raw(leaf) + (row - kInitial) * bytes;
+    std::rotate(first, first + std::exchange(head, 0) * size_of(leaf.dtype()), first + bytes);
+  }
+}
+
+graph::StateRows StateRows::in_place(std::span<const int64_t> rows,
+                                     std::vector<int64_t>& indices) const {
+  indices.clear();
+  for (const int64_t row : rows) indices.push_back(row - kInitial);
+  return {rows_.leaves(), indices, raw<int64_t>(heads_)};
 }
 
 Tensor StateRows::indices_of(std::span<const int64_t> rows) const {
@@ -57,12 +81,14 @@ void StateRows::read(std::span<const int64_t> rows, Nest<Tensor>& state) const {
     shape[0] = std::ssize(rows);
     leaf = Tensor::empty(shape, all.dtype(), device_);
   }
+  for (const int64_t row : rows) straighten(row);
   backend_of(device_).gather(indices_of(rows), 0, {rows_.leaves(), state.leaves()});
 }
 
 void StateRows::write(std::span<const int64_t> rows, const Nest<Tensor>& state) {
   const Nest<Tensor> ready = map_structure(&Tensor::contiguous, state);
   backend_of(device_).scatter_rows(indices_of(rows), {ready.leaves(), rows_.leaves()});
+  for (const int64_t row : rows) std::ranges::fill(heads_of(row), 0);
 }
 
 }  // namespace nestrnn::internal

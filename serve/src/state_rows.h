@@ -2,13 +2,15 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
+#include "graph/internal/stepper.h"
 #include "nestrnn/serve/model.h"
 
 namespace nestrnn::internal {
 
 /// A row of state for each stream, as one tall tensor for each leaf, so that a batch is one gather
-/// and one scatter on any device.
+/// and one scatter on any device. A compiled plan works on the rows where they lie, as rings.
 class StateRows {
  public:
   /// To read in the place of a stream that is at the initial state.
@@ -25,11 +27,20 @@ class StateRows {
   /// `state` is on the model's device. If this throws, no row has changed.
   void write(std::span<const int64_t> rows, const Nest<Tensor>& state);
 
+  /// Whether the model is one that may run `in_place`.
+  bool has_rings() const { return heads_.defined(); }
+  /// These rows for a plan. `indices` is memory for the result to use.
+  graph::StateRows in_place(std::span<const int64_t> rows, std::vector<int64_t>& indices) const;
+
  private:
   Tensor indices_of(std::span<const int64_t> rows) const;
+  std::span<int64_t> heads_of(int64_t row) const;
+  /// Turns the row's rings until their heads are 0, which changes no value.
+  void straighten(int64_t row) const;
 
   Device device_;
   Nest<Tensor> rows_;
+  Tensor heads_;  // int64 [rows, leaves], or undefined
 };
 
 }  // namespace nestrnn::internal

@@ -100,7 +100,7 @@ void StreamTable::find_rows(const StreamStep& step, Additions& additions) {
   }
 }
 
-void StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
+bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
   const Nest<Tensor> inputs = step.inputs;  // which may be the same nest as `outputs`
   check_device("inputs", inputs, model_.device());
   for (size_t i = 0; i < inputs.leaves().size(); ++i) {
@@ -108,15 +108,21 @@ void StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
     if (!leaf.defined() || leaf.rank() < 2 || leaf.shape(1) != std::ssize(step.ids))
       fail_leaf("inputs", inputs, i, fmt::format("[steps, {} streams, ...]", step.ids.size()));
   }
-  rows_.read(sources_, state_);
+  bool is_in_place = false;
   std::swap(outputs, result_.outputs);
   try {
-    session_.run_into(result_, inputs, {.lengths = step.lengths, .initial_state = state_});
+    is_in_place = rows_.has_rings() && session_.run_on_rows(result_, inputs, step.lengths,
+                                                            rows_.in_place(sources_, indices_));
+    if (!is_in_place) {
+      rows_.read(sources_, state_);
+      session_.run_into(result_, inputs, {.lengths = step.lengths, .initial_state = state_});
+    }
   } catch (...) {
     std::swap(outputs, result_.outputs);
     throw;
   }
   std::swap(outputs, result_.outputs);
+  return is_in_place;
 }
 
 void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
@@ -124,9 +130,13 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
     check_distinct(step.ids);
     Additions additions(index, start);
     find_rows(step, additions);
-    run(step, outputs);
+    const bool is_in_place = run(step, outputs);
     if (step.before_commit) step.before_commit();
-    rows_.write(destinations_, result_.state);
+    if (is_in_place) {
+      session_.write_state(rows_.in_place(destinations_, indices_));
+    } else {
+      rows_.write(destinations_, result_.state);
+    }
 
     additions.keep();
     const Clock::time_point now = Clock::now();

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "serve/src/session_impl.h"
 #include "serve/src/state_rows.h"
 #include "serve/src/stream_index.h"
 
@@ -51,6 +52,7 @@ class StreamTable {
     return action(index_, now);
   }
 
+  /// It never compiles, since all streams would wait: call `prepare_plan` first.
   void step(const StreamStep& step, Nest<Tensor>& outputs);
 
   /// Of all streams, if no ids are given.
@@ -65,7 +67,8 @@ class StreamTable {
 
   void check_distinct(std::span<const StreamId> ids);
   void find_rows(const StreamStep& step, Additions& additions);
-  void run(const StreamStep& step, Nest<Tensor>& outputs);
+  /// Whether a plan has run on the rows where they lie. If not, the next state is in `result_`.
+  bool run(const StreamStep& step, Nest<Tensor>& outputs);
   Nest<Tensor> state_of(std::span<const StreamId> ids) const;
   void add_locked(const StreamStates& streams, Clock::time_point now);
 
@@ -74,13 +77,14 @@ class StreamTable {
   std::mutex mutex_;
   StateRows rows_;
   StreamIndex index_;
-  Session session_;
+  SessionImpl session_;
 
   // Kept from step to step, so that a warm one allocates nothing.
   std::vector<StreamId> sorted_ids_;
   std::vector<StreamIndex::Place> continuing_;
   std::vector<int64_t> sources_;
   std::vector<int64_t> destinations_;
+  std::vector<int64_t> indices_;
   Nest<Tensor> state_;
   RnnResult result_;
 };

@@ -42,8 +42,8 @@ file(GLOB emulated CONFIGURE_DEPENDS emulator/*.cc "${backend}/*.cc" "${backend}
 list(FILTER emulated EXCLUDE REGEX "/(absent|cublas_library).cc$")
 add_library(nestrnn_emulated STATIC ${emulated})
 nestrnn_emulate(nestrnn_emulated)
-target_link_libraries(nestrnn_emulated PRIVATE nestrnn_core nestrnn_nest nestrnn_rnn nestrnn_io
-                                               nestrnn_serve Boost::context)
+target_link_libraries(nestrnn_emulated PRIVATE nestrnn_core nestrnn_nest nestrnn_graph nestrnn_rnn
+                                               nestrnn_io nestrnn_serve Boost::context)
 
 add_library(nestrnn_emulated_suite OBJECT device/session_test.cc emulator_test.cc traffic_test.cc)
 nestrnn_configure(nestrnn_emulated_suite)

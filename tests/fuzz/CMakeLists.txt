@@ -8,7 +8,7 @@ endif()
 target_link_options(nestrnn_fuzz PRIVATE -fsanitize=fuzzer)
 
 # Only the code that reads input guides the fuzzer. In the kernels it would just cost time.
-foreach(target nestrnn_io nestrnn_nest nestrnn_serve nestrnn_service)
+foreach(target nestrnn_graph nestrnn_io nestrnn_nest nestrnn_serve nestrnn_service)
   target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 

@@ -76,19 +76,24 @@ TEST_F(OnnxRefusals, WhatPassesALimit) {
 }
 
 TEST_F(OnnxRefusals, CopiesOfOneWeightThatPassTheLimit) {
-  const auto chain = [](const std::string& op, const Tensor& weight) {
+  const auto chain = [](const std::string& op, const Tensor& weight, bool has_biases = false) {
     GraphWriter graph;
     graph.input("0", {1, 256, 256}).constant("w", weight);
-    for (int i = 0; i < 60; ++i) graph.node(op, {std::to_string(i), "w"}, {std::to_string(i + 1)});
+    for (int i = 0; i < 60; ++i) {
+      GraphWriter::Names inputs{std::to_string(i), "w"};
+      if (has_biases) graph.constant(inputs.emplace_back("b" + inputs[0]), full({256}, i));
+      graph.node(op, inputs, {std::to_string(i + 1)});
+    }
     return graph.output("60", {1, 256, 256});
   };
-  const LoadOptions tight{.limits = {.max_bytes = 300'000}};
-  EXPECT_TRUE(
-      refuses(chain("Conv", zeros({256, 256, 1})), "max_bytes", ErrorCode::limit_exceeded, tight));
-  // Products share one packed copy.
+  const LoadOptions tight{.limits = {.max_bytes = 400'000}};
+  EXPECT_TRUE(refuses(chain("Conv", zeros({256, 256, 1}), true), "max_bytes",
+                      ErrorCode::limit_exceeded, tight));
+  // Nodes with the same weights share one packed copy.
   const Tensor identity = cast(equal(expand_dims(arange(256), 1), arange(256)), DType::float32);
   const Tensor x = counting({1, 256, 256});
   EXPECT_TRUE(same(load(chain("MatMul", identity), tight).run({{"0", x}})["60"], x));
+  EXPECT_TRUE(same(load(chain("Conv", expand_dims(identity, 2)), tight).run({{"0", x}})["60"], x));
 }
 
 TEST_F(OnnxRefusals, ExternalDataOutsideTheFolder) {

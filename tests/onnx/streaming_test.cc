@@ -11,13 +11,11 @@ using OnnxStreams = GraphTest;
 using Ints = std::vector<int64_t>;
 
 // Sends each stream its frames [steps, ...] through a batcher, in chunks of mixed length, and
-// compares every answer with plain calls of the graph. Returns what was logged.
-std::string expect_as_alone(const std::filesystem::path& file, const LoadOptions& options,
-                            const std::vector<Arrays>& streams) {
+// compares every answer with plain calls of the graph.
+void expect_as_alone(const std::filesystem::path& file, const LoadOptions& options,
+                     const std::vector<Arrays>& streams) {
   const Graph graph = Graph::load(file, options);
   const Streams table(Model::load(file, options));
-  std::string log;
-  set_log_sink([&](LogLevel, std::string_view text) { log += text; });
   Batcher batcher(table, {.max_batch = std::ssize(streams), .max_wait = std::chrono::hours(1)});
   std::vector<std::future<Tensors>> answers;
   for (const bool is_first : {true, false}) {
@@ -30,7 +28,6 @@ std::string expect_as_alone(const std::filesystem::path& file, const LoadOptions
     }
   }
   batcher.shutdown();
-  set_log_sink({});
   EXPECT_EQ(batcher.counters().batches, 2);
 
   for (size_t id = 0; id < streams.size(); ++id) {
@@ -45,7 +42,6 @@ std::string expect_as_alone(const std::filesystem::path& file, const LoadOptions
         EXPECT_TRUE(same(unstack(got[name])[t], outputs[name])) << name << " of stream " << id;
     }
   }
-  return log;
 }
 
 std::vector<Arrays> random_streams(int64_t count, const std::string& name, const Shape& frame) {
@@ -55,32 +51,27 @@ std::vector<Arrays> random_streams(int64_t count, const std::string& name, const
   return streams;
 }
 
-TEST_F(OnnxStreams, ShareACallWhereTheStatesBatchIsAxis1) {
+TEST_F(OnnxStreams, BatchWhereTheStatesBatchIsAxis1) {
   for (const int64_t steps : {1, 3}) {
-    const std::string log =
-        expect_as_alone(onnx_case("script-gru-chunk"), {.state = {{"state", "state_out"}}},
-                        random_streams(5, "spectrum", {1, steps, 6}));
-    EXPECT_NE(log.find("share a call"), std::string::npos) << log;
+    expect_as_alone(onnx_case("script-gru-chunk"), {.state = {{"state", "state_out"}}},
+                    random_streams(5, "spectrum", {1, steps, 6}));
   }
 }
 
-TEST_F(OnnxStreams, TakeTurnsInAGraphFixedAtBatch1) {
+TEST_F(OnnxStreams, BatchInAGraphFixedAtBatch1) {
   const std::vector<StatePair> state = inspect_graph(onnx_case("script-policy-step")).likely_state;
   EXPECT_EQ(state, (std::vector<StatePair>{{"h_in", "h_out"}, {"c_in", "c_out"}}));
   expect_as_alone(onnx_case("script-policy-step"), {.state = state},
                   random_streams(3, "obs", {1, 8}));
 }
 
-TEST_F(OnnxStreams, TakeTurnsWhereAnOpenAxisIsNoBatch) {
+TEST_F(OnnxStreams, StayApartWhereAnOpenAxisIsNoBatch) {
   GraphWriter graph;
   graph.input("x", {-1, 2}).node("Softmax", {"x"}, {"y"}, {{"axis", 0}}).output("y", {-1, 2});
-  const std::string log =
-      expect_as_alone(put("m.onnx", graph.model()), {}, random_streams(3, "x", {1, 2}));
-  EXPECT_NE(log.find("take turns"), std::string::npos) << log;
+  expect_as_alone(put("m.onnx", graph.model()), {}, random_streams(3, "x", {1, 2}));
 }
 
-// Random values would pass both: no trial has ids that differ, or a row that is so much quieter.
-TEST_F(OnnxStreams, TakeTurnsWhereAStepLosesTheBatchAxis) {
+TEST_F(OnnxStreams, StayApartWhereAStepLosesTheBatchAxis) {
   GraphWriter picks;
   picks.input("x", {-1, 2})
       .input("id", {-1}, DType::int64)
@@ -118,15 +109,6 @@ TEST_F(OnnxStreams, MayShareOrBindOrDifferInAnInput) {
       stream["rate"] = full({4}, 2 + spread * i++, DType::int64);
     expect_as_alone(file, {}, streams);
   }
-}
-
-TEST_F(OnnxStreams, OfSileroEqualTheirRunsAlone) {
-  const char* file = std::getenv("NESTRNN_SILERO");
-  if (file == nullptr) GTEST_SKIP() << "set NESTRNN_SILERO to the path of silero_vad.onnx";
-  std::vector<Arrays> streams = random_streams(64, "input", {1, 576});
-  for (Arrays& stream : streams) stream["sr"] = full({4}, 16000, DType::int64);
-  const std::string log = expect_as_alone(file, {.state = {{"state", "stateN"}}}, streams);
-  EXPECT_NE(log.find("share a call"), std::string::npos) << log;
 }
 
 TEST_F(OnnxStreams, WithCarriedStateGiveInChunksWhatTheyGiveWhole) {

@@ -36,6 +36,10 @@ class CpuLinear final : public PackedLinear {
     if (precision == Precision::float32) filter_.emplace(matrix_);
   }
 
+  void keep_zeros() {
+    if (filter_) filter_->bands.clear();
+  }
+
   const Filter* filter() const override { return filter_ ? &*filter_ : nullptr; }
 
   void run(const Tensor& x, const Tensor& y) const override {
@@ -64,6 +68,12 @@ void CpuBackend::matmul(const Tensor& a, const Tensor& b, const Tensor& out) con
     multiply(kernel, out.shape(1), {raw<float>(left) + i * left.strides()[0], left.strides()[1]},
              index_along(b, 0, i), {raw<float>(out) + i * out.strides()[0], out.shape(2)});
   }
+}
+
+std::unique_ptr<const PackedLinear> pack_like_matmul(const Tensor& weight) {
+  auto packed = std::make_unique<CpuLinear>(weight, Tensor(), Precision::float32);
+  packed->keep_zeros();
+  return packed;
 }
 
 std::unique_ptr<const PackedLinear> CpuBackend::pack(const Tensor& weight, const Tensor& bias,

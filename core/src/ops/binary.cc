@@ -51,9 +51,13 @@ Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& le
 
 Tensor traced_binary(std::string_view name, BinaryOp op, Takes takes, const Tensor& x,
                      const Tensor& y) {
-  broadcast_shapes(name, x.shape(), y.shape());  // so that an error speaks of one example's shapes
-  Op traced = broadcasting(
-      {.name = name, .run = [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); }});
+  Op traced = broadcasting({
+      .name = name,
+      .run = [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); },
+      .primitive = primitive::Binary{op},
+      .result = TensorSpec(broadcast_shapes(name, x.shape(), y.shape()),
+                           is_comparison(op) ? DType::boolean : x.dtype()),
+  });
   if (op != BinaryOp::mod) {
     traced.gradient = [op](const Backward& b) {
       return Results{b.wants(0) ? side_gradient(op, b, 0) : Tensor(),
@@ -64,7 +68,7 @@ Tensor traced_binary(std::string_view name, BinaryOp op, Takes takes, const Tens
   return trace_one(traced, {x, y});
 }
 
-Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y) {
+Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y, const Shape& shape) {
   const auto gradient = [](const Backward& b) {
     return Results{Tensor(), b.wants(1) ? where(b.in[0], b.gradient(), 0) : Tensor(),
                    b.wants(2) ? where(b.in[0], 0, b.gradient()) : Tensor()};
@@ -74,6 +78,8 @@ Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y) {
                        .run = [](Inputs in) { return where(in[0], in[1], in[2]); },
                        .gradient = gradient,
                        .keeps = Keeps::inputs,
+                       .primitive = primitive::Select{},
+                       .result = TensorSpec(shape, x.dtype()),
                    }),
                    {condition, x, y});
 }
@@ -171,7 +177,8 @@ Tensor where(const Tensor& condition, const Operand& x, const Operand& y) {
     check_same_device("where", condition, a);
     const Shape values = broadcast_shapes("where", a.shape(), b.shape());
     const Shape shape = broadcast_shapes("where", condition.shape(), values);
-    if (is_traced(condition) || is_traced(a) || is_traced(b)) return traced_where(condition, a, b);
+    if (is_traced(condition) || is_traced(a) || is_traced(b))
+      return traced_where(condition, a, b, shape);
     Tensor out = Tensor::empty(shape, a.dtype(), a.device());
     if (out.size() > 0) backend_of(out).select(condition, a, b, out);
     return out;

@@ -67,6 +67,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                          .run = [](Inputs in) { return matmul(in[0], in[1]); },
                          .gradient = matmul_gradient,
                          .keeps = Keeps::inputs,
+                         .primitive = primitive::MatMul{},
+                         .result = TensorSpec(shape, a.dtype()),
                      }),
                      {a, b});
   }

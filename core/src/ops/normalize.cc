@@ -20,10 +20,18 @@ Tensor softmax_gradient(bool logarithm, const Tensor& y, const Tensor& g) {
                    : chain(g - reduce_sum(chain(g, y), last_axis()), y);
 }
 
-// In ops, whose rules are then its own.
+// With the bits of the kernel.
+Tensor expanded_softmax(const Tensor& x, bool logarithm) {
+  const Tensor shifted = x - reduce_max(x, last_axis());
+  const Tensor powers = exp(shifted);
+  const Tensor total = reduce_sum(powers, last_axis());
+  return logarithm ? shifted - log(total) : powers / total;
+}
+
+// In ops, whose rules are then its own, and with the bits of the kernel.
 Tensor traced_layer_norm(const Tensor& x, const LayerNormOptions& options) {
   const Tensor centred = x - reduce_mean(x, last_axis());
-  Tensor y = centred / sqrt(reduce_mean(centred * centred, last_axis()) + options.epsilon);
+  Tensor y = centred * (1 / sqrt(reduce_mean(centred * centred, last_axis()) + options.epsilon));
   if (options.scale.defined()) y = y * options.scale;
   return options.offset.defined() ? y + options.offset : y;
 }
@@ -45,6 +53,7 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool loga
                   return softmax_gradient(logarithm, b.out[0], b.gradient());
                 },
             .keeps = Keeps::outputs,
+            .expand = [=](Inputs in) { return expanded_softmax(in[0], logarithm); },
         }),
         {x});
   }

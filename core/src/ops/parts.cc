@@ -12,7 +12,13 @@ using namespace internal;
 
 namespace {
 
+int64_t slice_size(int64_t first, int64_t stop, int64_t step) {
+  return first == stop ? 0 : (stop - first - 1) / step + 1;
+}
+
 Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int64_t step) {
+  Shape shape = x.shape();
+  shape[axis] = slice_size(first, stop, step);
   const auto gradient = [=](const Backward& b) {
     const Tensor& g = b.gradient();
     b.pieces.push_back({axis, arange(g.shape(axis), DType::int64, g.device()) * step + first, g});
@@ -24,32 +30,49 @@ Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int6
           .run = [=](Inputs in) { return slice(in[0], axis, first, stop, step); },
           .gradient = gradient,
           .batch = [=](const Batch& b) { return slice(b.in[0], axis + 1, first, stop, step); },
+          .primitive = primitive::Slice{axis, first, shape[axis] > 1 ? step : 1},
+          .result = TensorSpec(shape, x.dtype()),
       },
       {x});
 }
 
 // One record serves all the parts, so that the way back is linear in their number.
 Results traced_split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
+  const auto expand = [&](Inputs in) {
+    Results parts;
+    for (int64_t begin = 0; const int64_t size : sizes) {
+      parts.push_back(slice(in[0], axis, begin, begin + size));
+      begin += size;
+    }
+    return parts;
+  };
   return trace({
                    .name = "split",
                    .run = [=](Inputs in) { return split(in[0], sizes, axis); },
                    .gradient = [=](const Backward& b) { return concat(b.gradients, axis); },
                    .batch = [=](const Batch& b) { return split(b.in[0], sizes, axis + 1); },
+                   .expand = expand,
                },
                {&x, 1});
 }
 
 Results traced_unstack(const Tensor& x, int axis) {
+  const auto expand = [=](Inputs in) {
+    Results parts;
+    for (int64_t i = 0; i < in[0].shape(axis); ++i) parts.push_back(index_along(in[0], axis, i));
+    return parts;
+  };
   return trace({
                    .name = "unstack",
                    .run = [=](Inputs in) { return unstack(in[0], axis); },
                    .gradient = [=](const Backward& b) { return stack(b.gradients, axis); },
                    .batch = [=](const Batch& b) { return unstack(b.in[0], axis + 1); },
+                   .expand = expand,
                },
                {&x, 1});
 }
 
-Tensor traced_concat(Inputs parts, int axis) {
+Tensor traced_concat(Inputs parts, int axis, const Shape& shape) {
   std::vector<int64_t> sizes;
   for (const Tensor& part : parts) sizes.push_back(part.shape(axis));
   return trace({
@@ -57,16 +80,24 @@ Tensor traced_concat(Inputs parts, int axis) {
                    .run = [=](Inputs in) { return concat(in, axis); },
                    .gradient = [=](const Backward& b) { return split(b.gradient(), sizes, axis); },
                    .batch = [=](const Batch& b) { return concat(b.all(), axis + 1); },
+                   .primitive = primitive::Concat{axis},
+                   .result = TensorSpec(shape, parts[0].dtype()),
                },
                parts)[0];
 }
 
 Tensor traced_stack(Inputs parts, int axis) {
+  const auto expand = [=](Inputs in) {
+    std::vector<Tensor> slices;
+    for (const Tensor& part : in) slices.push_back(expand_dims(part, axis));
+    return concat(slices, axis);
+  };
   return trace({
                    .name = "stack",
                    .run = [=](Inputs in) { return stack(in, axis); },
                    .gradient = [=](const Backward& b) { return unstack(b.gradient(), axis); },
                    .batch = [=](const Batch& b) { return stack(b.all(), axis + 1); },
+                   .expand = expand,
                },
                parts)[0];
 }
@@ -88,7 +119,7 @@ Tensor slice(const Tensor& x, int axis, int64_t begin, int64_t end, int64_t step
           "slice: {} to {} is no range on axis {} of {}", begin, end, axis, x);
   require(step > 0, "slice: expected a positive step, got {}", step);
   if (is_traced(x)) return traced_slice(x, axis, first, stop, step);
-  return narrow(x, axis, first, first == stop ? 0 : (stop - first - 1) / step + 1, step);
+  return narrow(x, axis, first, slice_size(first, stop, step), step);
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
@@ -145,8 +176,8 @@ Tensor concat(std::span<const Tensor> parts, int axis) {
             part);
     require(!__builtin_add_overflow(total, shape[axis], &total), "concat: too many elements");
   }
-  if (any_traced(parts)) return traced_concat(parts, axis);
   shape[axis] = total;
+  if (any_traced(parts)) return traced_concat(parts, axis, shape);
   Tensor out = Tensor::empty(shape, parts[0].dtype(), parts[0].device());
   int64_t begin = 0;
   for (const Tensor& part : parts) {

@@ -35,6 +35,9 @@ Tensor reduce_gradient(ReduceOp op, const Shape& shape, const Axes& axes, const 
 // Reduces the adjacent axes from `first` to `last`, and leaves them with size 1.
 Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
   Shape shape = x.shape();
+  AxisSplit split{split_at(shape, first).outer, 1, split_at(shape, last).inner};
+  for (int axis = first; axis <= last; ++axis) split.size *= std::exchange(shape[axis], 1);
+  const DType dtype = op == ReduceOp::argmax ? DType::int64 : x.dtype();
   if (is_traced(x)) [[unlikely]] {
     Axes axes;
     for (int axis = first; axis <= last; ++axis) axes.push_back(axis);
@@ -42,15 +45,16 @@ Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
         {
             .name = "reduce",
             .run = [=](Inputs in) { return reduce_run(op, in[0], first, last); },
-            .gradient = [=](const Backward& b) { return reduce_gradient(op, shape, axes, b); },
+            .gradient = [=, whole = x.shape()](
+                            const Backward& b) { return reduce_gradient(op, whole, axes, b); },
             .keeps = op == ReduceOp::sum ? Keeps::nothing : Keeps::both,
             .batch = [=](const Batch& b) { return reduce_run(op, b.in[0], first + 1, last + 1); },
+            .primitive = primitive::Reduce{op, first, last},
+            .result = TensorSpec(shape, dtype),
         },
         {x});
   }
-  AxisSplit split{split_at(shape, first).outer, 1, split_at(shape, last).inner};
-  for (int axis = first; axis <= last; ++axis) split.size *= std::exchange(shape[axis], 1);
-  Tensor out = Tensor::empty(shape, op == ReduceOp::argmax ? DType::int64 : x.dtype(), x.device());
+  Tensor out = Tensor::empty(shape, dtype, x.device());
   if (out.size() > 0) backend_of(out).reduce(op, x.contiguous(), split, out);
   return out;
 }
@@ -83,12 +87,17 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
 }
 
 Tensor largest_indices(const Tensor& x, int64_t k) {
-  if (is_traced(x))
-    return trace_one(broadcasting({.name = "top_k",
-                                   .run = [=](Inputs in) { return largest_indices(in[0], k); }}),
+  const Shape shape = x.shape().without_axis(-1).with_axis(-1, k);
+  if (is_traced(x)) {
+    return trace_one(broadcasting({
+                         .name = "top_k",
+                         .run = [=](Inputs in) { return largest_indices(in[0], k); },
+                         .primitive = primitive::TopK{},
+                         .result = TensorSpec(shape, DType::int64),
+                     }),
                      {x});
-  Tensor indices =
-      Tensor::empty(x.shape().without_axis(-1).with_axis(-1, k), DType::int64, x.device());
+  }
+  Tensor indices = Tensor::empty(shape, DType::int64, x.device());
   if (indices.size() > 0) backend_of(x).top_k(x.contiguous(), indices);
   return indices;
 }

@@ -68,19 +68,28 @@ Tensor batch_gather(const Batch& b, int axis) {
   return move_axes(picked, 1, indices.rank() - 1, axis + 1);
 }
 
+Shape gathered_shape(const Shape& x, const Shape& indices, int axis) {
+  Shape shape = x.without_axis(axis);
+  for (int i = 0; i < indices.rank(); ++i) shape = shape.with_axis(axis + i, indices[i]);
+  return shape;
+}
+
 Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
   const auto gradient = [=](const Backward& b) {
     b.pieces.push_back({axis, b.in[1], b.gradient()});
     return Results();
   };
-  return trace_one({
-                       .name = "gather",
-                       .run = [=](Inputs in) { return gather(in[0], in[1], axis); },
-                       .gradient = gradient,
-                       .keeps = Keeps::inputs,
-                       .batch = [=](const Batch& b) { return batch_gather(b, axis); },
-                   },
-                   {x, indices});
+  return trace_one(
+      {
+          .name = "gather",
+          .run = [=](Inputs in) { return gather(in[0], in[1], axis); },
+          .gradient = gradient,
+          .keeps = Keeps::inputs,
+          .batch = [=](const Batch& b) { return batch_gather(b, axis); },
+          .primitive = primitive::Gather{axis},
+          .result = TensorSpec(gathered_shape(x.shape(), indices.shape(), axis), x.dtype()),
+      },
+      {x, indices});
 }
 
 Tensor traced_scatter(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
@@ -139,11 +148,7 @@ void internal::gather_along(const Tensor& indices, int axis, std::span<const Ten
   if (trace_each(indices, in, {}, out,
                  [&](const Tensor& x, size_t) { return traced_gather(x, indices, axis); }))
     return;
-  const auto shape_of = [&](const Shape& source) {
-    Shape shape = source.without_axis(axis);
-    for (int i = 0; i < indices.rank(); ++i) shape = shape.with_axis(axis + i, indices.shape(i));
-    return shape;
-  };
+  const auto shape_of = [&](const Shape& x) { return gathered_shape(x, indices.shape(), axis); };
   for_leaves(in, out, shape_of, [&](const Backend& backend, Leaves leaves) {
     backend.gather(indices.contiguous(), axis, leaves);
   });

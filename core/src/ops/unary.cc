@@ -29,7 +29,7 @@ Tensor unary_gradient(Unary function, const Backward& b) {
     case UnaryOp::erf: return chain(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
     case UnaryOp::softplus: return chain(g, sigmoid(b.in[0]));
     case UnaryOp::elu: return where(less(b.in[0], 0), chain(g, exp(b.in[0]) * function.slope), g);
-    case UnaryOp::swish:  // which is traced as its parts
+    case UnaryOp::swish:  // which is differentiated as its parts
     case UnaryOp::linear: break;
   }
   return g;
@@ -46,6 +46,8 @@ Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x
                          .run = [=](Inputs in) { return unary(name, function, takes, in[0]); },
                          .gradient = [=](const Backward& b) { return unary_gradient(function, b); },
                          .keeps = reads_input ? Keeps::inputs : Keeps::outputs,
+                         .primitive = primitive::Unary{function},
+                         .result = spec_of(x),
                      }),
                      {x});
   }
@@ -89,7 +91,8 @@ Tensor internal::softplus(const Tensor& x) {
   return unary("softplus", {UnaryOp::softplus}, Takes::floats, x);
 }
 Tensor internal::swish(const Tensor& x) {
-  return is_traced(x) ? x * sigmoid(x) : unary("swish", {UnaryOp::swish}, Takes::floats, x);
+  return is_traced(x) && !is_recorded(x) ? x * sigmoid(x)
+                                         : unary("swish", {UnaryOp::swish}, Takes::floats, x);
 }
 Tensor internal::elu(const Tensor& x, double alpha) {
   return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);
@@ -104,6 +107,8 @@ Tensor cast(const Tensor& x, DType dtype) {
             .name = "cast",
             .run = [=](Inputs in) { return cast(in[0], dtype); },
             .gradient = [from = x.dtype()](const Backward& b) { return cast(b.gradient(), from); },
+            .primitive = primitive::Cast{},
+            .result = TensorSpec(x.shape(), dtype),
         }),
         {x});
   }

@@ -28,28 +28,6 @@ Shape infer_size(const Tensor& x, const Shape& wanted) {
   return shape;
 }
 
-// Strides that read x in the new shape, if there are any. From the last axis on, new axes are cut
-// from a run of evenly spaced elements, which grows by one old axis whenever it is too short.
-std::optional<Strides> strides_for(const Tensor& x, const Shape& shape) {
-  if (x.is_contiguous()) return row_major_strides(shape);
-  Strides strides = shape;
-  int old_axis = x.rank();
-  int64_t run = 1;
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    while (run % shape[axis] != 0) {
-      if (x.shape(--old_axis) == 1) continue;
-      if (run == 1) stride = x.strides()[old_axis];
-      if (x.strides()[old_axis] != run * stride) return std::nullopt;
-      run *= x.shape(old_axis);
-    }
-    strides[axis] = stride;
-    stride *= shape[axis];
-    run /= shape[axis];
-  }
-  return strides;
-}
-
 Tensor traced_reshape(const Tensor& x, const Shape& shape) {
   return trace_one(
       {
@@ -58,12 +36,14 @@ Tensor traced_reshape(const Tensor& x, const Shape& shape) {
           .gradient = [before =
                            x.shape()](const Backward& b) { return reshape(b.gradient(), before); },
           .batch = [=](const Batch& b) { return reshape(b.in[0], shape.with_axis(0, b.size)); },
+          .primitive = primitive::Reshape{},
+          .result = TensorSpec(shape, x.dtype()),
       },
       {x});
 }
 
 // `order` names each axis once, counted from the front.
-Tensor traced_transpose(const Tensor& x, const Axes& order) {
+Tensor traced_transpose(const Tensor& x, const Axes& order, const Shape& shape) {
   Axes inverse = order;
   for (int i = 0; i < order.rank(); ++i) inverse[static_cast<int>(order[i])] = i;
   const auto batch = [=](const Batch& b) {
@@ -77,6 +57,8 @@ Tensor traced_transpose(const Tensor& x, const Axes& order) {
           .run = [=](Inputs in) { return transpose(in[0], order); },
           .gradient = [=](const Backward& b) { return transpose(b.gradient(), inverse); },
           .batch = batch,
+          .primitive = primitive::Transpose{order},
+          .result = TensorSpec(shape, x.dtype()),
       },
       {x});
 }
@@ -91,18 +73,44 @@ Tensor traced_broadcast(const Tensor& x, const Shape& shape) {
                              return broadcast_to(b.aligned(shape.rank())[0],
                                                  shape.with_axis(0, b.size));
                            },
+                       .primitive = primitive::Broadcast{},
+                       .result = TensorSpec(shape, x.dtype()),
                    },
                    {x});
 }
 
 }  // namespace
 
+// From the last axis on, new axes are cut from a run of evenly spaced elements, which grows by one
+// old axis whenever it is too short.
+std::optional<Strides> internal::reshaped_strides(const Shape& old_shape,
+                                                  const Strides& old_strides, const Shape& shape) {
+  Strides strides = shape;
+  int old_axis = old_shape.rank();
+  int64_t run = 1;
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    while (run % shape[axis] != 0) {
+      if (old_shape[--old_axis] == 1) continue;
+      if (run == 1) stride = old_strides[old_axis];
+      if (old_strides[old_axis] != run * stride) return std::nullopt;
+      run *= old_shape[old_axis];
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    run /= shape[axis];
+  }
+  return strides;
+}
+
 Tensor reshape(const Tensor& x, const Shape& shape) {
   check_input("reshape", x);
   if (shape == x.shape()) return x;
   const Shape inferred = infer_size(x, shape);
   if (is_traced(x)) return traced_reshape(x, inferred);
-  if (const auto strides = strides_for(x, inferred)) return view(x, inferred, *strides);
+  if (x.is_contiguous()) return view(x, inferred, row_major_strides(inferred));
+  if (const auto strides = reshaped_strides(x.shape(), x.strides(), inferred))
+    return view(x, inferred, *strides);
   return view(x.clone(), inferred, row_major_strides(inferred));
 }
 
@@ -133,7 +141,7 @@ Tensor transpose(const Tensor& x, const Axes& order) {
     shape.push_back(x.shape(axis));
     strides.push_back(x.strides()[axis]);
   }
-  return is_traced(x) ? traced_transpose(x, axes) : view(x, shape, strides);
+  return is_traced(x) ? traced_transpose(x, axes, shape) : view(x, shape, strides);
 }
 
 Tensor internal::swap_axes(const Tensor& x, int a, int b) {

@@ -22,7 +22,12 @@ const Transform::Tracer* tracer_of(const Tensor& tensor) {
 
 const Tensor& innermost(const Tensor& tensor) {
   const Tensor* inner = &tensor;
-  while (const Transform::Tracer* tracer = tracer_of(*inner)) inner = &tracer->value;
+  while (const Transform::Tracer* tracer = tracer_of(*inner)) {
+    if (tracer->transform->records())
+      throw Unrecordable("it needs the value of " + describe(tensor) +
+                         ", which depends on the data");
+    inner = &tracer->value;
+  }
   return *inner;
 }
 
@@ -57,6 +62,11 @@ Op broadcasting(Op op) {
 bool is_batched(const Tensor& tensor) {
   const Transform::Tracer* tracer = tracer_of(tensor);
   return tracer != nullptr && (tracer->transform->batches() || is_batched(tracer->value));
+}
+
+bool is_recorded(const Tensor& tensor) {
+  const Transform::Tracer* tracer = tracer_of(tensor);
+  return tracer != nullptr && tracer->transform->records();
 }
 
 Tensor all_examples(const Tensor& tensor) { return innermost(tensor); }

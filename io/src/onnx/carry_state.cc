@@ -23,28 +23,26 @@ constexpr size_t kInitialH = 5;
   fail(ErrorCode::unsupported, "can't carry its state: {}", reason);
 }
 
-template <class T>
-T attribute_or(const NodeProto& node, std::string_view name, const T& otherwise) {
-  const auto found = node.attributes.find(name);
-  return found != node.attributes.end() ? std::get<T>(found->second) : otherwise;
-}
-
 int time_axis_of(const NodeProto& node) {
-  return attribute_or<int64_t>(node, "layout", 0) != 0 ? 1 : 0;
+  return node.attribute_or<int64_t>("layout", 0) != 0 ? 1 : 0;
 }
 
 class Carrier {
  public:
   Carrier(ModelProto& model, const Limits& limits)
-      : model_(model), graph_(model.graph), limits_(limits), original_(lower(model, {}, limits)) {
+      : model_(model),
+        graph_(model.graph),
+        limits_(limits),
+        original_(translate(model, {}, limits)) {
     for (const NodeProto* node : schedule(graph_)) {
       if (!node->is_recurrent()) continue;
       recurrent_.push_back(static_cast<int>(node - graph_.nodes.data()));
-      if (const auto direction = attribute_or<std::string>(*node, "direction", "forward");
+      if (const auto direction =
+              node->attribute_or<std::string>("direction", "forward").value_or("");
           direction != "forward")
         refuse(fmt::format("{} is {}, and so looks ahead", node->label(), direction));
     }
-    for (const Instruction& step : original_.program.steps) {
+    for (const BoundNode& step : original_.graph.steps) {
       for (size_t i = kLengths; graph_.nodes[step.node].is_recurrent() &&
                                 i < std::min(step.inputs.size(), kInitialH + 2);
            ++i) {
@@ -161,7 +159,7 @@ class Carrier {
 
   std::vector<Trial> run_chunks(const std::vector<Tensor>& whole, const TimeAxes& time,
                                 size_t state) const {
-    const Lowered lowered = lower(model_, {}, limits_);
+    const Translation translation = translate(model_, {}, limits_);
     std::vector<Trial> chunks;
     std::vector<Tensor> inputs(whole.size() + state);
     for (size_t cut = 1; cut < kCuts.size(); ++cut) {
@@ -170,7 +168,7 @@ class Carrier {
         inputs[i] = axis ? slice(whole[i], *axis, kCuts[cut - 1], kCuts[cut]) : whole[i];
       }
       try {
-        chunks.push_back(run_trial(lowered, inputs));
+        chunks.push_back(run_trial(translation, inputs));
       } catch (const Error& error) {
         if (error.code() != ErrorCode::invalid_argument) throw;
         refuse(fmt::format("a short chunk fails at {}", error.what()));
@@ -182,7 +180,7 @@ class Carrier {
 
   // Only what the values of the frames reach is judged, since sizes differ by right.
   void compare(const Trial& whole, const std::vector<Trial>& chunks, Influence frames) const {
-    for (const Instruction& step : original_.program.steps) {
+    for (const BoundNode& step : original_.graph.steps) {
       const NodeProto& node = graph_.nodes[step.node];
       if (!chunks[0].given.contains(step.node)) continue;  // it only made the zeros to start from
       for (size_t i = 0; i < step.outputs.size(); ++i) {
@@ -205,7 +203,7 @@ class Carrier {
   // What random values can miss, as when the largest happens to be in the last chunk: a step may
   // lose the time axis only by picking from it, and nothing that has lost it may join the steps
   // again.
-  bool works_step_by_step(const Instruction& step, const Trial& whole, const Trial& chunk,
+  bool works_step_by_step(const BoundNode& step, const Trial& whole, const Trial& chunk,
                           Influence frames, bool gives_steps) const {
     const NodeProto& node = graph_.nodes[step.node];
     if (node.is_recurrent()) return true;
@@ -223,7 +221,7 @@ class Carrier {
   ModelProto& model_;
   GraphProto& graph_;
   const Limits& limits_;
-  Lowered original_;
+  Translation original_;
   std::vector<int> recurrent_;
 };
 

@@ -1,10 +1,16 @@
 #include "io/src/onnx/fuse.h"
 
+#include <algorithm>
+#include <array>
 #include <unordered_map>
 
-namespace nestrnn::internal::onnx {
+#include "io/src/onnx/schedule.h"
+#include "nestrnn/core/ops.h"
 
-void fuse(GraphProto& graph) {
+namespace nestrnn::internal::onnx {
+namespace {
+
+void fuse_swish(GraphProto& graph) {
   const auto is_plain = [](const NodeProto& node, std::string_view op, size_t inputs) {
     return node.op == op && node.inputs.size() == inputs && node.outputs.size() == 1 &&
            node.attributes.empty();
@@ -20,6 +26,82 @@ void fuse(GraphProto& graph) {
       node.inputs = {std::string(found->second)};
     }
   }
+}
+
+// None unless the input is a float32 initializer.
+Tensor weight_of(const GraphProto& graph, const NodeProto& node, size_t input) {
+  const auto found = input < node.inputs.size() ? graph.initializers.find(node.inputs[input])
+                                                : graph.initializers.end();
+  const bool fits = found != graph.initializers.end() && found->second.dtype() == DType::float32;
+  return fits ? found->second : Tensor();
+}
+
+// It leaves alone whatever is unusual or wrong, for the operators to run or refuse.
+void fold_into(GraphProto& graph, NodeProto& convolution, NodeProto& norm,
+               const std::string& prefix) {
+  const auto group = convolution.attribute_or<int64_t>("group", 1);
+  const auto epsilon = norm.attribute_or<float>("epsilon", 1e-5F);
+  const Tensor weight = weight_of(graph, convolution, 1);
+  if (!group || !epsilon || norm.attribute_or<int64_t>("training_mode", 0) != 0 ||
+      norm.attributes.size() != norm.attributes.count("epsilon") +
+                                    norm.attributes.count("momentum") +
+                                    norm.attributes.count("training_mode") ||
+      !weight.defined() || weight.rank() < 3 || weight.size() == 0 || *group < 1 ||
+      weight.shape(0) % *group != 0)
+    return;
+  const bool is_transposed = convolution.op == "ConvTranspose";
+  const int64_t outputs = is_transposed ? weight.shape(1) * *group : weight.shape(0);
+  const bool has_bias = convolution.inputs.size() > 2 && !convolution.inputs[2].empty();
+  const std::array vectors{has_bias ? weight_of(graph, convolution, 2) : zeros({outputs}),
+                           weight_of(graph, norm, 1), weight_of(graph, norm, 2),
+                           weight_of(graph, norm, 3), weight_of(graph, norm, 4)};
+  if (!std::ranges::all_of(vectors,
+                           [&](const Tensor& x) { return TensorSpec({outputs}).accepts(x); }))
+    return;
+
+  const auto& [bias, scale, offset, mean, variance] = vectors;
+  const Tensor slope = scale / sqrt(variance + *epsilon);
+  const Shape by_output = is_transposed
+                              ? Shape{*group, weight.shape(0) / *group, weight.shape(1), -1}
+                              : Shape{1, 1, outputs, -1};
+  graph.initializers[prefix + "weight"] = reshape(
+      reshape(weight, by_output) * reshape(slope, {by_output[0], 1, -1, 1}), weight.shape());
+  graph.initializers[prefix + "bias"] = (bias - mean) * slope + offset;
+  convolution.inputs = {convolution.inputs[0], prefix + "weight", prefix + "bias"};
+  norm.op = "Identity";
+  norm.inputs.resize(1);
+  norm.attributes.clear();
+}
+
+void fold_batch_norms(GraphProto& graph) {
+  const auto is_norm = [](const NodeProto& node) {
+    return node.op == "BatchNormalization" && node.inputs.size() == 5 && node.outputs.size() == 1;
+  };
+  if (std::ranges::none_of(graph.nodes, is_norm)) return;
+  std::unordered_map<std::string, int64_t> readers;
+  std::unordered_map<std::string, NodeProto*> convolutions;  // by output
+  for (const ValueProto& output : graph.outputs) ++readers[output.name];
+  for (NodeProto& node : graph.nodes) {
+    for (const std::string_view name : names_read(node)) ++readers[std::string(name)];
+    if ((node.op == "Conv" || node.op == "ConvTranspose") && node.outputs.size() == 1 &&
+        node.inputs.size() <= 3)
+      convolutions[node.outputs[0]] = &node;
+  }
+  for (NodeProto& node : graph.nodes) {
+    if (!is_norm(node) || readers[node.inputs[0]] != 1) continue;
+    const std::string prefix = node.outputs[0] + "/folded/";
+    const auto found = convolutions.find(node.inputs[0]);
+    if (found != convolutions.end() && !readers.contains(prefix + "weight") &&
+        !readers.contains(prefix + "bias"))
+      fold_into(graph, *found->second, node, prefix);
+  }
+}
+
+}  // namespace
+
+void fuse(GraphProto& graph) {
+  fuse_swish(graph);
+  fold_batch_norms(graph);
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -43,7 +43,7 @@ Tensor left_out(const LoadedGraph& graph, size_t input, const Arrays& given) {
     shape[axis] = open_size(graph, given, graph.axis_names[input][axis])
                       .value_or(open_size(graph, given, "").value_or(1));
   }
-  return zeros(shape, spec.dtype(), graph.lowered.device);
+  return zeros(shape, spec.dtype(), graph.translation.device);
 }
 
 std::vector<std::string> keys_of(const Structure& dict) {
@@ -78,18 +78,17 @@ Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
                                               : left_out(graph, values.size(), inputs));
   }
   for (const auto& input : inputs) onnx::port_named(graph.inputs, input.first, "input");
-  const Deadline deadline(options.time_limit);
   Arrays outputs;
-  for (size_t i = 0; Tensor & result : graph.call(values))
+  for (size_t i = 0; Tensor & result : graph.run(values, options))
     outputs[graph.outputs[i++].name] = std::move(result);
-  synchronize(graph.lowered.device);
+  synchronize(graph.translation.device);
   return outputs;
 }
 
 Cell Graph::cell() const { return onnx::graph_cell(LoadedGraph::of(*this)); }
 
 LoadedCell internal::load_graph(const std::filesystem::path& path, const LoadOptions& options) {
-  const MemoryBudget budget(bytes_for_a_load(options.limits));  // the cell makes trial runs
+  const MemoryBudget budget(bytes_for_a_load(options.limits));  // the cell may compile
   const Graph graph = Graph::load(path, options);
   const Cell cell = with_context(printable(path.string()), [&] { return graph.cell(); });
   const CellSpec& spec = cell.spec();

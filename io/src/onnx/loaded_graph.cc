@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/internal/budgets.h"
-#include "core/internal/tensor_access.h"
 #include "io/internal/digest.h"
 #include "io/src/elements.h"
 #include "io/src/names.h"
@@ -84,8 +83,10 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
     digest.add(name).add(model.graph.initializers[name]);
   }
   if (options.carry_state) carried = carry_state(model, options.limits);
+  description = describe_graph(model);
   fuse(model.graph);
-  lowered = lower(model, {options.device, options.precision}, options.limits);
+  const bool is_streamed = options.carry_state || !options.state.empty();
+  translation = translate(model, {options.device, options.precision, !is_streamed}, options.limits);
 
   inputs.assign(model.graph.inputs.begin(), model.graph.inputs.end());
   outputs.assign(model.graph.outputs.begin(), model.graph.outputs.end());
@@ -100,45 +101,13 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
   for (const auto& [input, output] : state) in_order[input] = output;
   for (const auto& [input, output] : in_order) digest.add(input).add(output);
   fingerprint = digest.text();
-  description = describe_graph(model);
-}
 
-Tensors LoadedGraph::call(std::span<const Tensor> values, const Watcher& watcher) const {
-  Values passed;
-  for (size_t i = 0; const Tensor& value : values) {
-    const GraphPort& port = inputs[i];
-    if (!is_carried(i++) || value.defined()) {
-      if (!port.spec.accepts(value) || value.device() != lowered.device) {
-        fail(ErrorCode::invalid_argument,
-             "input {}: expected {} on {}, as the graph declares, got {}", printable(port.name),
-             port.spec, lowered.device, value);
-      }
-    }
-    passed.emplace_back(Value{value});
-  }
-
-  // A call that fails drops its scratch memory.
-  std::list<Scratch> own;
-  std::unique_lock lock(mutex_);
-  if (!idle_.empty()) own.splice(own.end(), idle_, idle_.begin());
-  lock.unlock();
-  Scratch& scratch = own.empty() ? own.emplace_back() : own.front();
-  Tensors results;
-  {
-    const LargeBlocks::Use use(scratch.blocks);
-    scratch.frame.watcher = watcher;
-    run_lowered(lowered, scratch.frame, passed);
-    for (const Value& value : passed) {
-      if (!value.tensor.defined())
-        fail(ErrorCode::unsupported, "the output {} is no tensor",
-             printable(outputs[results.size()].name));
-      const Tensor result = value.tensor.to(lowered.device);
-      results.emplace_back(is_borrowed(result) ? result.clone() : result.contiguous());
-    }
-  }
-  lock.lock();
-  idle_.splice(idle_.begin(), own);
-  return results;
+  if (!options.device.is_cpu()) return;
+  const auto function = [this](Inputs values) {
+    const Tensors results = evaluate(values);
+    return Results(results.begin(), results.end());
+  };
+  plans_.emplace(function, std::vector<TensorSpec>(), false, description);
 }
 
 }  // namespace nestrnn::internal::onnx

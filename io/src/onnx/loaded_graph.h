@@ -1,10 +1,18 @@
 #pragma once
 
+#include <filesystem>
 #include <list>
+#include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 #include "core/internal/large_blocks.h"
-#include "io/src/onnx/lower.h"
+#include "graph/internal/executor.h"
+#include "graph/internal/plan_cache.h"
+#include "io/src/onnx/translate.h"
 
 namespace nestrnn::internal::onnx {
 
@@ -16,13 +24,16 @@ struct LoadedGraph {
 
   static const std::shared_ptr<const LoadedGraph>& of(const Graph& graph);
 
-  /// Both lists are in the order of the ports. An input is None only if it is carried state, and
-  /// then means zeros.
-  Tensors call(std::span<const Tensor> values, const Watcher& watcher = {}) const;
+  /// The graph as a function of core ops, which runs eagerly or is recorded. Both lists are in the
+  /// order of the ports. An input is None only if it is carried state, and then means zeros.
+  Tensors evaluate(Inputs values) const;
+
+  /// The same values, from a plan where there is one.
+  Tensors run(Inputs values, const GraphRunOptions& options) const;
 
   bool is_carried(size_t input) const { return input >= inputs.size() - carried; }
 
-  Lowered lowered;
+  Translation translation;
   std::vector<GraphPort> inputs;
   std::vector<GraphPort> outputs;
   std::vector<std::vector<std::string>> axis_names;  // for each input
@@ -35,8 +46,16 @@ struct LoadedGraph {
   struct Scratch {
     LargeBlocks blocks{};
     Frame frame{};
+    graph::Executor executor{};
+    std::unique_ptr<ThreadPool> pool{};
   };
 
+  void check_inputs(Inputs values) const;
+  std::shared_ptr<const graph::Plan> plan_for(Inputs values, int threads) const;
+  template <class Action>
+  Tensors with_scratch(const Action& action) const;
+
+  std::optional<graph::PlanCache> plans_;  // for the CPU
   // One for each call that has been under way at the same time.
   mutable std::mutex mutex_;
   mutable std::list<Scratch> idle_;

@@ -56,7 +56,7 @@ Setting Node::required_setting(std::string_view name, size_t input) {
 
 Body Node::body(std::string_view name) {
   const auto graph = required<Subgraph>(name);
-  Body result{std::make_shared<Program>(lower_(*graph)), {}};
+  Body result{std::make_shared<BoundGraph>(translate_(*graph)), {}};
   for (const ValueProto& output : graph->outputs) result.outputs.push_back(output.spec);
   return result;
 }

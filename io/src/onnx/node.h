@@ -1,4 +1,4 @@
-// What an operator sees of its node while it makes a kernel, and the table of operators.
+// What an operator sees of its node while it makes its function, and the table of operators.
 #pragma once
 
 #include <limits>
@@ -8,9 +8,10 @@
 #include <string_view>
 
 #include "core/internal/check.h"
-#include "io/src/onnx/program.h"
+#include "io/src/onnx/evaluate.h"
 #include "io/src/onnx/proto.h"
-#include "io/src/onnx/shared_layers.h"
+#include "io/src/onnx/shared_weights.h"
+#include "nestrnn/core/precision.h"
 
 namespace nestrnn::internal::onnx {
 
@@ -44,7 +45,7 @@ struct Setting {
 };
 
 struct Body {
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const BoundGraph> graph;
   std::vector<TensorSpec> outputs;  // as they are declared
 };
 
@@ -52,25 +53,27 @@ struct Body {
 struct Target {
   Device device{};
   Precision precision = Precision::float32;
+  bool allows_winograd = true;  // see ConvolutionLayer
 };
 
 class Node {
  public:
-  using Lower = std::function<Program(const GraphProto& graph)>;
+  using Translate = std::function<BoundGraph(const GraphProto& graph)>;
 
   Node(const NodeProto& proto, std::span<const Source> inputs, int64_t opset, Target target,
-       SharedLayers& layers, Lower lower)
+       SharedWeights& weights, Translate translate)
       : proto_(proto),
         inputs_(inputs),
         opset_(opset),
         target_(target),
-        layers_(layers),
-        lower_(std::move(lower)) {}
+        weights_(weights),
+        translate_(std::move(translate)) {}
 
   std::string_view op() const { return proto_.op; }
   int64_t opset() const { return opset_; }
   Device device() const { return target_.device; }
   Precision precision() const { return target_.precision; }
+  bool allows_winograd() const { return target_.allows_winograd; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return proto_.outputs.size(); }
   bool has_input(size_t i) const { return i < inputs_.size() && !proto_.inputs[i].empty(); }
@@ -80,9 +83,12 @@ class Node {
     return i < inputs_.size() ? inputs_[i].constant.tensor : Tensor();
   }
 
-  /// For constants of this node: see SharedLayers.
-  Linear layer(const Tensor& weight, bool is_transposed, const Tensor& bias = {}) const {
-    return layers_.layer_for(weight, is_transposed, bias, device(), precision());
+  /// What `pack` makes of constants of this node. It is called once for all the nodes of this kind
+  /// that have the same weights and `settings`.
+  template <class Pack>
+  auto packed(const std::vector<Tensor>& weights, std::string_view settings,
+              const Pack& pack) const {
+    return weights_.packed(weights, fmt::format("{} {}", op(), settings), pack);
   }
 
   /// Whether each of these inputs is known at load, or left out.
@@ -133,8 +139,8 @@ class Node {
   std::span<const Source> inputs_;
   int64_t opset_;
   Target target_;
-  SharedLayers& layers_;
-  Lower lower_;
+  SharedWeights& weights_;
+  Translate translate_;
   std::set<std::string> used_;
 };
 
@@ -142,11 +148,11 @@ inline constexpr size_t kMany = std::numeric_limits<size_t>::max();
 
 struct Operator {
   std::string_view name;
-  Kernel (*make)(Node& node);
+  NodeFunction (*make)(Node& node);
   size_t inputs = 1;           // that it must have
   size_t optional_inputs = 0;  // that may follow
   size_t outputs = 1;          // at most
-  size_t data_inputs = kMany;  // see Instruction
+  size_t data_inputs = kMany;  // see BoundNode
   bool cpu_only = false;
   bool folds = true;  // false for those that may run long, or give a sequence
 };

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <variant>
@@ -29,6 +30,14 @@ struct NodeProto {
 
   /// "LSTM node 'encoder'".
   std::string label() const;
+  /// Empty if the attribute has another type.
+  template <class T>
+  std::optional<T> attribute_or(std::string_view attribute, const T& otherwise) const {
+    const auto found = attributes.find(attribute);
+    if (found == attributes.end()) return otherwise;
+    const T* value = std::get_if<T>(&found->second);
+    return value != nullptr ? std::optional(*value) : std::nullopt;
+  }
   bool is_recurrent() const { return op == "LSTM" || op == "GRU" || op == "RNN"; }
 };
 

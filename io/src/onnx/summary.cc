@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "core/internal/check.h"
-#include "io/src/onnx/lower.h"
+#include "io/src/onnx/translate.h"
 #include "nestrnn/nest/specs.h"
 
 namespace nestrnn {

@@ -29,11 +29,11 @@ bool join_along(const std::vector<Tensor>& chunks, const Tensor& whole, int axis
 
 }  // namespace
 
-Trial run_trial(const Lowered& lowered, const std::vector<Tensor>& inputs) {
+Trial run_trial(const Translation& translation, const std::vector<Tensor>& inputs) {
   Trial trial;
   Frame frame;
   frame.watcher = [&](const Call& call, bool has_run) {
-    const Instruction& step = call.step();
+    const BoundNode& step = call.step();
     if (step.node < 0) return;
     if (has_run) {
       for (const int slot : step.outputs)
@@ -44,7 +44,7 @@ Trial run_trial(const Lowered& lowered, const std::vector<Tensor>& inputs) {
   };
   Values values;
   for (const Tensor& input : inputs) values.emplace_back(Value{input});
-  run_lowered(lowered, frame, values);
+  evaluate_model(translation, frame, values);
   for (const Value& value : values) trial.outputs.push_back(value.tensor);
   return trial;
 }
@@ -62,7 +62,7 @@ std::vector<Tensor> random_inputs(const std::vector<ValueProto>& inputs, const T
   return values;
 }
 
-bool keeps_any_length(const Instruction& step, const std::vector<Tensor>& inputs,
+bool keeps_any_length(const BoundNode& step, const std::vector<Tensor>& inputs,
                       const Shape& shorter) {
   constexpr int64_t kFarLonger = int64_t{1} << 24;
   const auto is_constant = [](const Source& source) { return source.slot == kNoSlot; };
@@ -72,11 +72,11 @@ bool keeps_any_length(const Instruction& step, const std::vector<Tensor>& inputs
     if (shape[axis] != shorter[axis]) shape[axis] *= kFarLonger;
   }
   const auto size_for = [&](const Shape& given) {
-    Instruction alone = step;
+    BoundNode alone = step;
     alone.inputs[0] = {{broadcast_to(zeros({}, inputs[0].dtype()), given)}};
     Frame frame;
     Call call(alone, frame);
-    return alone.kernel(call).size();
+    return alone.function(call).size();
   };
   const MemoryBudget budget(0);
   try {

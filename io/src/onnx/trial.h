@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "io/src/onnx/lower.h"
+#include "io/src/onnx/translate.h"
 
 namespace nestrnn::internal::onnx {
 
@@ -19,7 +19,7 @@ struct Trial {
   std::vector<Tensor> outputs;
 };
 
-Trial run_trial(const Lowered& lowered, const std::vector<Tensor>& inputs);
+Trial run_trial(const Translation& translation, const std::vector<Tensor>& inputs);
 
 /// With `steps` on the time axes, and `others` on the other open ones.
 std::vector<Tensor> random_inputs(const std::vector<ValueProto>& inputs, const TimeAxes& time,
@@ -27,7 +27,7 @@ std::vector<Tensor> random_inputs(const std::vector<ValueProto>& inputs, const T
 
 /// Whether the step, on these inputs, keeps all of a first one that is far longer on the axes where
 /// it differs from `shorter`. A view makes that free for a Slice.
-bool keeps_any_length(const Instruction& step, const std::vector<Tensor>& inputs,
+bool keeps_any_length(const BoundNode& step, const std::vector<Tensor>& inputs,
                       const Shape& shorter);
 
 /// Whether the chunks are the whole in pieces, or the last is the same as the whole, as a final

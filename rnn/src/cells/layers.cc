@@ -73,6 +73,8 @@ Tensor Linear::operator()(const Tensor& x) const {
                          .run = [self = *this](Inputs in) { return self(in[0]); },
                          .gradient = [weight = weight_](
                                          const Backward& b) { return times(b.gradient(), weight); },
+                         .primitive = primitive::Linear{packed_},
+                         .result = TensorSpec(shape),
                      }),
                      {x});
   }

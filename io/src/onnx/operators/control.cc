@@ -5,24 +5,43 @@
 #include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/regions.h"
 #include "nest/internal/sequences.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
 
+// A loop is recorded turn by turn. Past this many nodes, compiling would cost more than it saves.
+constexpr int64_t kMostUnrolledNodes = 50'000;
+
 void check_body(const Body& body, size_t inputs, size_t outputs) {
-  require(body.program->inputs.size() == inputs && body.outputs.size() == outputs,
+  require(body.graph->inputs.size() == inputs && body.outputs.size() == outputs,
           "expected a subgraph with {} inputs and {} outputs, got {} and {}", inputs, outputs,
-          body.program->inputs.size(), body.outputs.size());
+          body.graph->inputs.size(), body.outputs.size());
 }
 
-Kernel branch(Node& node) {
+Tensor record_if(const std::array<Body, 2>& bodies, const Call& in) {
+  require(in[0].dtype() == DType::boolean && in[0].size() == 1, "expected one bool, got {}", in[0]);
+  const Captures captures(in);
+  const auto side = [&](const Body& body) {
+    return [&captures, &body](Inputs captured) {
+      return captures.evaluate(*body.graph, {}, captured);
+    };
+  };
+  const Results results =
+      graph::record_branch(in[0], side(bodies[1]), side(bodies[0]), captures.tensors());
+  for (size_t i = 0; i < results.size(); ++i) in.set(i, {results[i]});
+  return {};
+}
+
+NodeFunction branch(Node& node) {
   const std::array bodies{node.body("else_branch"), node.body("then_branch")};
   for (const Body& body : bodies) check_body(body, 0, node.output_count());
   return [=](Call& in) {
+    if (is_recorded(in[0])) return record_if(bodies, in);
     Values values;
-    execute(*bodies[in[0].item<bool>() ? 1 : 0].program, in.frame(), values);
+    evaluate(*bodies[in[0].item<bool>() ? 1 : 0].graph, in.frame(), values);
     for (size_t i = 0; i < values.size(); ++i) in.set(i, std::move(values[i]));
     return Tensor();
   };
@@ -45,7 +64,10 @@ class Turns {
     if (--in_.frame().iterations_left < 0)
       fail(ErrorCode::limit_exceeded, "the loops have reached the limit on turns (max_iterations)");
     Deadline::check();
-    execute(*body_.program, in_.frame(), values);
+    in_.frame().unrolled_nodes += in_.frame().is_recording ? std::ssize(body_.graph->steps) + 1 : 0;
+    if (in_.frame().unrolled_nodes > kMostUnrolledNodes)
+      throw Unrecordable(fmt::format("the loops unroll to more than {} nodes", kMostUnrolledNodes));
+    evaluate(*body_.graph, in_.frame(), values);
     Value* next = values.begin() + skipped_;
     for (Value& value : carried_) value = std::move(*next++);
     for (size_t i = 0; i < steps_.size(); ++i, ++next) {
@@ -83,17 +105,49 @@ class Turns {
   std::vector<std::vector<Tensor>> steps_;
 };
 
-Kernel loop(Node& node) {
+// For a Loop whose number of turns depends on the data. The shapes of its results are known only if
+// it stacks nothing, and its body keeps the shapes of what it carries.
+Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
+  for (size_t i = carried; i < body.outputs.size(); ++i) {
+    if (in.wants(i)) throw Unrecordable("it stacks a number of steps that depends on the data");
+  }
+  std::vector specs{TensorSpec({}, DType::int64),
+                    in[1].defined() ? spec_of(in[1]) : TensorSpec({}, DType::boolean)};
+  const Captures captures(in);
+  for (size_t i = 0; i < carried; ++i) {
+    if (!in[2 + i].defined()) throw Unrecordable("it carries a sequence");
+    specs.push_back(spec_of(in[2 + i]));
+  }
+  for (const Tensor& captured : captures.tensors()) specs.push_back(spec_of(captured));
+  const auto turn = [&](Inputs all) {
+    return captures.evaluate(*body.graph, all.first(2 + carried), all.subspan(2 + carried));
+  };
+  const std::vector<TensorSpec> next = graph::result_specs(turn, specs);
+  if (!std::ranges::equal(std::span(next).first(1 + carried),
+                          std::span(specs).subspan(1, 1 + carried)))
+    throw Unrecordable("its values change shape from turn to turn");
+  record_as_region(in, "its number of turns depends on the data", std::span(specs).subspan(2));
+  return {};
+}
+
+NodeFunction loop(Node& node) {
   const size_t carried = std::max<size_t>(node.input_count(), 2) - 2;
   const Body body = node.body("body");
   check_body(body, 2 + carried, 1 + std::max(carried, node.output_count()));
   return [=](Call& in) {
+    if (is_recorded(in[0])) return record_open_loop(body, in, carried);
     const int64_t trips =
         in[0].defined() ? only_integer(in[0]) : std::numeric_limits<int64_t>::max();
     const bool heeds_condition = in[1].defined();
     Tensor condition = heeds_condition ? in[1] : full({}, true, DType::boolean);
     Turns turns(body, in, 2, carried, 1);
-    for (int64_t trip = 0; trip < trips && (!heeds_condition || condition.item<bool>()); ++trip) {
+    const int64_t iterations_left = in.frame().iterations_left;
+    for (int64_t trip = 0; trip < trips; ++trip) {
+      if (heeds_condition && is_recorded(condition)) {
+        in.frame().iterations_left = iterations_left;
+        return record_open_loop(body, in, carried);
+      }
+      if (heeds_condition && !condition.item<bool>()) break;
       Values values;
       values.emplace_back(Value{full({}, trip, DType::int64)});
       values.emplace_back(Value{condition});
@@ -105,7 +159,7 @@ Kernel loop(Node& node) {
   };
 }
 
-Kernel scan(Node& node) {
+NodeFunction scan(Node& node) {
   const auto scanned = static_cast<size_t>(node.required<int64_t>("num_scan_inputs"));
   require(scanned >= 1 && scanned <= node.input_count(), "num_scan_inputs is out of range");
   const size_t carried = node.input_count() - scanned;
@@ -140,7 +194,7 @@ Kernel scan(Node& node) {
   };
 }
 
-constexpr Operator controlling(std::string_view name, Kernel (*make)(Node&), size_t inputs,
+constexpr Operator controlling(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
                                size_t optional) {
   return {name, make, inputs, optional, kMany, 0, false, false};
 }

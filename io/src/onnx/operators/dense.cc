@@ -18,12 +18,21 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
   return cast(matmul(cast(a, DType::float64), cast(b, DType::float64)), a.dtype());
 }
 
-Kernel product(Node& node) {
-  if (!is_matrix(node.constant(1))) return [](Call& in) { return multiply(in[0], in[1]); };
-  return [layer = node.layer(node.constant(1), false)](Call& in) { return layer(in[0]); };
+// `weight` is [outputs, inputs] if it `is_transposed`, and else [inputs, outputs].
+Linear layer_of(const Node& node, const Tensor& weight, bool is_transposed,
+                const Tensor& bias = {}) {
+  return node.packed({weight, bias}, is_transposed ? "transposed" : "", [&] {
+    return Linear((is_transposed ? weight : transpose(weight)).to(node.device()),
+                  bias.defined() ? bias.to(node.device()) : bias, {node.precision()});
+  });
 }
 
-Kernel general_product(Node& node) {
+NodeFunction product(Node& node) {
+  if (!is_matrix(node.constant(1))) return [](Call& in) { return multiply(in[0], in[1]); };
+  return [layer = layer_of(node, node.constant(1), false)](Call& in) { return layer(in[0]); };
+}
+
+NodeFunction general_product(Node& node) {
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
   const bool flips_a = node.flag("transA");
@@ -33,7 +42,7 @@ Kernel general_product(Node& node) {
     const Tensor c = node.constant(2);
     const bool is_bias =
         c.defined() && c.shape() == Shape{b.shape(flips_b ? 0 : 1)} && alpha == 1 && beta == 1;
-    layer = node.layer(b, flips_b, is_bias ? c : Tensor());
+    layer = layer_of(node, b, flips_b, is_bias ? c : Tensor());
   }
   return [=](Call& in) {
     require(in[0].rank() == 2 && in[1].rank() == 2, "expected matrices, got {} and {}", in[0],
@@ -55,7 +64,7 @@ Tensor merged_from(const Tensor& x, int axis) {
 }
 
 template <Tensor (*kFunction)(const Tensor&, int)>
-Kernel normalize(Node& node) {
+NodeFunction normalize(Node& node) {
   const bool merges = node.opset() < 13;
   return [=, given = node.integer("axis", merges ? 1 : -1)](Call& in) {
     const int axis = checked_axis(given, in[0].rank());
@@ -64,7 +73,7 @@ Kernel normalize(Node& node) {
   };
 }
 
-Kernel normalize_layer(Node& node) {
+NodeFunction normalize_layer(Node& node) {
   node.accept("stash_type");  // the statistics are always at least float32
   return [given = node.integer("axis", -1), epsilon = node.real("epsilon", 1e-5F)](Call& in) {
     const Tensor& x = in[0];
@@ -98,7 +107,7 @@ Line line_from(const At& at, float epsilon) {
   return {slope, at(2) - at(3) * slope};
 }
 
-Kernel normalize_batch(Node& node) {
+NodeFunction normalize_batch(Node& node) {
   node.accept("momentum");
   if (node.flag("training_mode") || node.output_count() > 1)
     fail(ErrorCode::unsupported, "training_mode is not supported");

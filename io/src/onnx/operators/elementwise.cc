@@ -3,9 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/internal/backend.h"
 #include "core/internal/graph_ops.h"
-#include "core/internal/tensor_access.h"
 #include "io/src/onnx/node.h"
 #include "io/src/onnx/operators/activations.h"
 #include "nestrnn/core/ops.h"
@@ -14,37 +12,18 @@ namespace nestrnn::internal::onnx {
 namespace {
 
 template <Tensor (*kFunction)(const Tensor&)>
-Kernel unary(Node& /*node*/) {
+NodeFunction unary(Node& /*node*/) {
   return [](Call& in) { return kFunction(in[0]); };
 }
 
 // Any number of inputs, from the left.
 template <Tensor (*kFunction)(const Operand&, const Operand&)>
-Kernel chain(Node& /*node*/) {
+NodeFunction chain(Node& /*node*/) {
   return [](Call& in) {
     if (in.size() == 1) return in[0];
     Tensor result = kFunction(in[0], in[1]);
     for (size_t i = 2; i < in.size(); ++i) result = kFunction(result, in[i]);
     return result;
-  };
-}
-
-bool broadcasts_to(const Tensor& x, const Tensor& target) {
-  const auto fits = [](int64_t size, int64_t whole) { return size == whole || size == 1; };
-  return x.dtype() == target.dtype() && x.rank() <= target.rank() && !is_traced(x) &&
-         std::equal(x.shape().begin(), x.shape().end(), target.shape().end() - x.rank(), fits);
-}
-
-// In place where it can be, which keeps large images in the cache, and saves small ones a block.
-template <Tensor (*kFunction)(const Operand&, const Operand&), BinaryOp kOp>
-Kernel arithmetic(Node& /*node*/) {
-  return [](Call& in) {
-    for (const size_t side : {0, 1}) {
-      if (!in.is_spare(side) || !broadcasts_to(in[1 - side], in[side])) continue;
-      cpu_backend().binary(kOp, in[0], in[1], in[side]);
-      return in.take(side).tensor;
-    }
-    return kFunction(in[0], in[1]);
   };
 }
 
@@ -54,14 +33,14 @@ Tensor reciprocal(const Tensor& x) { return 1 / x; }
 Tensor floor_of(const Tensor& x) { return where(less(abs(x), 0x1p52), x - mod(x, 1), x); }
 Tensor ceiling_of(const Tensor& x) { return -floor_of(-x); }
 
-Kernel activation(Node& node) {
+NodeFunction activation(Node& node) {
   const ActivationKind& kind = *find_activation(node.op());
   const float alpha = kind.alpha ? node.real("alpha", *kind.alpha) : 0;
   const float beta = kind.beta ? node.real("beta", *kind.beta) : 0;
   return [&kind, alpha, beta](Call& in) { return kind.apply(in[0], alpha, beta); };
 }
 
-Kernel gelu(Node& node) {
+NodeFunction gelu(Node& node) {
   if (node.choice("approximate", {"none", "tanh"}) == "none")
     return [](Call& in) { return in[0] * 0.5 * (1 + erf(in[0] / std::numbers::sqrt2)); };
   return [](Call& in) {
@@ -70,19 +49,11 @@ Kernel gelu(Node& node) {
   };
 }
 
-Kernel self_gated(Node& /*node*/) {
-  return [](Call& in) {
-    if (!in.is_spare(0)) return swish(in[0]);
-    cpu_backend().unary({UnaryOp::swish}, in[0], in[0]);
-    return in.take(0).tensor;
-  };
-}
-
-Kernel prelu(Node& /*node*/) {
+NodeFunction prelu(Node& /*node*/) {
   return [](Call& in) { return leaky_relu(in[0], in[1]); };
 }
 
-Kernel power(Node& node) {
+NodeFunction power(Node& node) {
   const Tensor exponent = node.constant(1);
   if (exponent.defined() && exponent.rank() == 0 &&
       cast(exponent, DType::float64).item<double>() == 2)
@@ -94,7 +65,7 @@ Kernel power(Node& node) {
   };
 }
 
-Kernel modulus(Node& node) {
+NodeFunction modulus(Node& node) {
   if (!node.flag("fmod")) return chain<mod>(node);
   return [](Call& in) {
     const Tensor size = mod(abs(in[0]), abs(in[1]));
@@ -102,7 +73,7 @@ Kernel modulus(Node& node) {
   };
 }
 
-Kernel clip_between(Node& node) {
+NodeFunction clip_between(Node& node) {
   const std::optional<float> low = node.find<float>("min");
   const std::optional<float> high = node.find<float>("max");
   return [=](Call& in) {
@@ -114,31 +85,31 @@ Kernel clip_between(Node& node) {
   };
 }
 
-Kernel choose(Node& /*node*/) {
+NodeFunction choose(Node& /*node*/) {
   return [](Call& in) { return where(in[0], in[1], in[2]); };
 }
 
-Kernel convert_to(Node& node) {
+NodeFunction convert_to(Node& node) {
   node.accept("saturate");  // which is for 8-bit floats
   const DType dtype =
       with_context("not supported", [&] { return dtype_from(node.required<int64_t>("to")); });
   return [=](Call& in) { return cast(in[0], dtype); };
 }
 
-Kernel convert_like(Node& node) {
+NodeFunction convert_like(Node& node) {
   node.accept("saturate");
   return [](Call& in) { return cast(in[0], in[1].dtype()); };
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", unary<abs>},
-    {"Add", arithmetic<(operator+), BinaryOp::add>, 2},
+    {"Add", chain<(operator+)>, 2},
     {"And", chain<logical_and>, 2},
     {"Cast", convert_to},
     {.name = "CastLike", .make = convert_like, .inputs = 2, .data_inputs = 1},
     {"Ceil", unary<ceiling_of>},
     {"Clip", clip_between, 1, 2},
-    {"Div", arithmetic<(operator/), BinaryOp::divide>, 2},
+    {"Div", chain<(operator/)>, 2},
     {"Elu", activation},
     {"Equal", chain<equal>, 2},
     {"Erf", unary<erf>},
@@ -155,7 +126,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Max", chain<maximum>, 1, kMany},
     {"Min", chain<minimum>, 1, kMany},
     {"Mod", modulus, 2},
-    {"Mul", arithmetic<(operator*), BinaryOp::multiply>, 2},
+    {"Mul", chain<(operator*)>, 2},
     {"Neg", unary<(operator-)>},
     {"Not", unary<logical_not>},
     {"Or", chain<logical_or>, 2},
@@ -167,9 +138,9 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Softplus", activation},
     {"Softsign", activation},
     {"Sqrt", unary<sqrt>},
-    {"Sub", arithmetic<(operator-), BinaryOp::subtract>, 2},
+    {"Sub", chain<(operator-)>, 2},
     {"Sum", chain<(operator+)>, 1, kMany},
-    {"Swish", self_gated},
+    {"Swish", unary<swish>},
     {"Tanh", activation},
     {"ThresholdedRelu", activation},
     {"Where", choose, 3},

@@ -3,6 +3,7 @@
 
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/operators/recurrent_cells.h"
+#include "io/src/onnx/regions.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 
@@ -18,12 +19,23 @@ class Recurrent {
     const auto weight = [&](size_t i) {
       return node.has_input(i) ? node.constant(i).to(node.device()) : Tensor();
     };
-    known_ = recurrent_cell(settings_, weight(w), weight(r), weight(bias), weight(peepholes));
+    known_ = node.packed(
+        {node.constant(w), node.constant(r), node.constant(bias), node.constant(peepholes)},
+        settings_.text(), [&] {
+          return recurrent_cell(settings_, weight(w), weight(r), weight(bias), weight(peepholes));
+        });
   }
 
   Tensor operator()(Call& in) const {
-    if (known_) return run(*known_, in);
-    return run(recurrent_cell(settings_, in[w], in[r], in[bias], in[peepholes]), in);
+    const auto depends_on_data = [&](std::initializer_list<size_t> inputs) {
+      return std::ranges::any_of(inputs, [&](size_t i) { return is_recorded(in[i]); });
+    };
+    if (depends_on_data({w, r, bias, peepholes})) return as_region(in, "its weights are an input");
+    const Cell cell =
+        known_ ? *known_ : recurrent_cell(settings_, in[w], in[r], in[bias], in[peepholes]);
+    if (depends_on_data({x, lengths, initial_h, initial_c}) && !is_fused(cell))
+      return as_region(in, "the fused kernels lack its dtype, clip or activations");
+    return run(cell, in);
   }
 
  private:
@@ -43,6 +55,18 @@ class Recurrent {
         state.leaves()[leaf_of(side, part)] = index_along(given, direction_axis_, side);
     }
     return state;
+  }
+
+  Tensor as_region(const Call& in, std::string reason) const {
+    require(in[x].rank() == 3 && in[r].rank() == 3, "expected three axes, got {} and {}", in[x],
+            in[r]);
+    const Shape rows{in[x].shape(1 - direction_axis_), in[r].shape(2)};
+    const Shape state = rows.with_axis(direction_axis_, settings_.directions);
+    const TensorSpec y(state.with_axis(direction_axis_, in[x].shape(direction_axis_)),
+                       in[x].dtype());
+    const TensorSpec h(state, in[x].dtype());
+    record_as_region(in, std::move(reason), std::array{y, h, h});
+    return {};
   }
 
   Tensor run(const Cell& cell, Call& in) const {
@@ -73,7 +97,7 @@ class Recurrent {
   std::optional<Cell> known_;
 };
 
-Kernel recurrent(Node& node) { return Recurrent(node); }
+NodeFunction recurrent(Node& node) { return Recurrent(node); }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "GRU",

@@ -158,6 +158,15 @@ RecurrentSettings::RecurrentSettings(Node& node)
   require(clip.value_or(1) > 0, "expected a clip above zero");
 }
 
+std::string RecurrentSettings::text() const {
+  std::string text =
+      fmt::format("{} {} {} {} {}", static_cast<int>(kind), directions,
+                  units ? std::to_string(*units) : "any", clip.value_or(0), couples_gates);
+  for (const Function& function : functions)
+    text += fmt::format(" {} {} {}", function.kind->name, function.alpha, function.beta);
+  return text;
+}
+
 Cell recurrent_cell(const RecurrentSettings& settings, const Tensor& w, const Tensor& r,
                     const Tensor& bias, const Tensor& peepholes) {
   const int64_t count = settings.directions;

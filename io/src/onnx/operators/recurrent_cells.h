@@ -21,6 +21,9 @@ struct Function {
 struct RecurrentSettings {
   explicit RecurrentSettings(Node& node);
 
+  /// The same for settings that make the same cell.
+  std::string text() const;
+
   CellKind kind;
   std::string_view direction;
   int64_t directions;

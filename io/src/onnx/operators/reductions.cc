@@ -58,7 +58,7 @@ Tensor product(const Tensor& x, const ReduceOptions& options) {
 }
 
 template <Reduce kReduce>
-Kernel reduction(Node& node) {
+NodeFunction reduction(Node& node) {
   return [axes = node.setting("axes", 1), keeps = node.flag("keepdims", true),
           is_idle_without_axes = node.flag("noop_with_empty_axes")](Call& in) {
     const Tensor& x = in[0];
@@ -81,7 +81,7 @@ Kernel reduction(Node& node) {
 // Turns the order round, with no overflow at the lowest integer.
 Tensor mirrored(const Tensor& x) { return is_integer(x.dtype()) ? -1 - x : -x; }
 
-Kernel place_of_extreme(Node& node) {
+NodeFunction place_of_extreme(Node& node) {
   return [is_min = node.op() == "ArgMin", given = node.integer("axis", 0),
           keeps = node.flag("keepdims", true),
           takes_last = node.flag("select_last_index")](Call& in) {
@@ -97,7 +97,7 @@ Kernel place_of_extreme(Node& node) {
   };
 }
 
-Kernel best(Node& node) {
+NodeFunction best(Node& node) {
   node.accept("sorted");
   return [given = node.integer("axis", -1), largest = node.flag("largest", true),
           k = node.find<int64_t>("k")](Call& in) {
@@ -109,7 +109,7 @@ Kernel best(Node& node) {
   };
 }
 
-constexpr Operator reducing(std::string_view name, Kernel (*make)(Node&)) {
+constexpr Operator reducing(std::string_view name, NodeFunction (*make)(Node&)) {
   return {.name = name, .make = make, .optional_inputs = 1, .data_inputs = 1};
 }
 

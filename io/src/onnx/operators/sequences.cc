@@ -14,7 +14,7 @@ const List& list_in(const Value& value) {
   return *value.sequence;
 }
 
-Kernel construct(Node& node) {
+NodeFunction construct(Node& node) {
   node.accept("dtype");
   return [](Call& in) {
     const auto list = std::make_shared<List>();
@@ -25,7 +25,7 @@ Kernel construct(Node& node) {
 }
 
 // In place where nothing else holds the sequence, so that a loop which appends stays linear.
-Kernel insert(Node& /*node*/) {
+NodeFunction insert(Node& /*node*/) {
   return [](Call& in) {
     Value value = in.take(0);
     if (value.sequence.use_count() != 1) value.sequence = std::make_shared<List>(list_in(value));
@@ -39,18 +39,18 @@ Kernel insert(Node& /*node*/) {
   };
 }
 
-Kernel element(Node& /*node*/) {
+NodeFunction element(Node& /*node*/) {
   return [](Call& in) {
     const List& list = list_in(in.value(0));
     return list[checked_index(only_integer(in[1]), std::ssize(list))];
   };
 }
 
-Kernel count(Node& /*node*/) {
+NodeFunction count(Node& /*node*/) {
   return [](Call& in) { return full({}, list_in(in.value(0)).size(), DType::int64); };
 }
 
-Kernel join(Node& node) {
+NodeFunction join(Node& node) {
   return [axis = node.required<int64_t>("axis"), stacks = node.flag("new_axis")](Call& in) {
     const List& list = list_in(in.value(0));
     require(!list.empty(), "the sequence is empty");
@@ -59,7 +59,7 @@ Kernel join(Node& node) {
   };
 }
 
-constexpr Operator on_sequences(std::string_view name, Kernel (*make)(Node&), size_t inputs,
+constexpr Operator on_sequences(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
                                 size_t optional = 0) {
   return {.name = name,
           .make = make,

@@ -16,7 +16,7 @@ Tensor list_of(const std::vector<T>& values) {
   return Tensor::of<T>(values, {std::ssize(values)});
 }
 
-Kernel constant(Node& node) {
+NodeFunction constant(Node& node) {
   Tensor value = node.find<Tensor>("value").value_or(Tensor());
   if (const auto x = node.find<float>("value_float")) value = full({}, *x);
   if (const auto x = node.find<int64_t>("value_int")) value = full({}, *x, DType::int64);
@@ -27,7 +27,7 @@ Kernel constant(Node& node) {
   return [=](Call&) { return value; };
 }
 
-Kernel constant_of_shape(Node& node) {
+NodeFunction constant_of_shape(Node& node) {
   const Tensor value = reshape(node.find<Tensor>("value").value_or(zeros({})), {});
   const Tensor placed = is_floating(value.dtype()) ? value.to(node.device()) : value;
   return [=](Call& in) { return broadcast_to(placed, Shape(integers_in(in[0]))); };
@@ -49,21 +49,21 @@ int64_t range_size(const Call& in) {
   return static_cast<int64_t>((static_cast<uint64_t>(high) - low - 1) / step + 1);
 }
 
-Kernel range(Node& /*node*/) {
+NodeFunction range(Node& /*node*/) {
   return [](Call& in) {
     const auto scalar = [&](size_t i) { return reshape(in[i], {}).to(Device::cpu()); };
     return arange(range_size(in), in[0].dtype()) * scalar(2) + scalar(0);
   };
 }
 
-Kernel identity(Node& /*node*/) {
+NodeFunction identity(Node& /*node*/) {
   return [](Call& in) {
     in.set(0, in.take(0));
     return Tensor();
   };
 }
 
-Kernel shape_of(Node& node) {
+NodeFunction shape_of(Node& node) {
   return [start = node.integer("start", 0), end = node.integer("end", kMaxRank)](Call& in) {
     const int64_t rank = in[0].rank();
     const auto bound = [&](int64_t axis) {
@@ -75,11 +75,11 @@ Kernel shape_of(Node& node) {
   };
 }
 
-Kernel size(Node& /*node*/) {
+NodeFunction size(Node& /*node*/) {
   return [](Call& in) { return full({}, in[0].size(), DType::int64); };
 }
 
-Kernel change_shape(Node& node) {
+NodeFunction change_shape(Node& node) {
   return [sizes = node.setting("shape", 1), keeps_zeros = node.flag("allowzero")](Call& in) {
     Shape shape(sizes(in));
     for (int axis = 0; axis < shape.rank() && !keeps_zeros; ++axis) {
@@ -89,7 +89,7 @@ Kernel change_shape(Node& node) {
   };
 }
 
-Kernel flatten(Node& node) {
+NodeFunction flatten(Node& node) {
   return [given = node.integer("axis", 1)](Call& in) {
     const Shape& shape = in[0].shape();
     const int axis = given == shape.rank() ? shape.rank() : checked_axis(given, shape.rank());
@@ -107,7 +107,7 @@ std::bitset<kMaxRank> axis_set(const Integers& axes, int64_t rank) {
   return set;
 }
 
-Kernel remove_axes(Node& node) {
+NodeFunction remove_axes(Node& node) {
   return [axes = node.setting("axes", 1)](Call& in) {
     Tensor x = in[0];
     const auto chosen = axis_set(axes(in), x.rank());
@@ -118,7 +118,7 @@ Kernel remove_axes(Node& node) {
   };
 }
 
-Kernel add_axes(Node& node) {
+NodeFunction add_axes(Node& node) {
   return [axes = node.required_setting("axes", 1)](Call& in) {
     Tensor x = in[0];
     const Integers given = axes(in);
@@ -130,12 +130,12 @@ Kernel add_axes(Node& node) {
   };
 }
 
-Kernel permute(Node& node) {
+NodeFunction permute(Node& node) {
   return [order = Axes(node.integers("perm"))](Call& in) { return transpose(in[0], order); };
 }
 
 // Unlike broadcast_to, it keeps an axis where the shape has 1, or has none.
-Kernel expand(Node& node) {
+NodeFunction expand(Node& node) {
   return [sizes = node.setting("shape", 1)](Call& in) {
     Shape shape(sizes(in));
     for (int axis = -1; axis >= -in[0].rank(); --axis) {
@@ -146,7 +146,7 @@ Kernel expand(Node& node) {
   };
 }
 
-Kernel repeat(Node& node) {
+NodeFunction repeat(Node& node) {
   return [counts = node.setting("repeats", 1)](Call& in) { return tile(in[0], Shape(counts(in))); };
 }
 

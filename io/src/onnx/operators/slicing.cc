@@ -27,7 +27,7 @@ Tensor slice_axis(const Tensor& x, int axis, int64_t start, int64_t end, int64_t
   return gather(x, (arange(count) * step + start).to(x.device()), axis);
 }
 
-Kernel slice_axes(Node& node) {
+NodeFunction slice_axes(Node& node) {
   const std::array settings{node.required_setting("starts", 1), node.required_setting("ends", 2),
                             node.setting("axes", 3), node.setting("steps", 4)};
   return [=](Call& in) {
@@ -48,7 +48,7 @@ Kernel slice_axes(Node& node) {
   };
 }
 
-Kernel split_axis(Node& node) {
+NodeFunction split_axis(Node& node) {
   const auto count = static_cast<int64_t>(node.output_count());
   require(node.integer("num_outputs", count) == count, "num_outputs is not its number of outputs");
   return [=, given = node.integer("axis", 0), split = node.setting("split", 1)](Call& in) {
@@ -70,7 +70,7 @@ Kernel split_axis(Node& node) {
   };
 }
 
-Kernel join(Node& node) {
+NodeFunction join(Node& node) {
   return [axis = node.required<int64_t>("axis")](Call& in) {
     detail::SmallVector<Tensor> parts;
     for (size_t i = 0; i < in.size(); ++i) parts.emplace_back(in[i]);
@@ -108,7 +108,7 @@ Tensor pad_axis(Tensor x, int axis, int64_t before, int64_t after, std::string_v
   return concat({margin(before, -before), x, margin(after, size)}, axis);
 }
 
-Kernel pad(Node& node) {
+NodeFunction pad(Node& node) {
   return [mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"}),
           number = node.real("value", 0), pads = node.required_setting("pads", 1),
           chosen = node.setting("axes", 3)](Call& in) {

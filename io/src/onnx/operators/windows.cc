@@ -8,6 +8,7 @@
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/fourier.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
@@ -46,6 +47,7 @@ class Geometry {
   }
 
   const std::vector<int64_t>& taps() const { return taps_; }
+  int64_t last_stride() const { return strides_.empty() ? 1 : strides_.back(); }
 
   // `taps` ends with a size for each spatial axis of x.
   Windows place(const Shape& x, const Shape& taps) const {
@@ -124,11 +126,12 @@ class Geometry {
   std::vector<int64_t> taps_, strides_, dilations_, pads_, extra_, outputs_;
 };
 
-Kernel convolve(Node& node) {
+NodeFunction convolve(Node& node) {
   const Geometry geometry(node);
-  const auto prepare = [is_transposed = node.op() == "ConvTranspose",
-                        groups = node.integer("group", 1)](const Tensor& given,
-                                                           const Tensor& bias) {
+  const int64_t groups = node.integer("group", 1);
+  const auto prepare = [=, is_transposed = node.op() == "ConvTranspose",
+                        allows_winograd = node.allows_winograd()](const Tensor& given,
+                                                                  const Tensor& bias) {
     const Tensor weight = as_image(given);
     if (weight.dtype() != DType::float32)
       fail(ErrorCode::unsupported, "expected float32 weights, got {}", given);
@@ -137,15 +140,30 @@ Kernel convolve(Node& node) {
     const TensorSpec expected({is_transposed ? weight.shape(1) * groups : weight.shape(0)});
     require(!bias.defined() || expected.accepts(bias), "bias: expected {}, got {}", expected, bias);
     return std::shared_ptr<const PackedConvolution>(backend_of(weight).pack(
-        ConvolutionLayer{weight, bias, groups, is_transposed, /*allows_winograd=*/true}));
+        ConvolutionLayer{weight, bias, groups, is_transposed, allows_winograd}));
   };
-  const auto known = node.knows({1, 2}) ? prepare(node.constant(1), node.constant(2)) : nullptr;
+  std::shared_ptr<const PackedConvolution> known;
+  if (node.knows({1, 2})) {
+    known = node.packed({node.constant(1), node.constant(2)}, std::to_string(groups),
+                        [&] { return prepare(node.constant(1), node.constant(2)); });
+  }
+  std::shared_ptr<const FourierConvolution> fourier;
+  if (known != nullptr && groups == 1 && !known->is_transposed()) {
+    const int64_t stride = geometry.last_stride();
+    fourier =
+        node.packed({node.constant(1), node.constant(2)}, fmt::format("Fourier {}", stride), [&] {
+          return FourierConvolution::match(as_image(node.constant(1)), node.constant(2), stride);
+        });
+  }
   return [=](Call& in) {
     const Tensor image = as_image(in[0]);
     require(in[1].rank() == in[0].rank(), "the weights {} don't fit {}", in[1], in[0]);
     const auto weights = known != nullptr ? known : prepare(in[1], in[2]);
+    const Windows windows = geometry.place(in[0].shape(), in[1].shape());
+    const bool is_fourier = fourier != nullptr && FourierConvolution::suits(image, windows);
     return ranked_like(
-        internal::convolve(image, weights, geometry.place(in[0].shape(), in[1].shape())), in[0]);
+        is_fourier ? (*fourier)(image, windows) : internal::convolve(image, weights, windows),
+        in[0]);
   };
 }
 
@@ -173,7 +191,7 @@ Tensor places_of(const Tensor& largest, const Tensor& x, const Windows& windows,
   return cast(found, DType::int64);
 }
 
-Kernel pool(Node& node) {
+NodeFunction pool(Node& node) {
   const Geometry geometry(node);
   require(!geometry.taps().empty(), "the attribute kernel_shape is missing");
   return [=, by_columns = node.flag("storage_order")](Call& in) {
@@ -181,6 +199,7 @@ Kernel pool(Node& node) {
     const Windows windows = geometry.place(in[0].shape(), Shape(geometry.taps()));
     const Tensor largest = max_pool(image, windows);
     if (in.wants(1)) {
+      if (is_traced(image)) fail_traced(image);
       const Tensor places = largest.size() > 0 ? places_of(largest, image, windows, by_columns)
                                                : zeros(largest.shape(), DType::int64);
       in.set(1, {ranked_like(places, in[0])});

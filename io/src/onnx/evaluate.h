@@ -1,4 +1,6 @@
-// A graph after lowering: steps in order, over numbered slots that it shares with its subgraphs.
+// A graph as a function of core ops: its nodes in order, each bound to its operator's function and
+// to numbered slots. On plain tensors it computes eagerly, and on recorded ones it writes a
+// program.
 #pragma once
 
 #include <algorithm>
@@ -42,13 +44,14 @@ struct Source {
 class Call;
 
 /// Returns the first output, and sets any others. It may also set the first, and return None.
-using Kernel = std::function<Tensor(Call& call)>;
+using NodeFunction = std::function<Tensor(Call& call)>;
 
-struct Instruction {
-  Kernel kernel;
+struct BoundNode {
+  NodeFunction function;
   std::vector<Source> inputs;
   std::vector<int> outputs;   // kNoSlot for one that nothing reads
   std::vector<int> releases;  // the slots that no later step reads
+  std::vector<int> reads;     // the slots that it or its subgraphs read
   size_t data_inputs;         // those after them are settings, which are read on the host
   std::string label;
   Influence influence = 0;  // on its outputs
@@ -56,9 +59,9 @@ struct Instruction {
   int node = -1;  // its place among the nodes of the outermost graph, if it is one of those
 };
 
-struct Program {
+struct BoundGraph {
   std::vector<int> inputs;
-  std::vector<Instruction> steps;
+  std::vector<BoundNode> steps;
   std::vector<Source> outputs;
 };
 
@@ -73,15 +76,17 @@ struct Frame {
   int64_t runs = 0;
   int64_t iterations_left = 0;
 
+  bool is_recording = false;
+  int64_t unrolled_nodes = 0;
   Watcher watcher{};
 };
 
 /// A step's view of its inputs and outputs.
 class Call {
  public:
-  Call(const Instruction& step, Frame& frame);
+  Call(const BoundNode& step, Frame& frame);
 
-  const Instruction& step() const { return step_; }
+  const BoundNode& step() const { return step_; }
   Frame& frame() const { return frame_; }
   size_t size() const { return step_.inputs.size(); }
 
@@ -98,23 +103,21 @@ class Call {
   /// Moves an input out at its last use, so that it can be changed in place.
   Value take(size_t i);
 
-  /// Whether an input is float32 on the CPU, and nothing else will see its memory, so that a result
-  /// may be written over it.
-  bool is_spare(size_t i) const;
-
   bool wants(size_t i) const { return i < step_.outputs.size() && step_.outputs[i] != kNoSlot; }
   void set(size_t i, Value value) const {
     if (wants(i)) frame_.slots[step_.outputs[i]] = std::move(value);
   }
 
  private:
-  const Instruction& step_;
+  const BoundNode& step_;
   Frame& frame_;
   detail::SmallVector<Tensor> moved_;  // the data inputs, where a GPU needed some brought over
   Tensor none_;
 };
 
+void evaluate_node(const BoundNode& step, Frame& frame);
+
 /// Replaces the inputs in `values` with the outputs. An error names the node.
-void execute(const Program& program, Frame& frame, Values& values);
+void evaluate(const BoundGraph& graph, Frame& frame, Values& values);
 
 }  // namespace nestrnn::internal::onnx

@@ -1,4 +1,4 @@
-#include "io/src/onnx/lower.h"
+#include "io/src/onnx/translate.h"
 
 #include <algorithm>
 #include <numeric>
@@ -6,7 +6,7 @@
 
 #include "core/internal/budgets.h"
 #include "core/internal/flush_denormals.h"
-#include "core/internal/tensor_access.h"
+#include "core/internal/trace.h"
 #include "io/src/names.h"
 #include "io/src/onnx/schedule.h"
 
@@ -25,12 +25,12 @@ struct Scope {
     bool is_half = false;
   };
 
-  const Scope* outer;
+  Scope* outer;
   std::unordered_map<std::string_view, Entry> entries{};
-  std::unordered_map<std::string_view, int64_t> readers{};  // that are still to be lowered
+  std::unordered_map<std::string_view, int64_t> readers{};  // that are still to be translated
 
-  const Entry& at(std::string_view name) const {
-    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+  Entry& at(std::string_view name) {
+    for (Scope* scope = this; scope != nullptr; scope = scope->outer) {
       if (const auto found = scope->entries.find(name); found != scope->entries.end())
         return found->second;
     }
@@ -55,15 +55,15 @@ void check_counts(const NodeProto& proto, const Operator& op) {
   }
 }
 
-class Lowering {
+class Translator {
  public:
-  Lowering(const ModelProto& model, Target target, const Limits& limits)
+  Translator(const ModelProto& model, Target target, const Limits& limits)
       : model_(model), target_(target), bytes_left_(limits.max_bytes - model.bytes) {}
 
   size_t slots() const { return slots_; }
 
   // For a subgraph, `owner` is the step that runs it.
-  Program lower(const GraphProto& graph, const Scope* outer, const Instruction* owner = nullptr) {
+  BoundGraph translate(const GraphProto& graph, Scope* outer, const BoundNode* owner = nullptr) {
     const std::vector<const NodeProto*> nodes = schedule(graph);
     Scope scope{outer};
     for (const ValueProto& output : graph.outputs) ++scope.readers[output.name];
@@ -72,27 +72,27 @@ class Lowering {
     }
     for (const auto& [name, tensor] : graph.initializers) scope.define(name, tensor);
 
-    Program program;
+    BoundGraph bound;
     for (const ValueProto& input : graph.inputs) {
-      const size_t i = program.inputs.size();
+      const size_t i = bound.inputs.size();
       Influence influence = owner == nullptr ? influence_of(i) : owner->influence;
       // A loop's counters are what they start as.
       if (owner != nullptr && i < owner->inputs.size() && !is_floating(input.spec.dtype()))
         influence = owner->inputs[i].influence;
-      program.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype()), influence));
+      bound.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype()), influence));
     }
     for (const NodeProto* node : nodes) {
-      std::optional<Instruction> step =
-          with_context(node->label(), [&] { return lower_node(*node, scope); });
+      std::optional<BoundNode> step =
+          with_context(node->label(), [&] { return translate_node(*node, scope); });
       if (!step) continue;
       if (outer == nullptr) step->node = static_cast<int>(node - graph.nodes.data());
-      program.steps.push_back(*std::move(step));
+      bound.steps.push_back(*std::move(step));
     }
     for (const ValueProto& output : graph.outputs) {
-      program.outputs.push_back(scope.at(output.name).source);
-      program.outputs.back().is_last_use = finish_reading(scope, output.name) != kNoSlot;
+      bound.outputs.push_back(scope.at(output.name).source);
+      bound.outputs.back().is_last_use = finish_reading(scope, output.name) != kNoSlot;
     }
-    return program;
+    return bound;
   }
 
  private:
@@ -109,7 +109,7 @@ class Lowering {
     return own ? own.mapped().source.slot : kNoSlot;
   }
 
-  static bool gives_half(const NodeProto& proto, const Scope& scope) {
+  static bool gives_half(const NodeProto& proto, Scope& scope) {
     if (proto.op == "Cast")
       return is_half(dtype_from(std::get<int64_t>(proto.attributes.at("to"))));
     const bool takes_half = std::ranges::any_of(proto.inputs, [&](const std::string& name) {
@@ -121,10 +121,10 @@ class Lowering {
   }
 
   // Nothing, if the node was folded.
-  std::optional<Instruction> lower_node(const NodeProto& proto, Scope& scope) {
+  std::optional<BoundNode> translate_node(const NodeProto& proto, Scope& scope) {
     const Operator& op = *find_operator(proto.op);
     check_counts(proto, op);
-    Instruction step{{}, {}, {}, {}, op.data_inputs, proto.label()};
+    BoundNode step{{}, {}, {}, {}, {}, op.data_inputs, proto.label()};
     for (const std::string& name : proto.inputs)
       step.inputs.push_back(name.empty() ? Source() : scope.at(name).source);
     if (proto.op != "Shape" && proto.op != "Size") {
@@ -134,18 +134,20 @@ class Lowering {
     const auto is_known = [](const Source& source) { return source.slot == kNoSlot; };
     const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
 
-    SharedLayers passing;  // a fold has another target, and its weights need not stay
+    if (!folds) share_weights(proto, step, scope);
+    SharedWeights passing;  // a fold has another target, and its weights need not stay
     Node node(proto, step.inputs, model_.opset, folds ? Target() : target_,
-              folds ? passing : layers_, [&](const GraphProto& graph) {
+              folds ? passing : weights_, [&](const GraphProto& graph) {
                 step.has_subgraphs = true;
-                return lower(graph, &scope, &step);
+                return translate(graph, &scope, &step);
               });
-    step.kernel = op.make(node);
+    step.function = op.make(node);
     node.refuse_unused_attributes();
     const bool holds_half = gives_half(proto, scope);
     const bool is_folded = folds && fold(proto, step, scope);
 
     for (const std::string_view name : names_read(proto)) {
+      if (const int read = scope.at(name).source.slot; read != kNoSlot) step.reads.push_back(read);
       const int slot = finish_reading(scope, name);
       if (slot != kNoSlot) step.releases.push_back(slot);
     }
@@ -153,16 +155,25 @@ class Lowering {
     mark_last_uses(step);
     for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
-      if (constant.defined() && is_floating(constant.dtype()))
-        constant = constant.to(target_.device);
+      if (constant.defined() && is_floating(constant.dtype()) && !target_.device.is_cpu())
+        constant = weights_.packed({constant}, "on the device",
+                                   [&] { return constant.to(target_.device); });
     }
     for (const std::string& name : proto.outputs)
       step.outputs.push_back(new_slot(scope, name, holds_half, step.influence));
     return step;
   }
 
+  void share_weights(const NodeProto& proto, BoundNode& step, Scope& scope) {
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      Tensor& constant = step.inputs[i].constant.tensor;
+      if (constant.defined() && is_floating(constant.dtype()))
+        constant = scope.at(proto.inputs[i]).source.constant.tensor = weights_.intern(constant);
+    }
+  }
+
   // Not for a node with a subgraph, which may read the same value again.
-  static void mark_last_uses(Instruction& step) {
+  static void mark_last_uses(BoundNode& step) {
     if (step.has_subgraphs) return;
     std::ranges::sort(step.releases);
     std::unordered_map<int, int> uses;
@@ -172,14 +183,14 @@ class Lowering {
           uses[source.slot] == 1 && std::ranges::binary_search(step.releases, source.slot);
   }
 
-  bool fold(const NodeProto& proto, Instruction step, Scope& scope) {
+  bool fold(const NodeProto& proto, BoundNode step, Scope& scope) {
     Frame frame{std::vector<Value>(proto.outputs.size())};
     step.outputs.resize(proto.outputs.size());
     std::iota(step.outputs.begin(), step.outputs.end(), 0);
     try {
       const MemoryBudget budget(bytes_left_);
       Call call(step, frame);
-      if (Tensor first = step.kernel(call); first.defined()) call.set(0, {first});
+      if (Tensor first = step.function(call); first.defined()) call.set(0, {first});
     } catch (const Error& error) {
       // A branch that can only fail is no fault until it is taken.
       if (scope.outer != nullptr && error.code() == ErrorCode::invalid_argument) return false;
@@ -198,7 +209,7 @@ class Lowering {
 
   const ModelProto& model_;
   Target target_;
-  SharedLayers layers_;
+  SharedWeights weights_;
   int64_t bytes_left_;
   size_t slots_ = 0;
 };
@@ -225,23 +236,26 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
   return all;
 }
 
-Lowered lower(const ModelProto& model, Target target, const Limits& limits) {
+Translation translate(const ModelProto& model, Target target, const Limits& limits) {
   if (const std::vector<std::string> missing = unsupported_in(model, target.device);
       !missing.empty())
     fail(ErrorCode::unsupported, "not supported: {}", list_names(missing, 100));
-  Lowering lowering(model, target, limits);
-  Program program = lowering.lower(model.graph, nullptr);
-  return {std::move(program), lowering.slots(), target.device, limits.max_iterations};
+  Translator translator(model, target, limits);
+  BoundGraph bound = translator.translate(model.graph, nullptr);
+  return {std::move(bound), translator.slots(), target.device, limits.max_iterations};
 }
 
-void run_lowered(const Lowered& lowered, Frame& frame, Values& values) {
+void evaluate_model(const Translation& translation, Frame& frame, Values& values) {
   const FlushDenormals flush;
-  frame.slots.resize(lowered.slots);
-  frame.device = lowered.device;
-  frame.iterations_left = lowered.max_iterations;
+  frame.slots.resize(translation.slots);
+  frame.device = translation.device;
+  frame.iterations_left = translation.max_iterations;
+  frame.is_recording =
+      std::ranges::any_of(values, [](const Value& x) { return is_recorded(x.tensor); });
+  frame.unrolled_nodes = 0;
   ++frame.runs;
   try {
-    execute(lowered.program, frame, values);
+    evaluate(translation.graph, frame, values);
   } catch (...) {
     frame.slots.clear();
     throw;

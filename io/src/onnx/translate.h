@@ -7,8 +7,8 @@
 
 namespace nestrnn::internal::onnx {
 
-struct Lowered {
-  Program program;
+struct Translation {
+  BoundGraph graph;
   size_t slots = 0;
   Device device{};
   int64_t max_iterations = 0;
@@ -18,9 +18,9 @@ struct Lowered {
 std::vector<std::string> unsupported_in(const ModelProto& model, Device device);
 
 /// Folds constants, packs weights and drops dead nodes.
-Lowered lower(const ModelProto& model, Target target, const Limits& limits);
+Translation translate(const ModelProto& model, Target target, const Limits& limits);
 
 /// Runs it, and leaves the frame's slots empty, whatever happens.
-void run_lowered(const Lowered& lowered, Frame& frame, Values& values);
+void evaluate_model(const Translation& translation, Frame& frame, Values& values);
 
 }  // namespace nestrnn::internal::onnx

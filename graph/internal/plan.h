@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/internal/ports.h"
+#include "graph/internal/recording.h"
+
+namespace nestrnn::internal::graph {
+
+struct Schedule;
+
+struct PlanOptions {
+  /// The last so many inputs are state, which the last so many outputs replace.
+  size_t state = 0;
+  /// Whether it will run for more than one stream at a time.
+  bool has_streams = false;
+};
+
+/// A function compiled for one stream's input shapes, to run on the CPU for any number of streams.
+/// It gives the bits that the function gives eagerly. It is immutable, so threads may share it.
+class Plan {
+ public:
+  /// Throws as `record` does.
+  Plan(const Function& function, std::span<const TensorSpec> inputs, const PlanOptions& options);
+
+  const Ports& ports() const { return ports_; }
+  /// A measure of its memory, in bytes.
+  int64_t footprint() const { return footprint_; }
+
+  /// The schedule for the next tile, when so many streams are left.
+  const Schedule& schedule_for(int64_t streams) const;
+
+  /// Lines of text, for people.
+  std::string describe() const;
+
+ private:
+  void choose_tiles();
+
+  Ports ports_;
+  std::vector<std::shared_ptr<const Schedule>> schedules_;  // the narrowest first
+  std::vector<const Schedule*> first_tile_;                 // by streams; the last serves any more
+  int64_t footprint_ = 0;
+};
+
+}  // namespace nestrnn::internal::graph

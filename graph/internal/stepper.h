@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "graph/internal/executor.h"
+
+namespace nestrnn::internal::graph {
+
+/// The state of a batch: some rows of contiguous leaves [rows, ...].
+struct StateRows {
+  Inputs leaves;
+  std::span<const int64_t> rows{};  // for each stream; empty if row b is stream b's
+  /// [rows, leaves]. With these, rows are rings, and state that shifts stays where it is.
+  int64_t* heads = nullptr;
+};
+
+struct Sequences {
+  Inputs leaves;  // contiguous [T, B, ...], or [B, T, ...]
+  bool time_major = true;
+  bool reverse = false;
+  std::span<const RowLength> lengths{};  // longest first; none if every stream has all the steps
+};
+
+/// Takes a batch of streams through a plan that has state, step by step. It writes none of the
+/// caller's memory until all have succeeded, and the writing can't fail.
+class Stepper {
+ public:
+  void run(std::shared_ptr<const Plan> plan, const Sequences& inputs, const StateRows& state,
+           ThreadPool* pool);
+
+  /// After a run, into contiguous tensors with the leading axes of its inputs.
+  void write_outputs(Inputs outputs) const;
+  /// After a run, whose state must be as it was. A stream may be written over its own row.
+  void write_state(const StateRows& state) const;
+
+ private:
+  void lay_out(const StateRows& state);
+  void add_call(const Sequences& inputs, int64_t stream, int64_t t);
+  void advance(int64_t stream, size_t leaf, Ring& to, bool may_turn) const;
+  const Port& state_port(size_t leaf) const { return plan_->ports().outputs[outputs_ + leaf]; }
+  std::byte* next_state(int64_t stream, size_t leaf) const;
+
+  Executor executor_;
+  std::shared_ptr<const Plan> plan_;
+  int64_t steps_ = 0;
+  int64_t batch_ = 0;
+  size_t outputs_ = 0;  // those that are no state
+  size_t leaves_ = 0;
+
+  // It holds each output [T, B, ...], each leaf's newly computed ranges [B, ...], and for a run of
+  // several steps each whole leaf [B, ...].
+  Buffer buffer_;
+  std::vector<std::byte*> parts_;
+  std::vector<Ring> states_;     // [B, leaves]: what the last call of each stream read
+  std::vector<bool> has_moved_;  // whether a stream has taken a step
+  std::vector<Ring> call_inputs_;
+  std::vector<std::byte*> call_outputs_;
+};
+
+}  // namespace nestrnn::internal::graph

@@ -1,0 +1,166 @@
+// Parts of a program in which streams go their own ways.
+#include <bitset>
+#include <cstring>
+
+#include "core/internal/backend.h"
+#include "core/internal/check.h"
+#include "core/internal/dispatch.h"
+#include "graph/src/lowering/lower.h"
+#include "nestrnn/nest/small_vector.h"
+
+namespace nestrnn::internal::graph {
+namespace {
+
+// What a region does is unknown, so it counts as a few dozen eager ops.
+constexpr double kRegionCycles = 20'000;
+
+using Lanes = std::bitset<kWidestTile>;
+
+// A row-major tile on either side of a branch.
+struct Passage {
+  Address outside;
+  DType dtype;
+  int64_t size;
+
+  int64_t bytes(int64_t lanes) const { return size * size_of(dtype) * lanes; }
+
+  void copy_lane(const std::byte* from, int64_t from_lane, std::byte* to, int64_t to_lane,
+                 int64_t lanes) const {
+    visit_bits(dtype, [&]<class Bits>(Bits) {
+      for (int64_t i = 0; i < size * lanes; i += lanes)
+        reinterpret_cast<Bits*>(to)[i + to_lane] =
+            reinterpret_cast<const Bits*>(from)[i + from_lane];
+    });
+  }
+};
+
+// Runs each side that any stream takes, on the whole tile. There, the other lanes get the inputs of
+// one that does take it, so a side never meets values that it would not meet alone.
+struct BranchKernel {
+  int64_t lanes;
+  Address condition;
+  Address arena;
+  std::vector<Passage> inputs;
+  std::vector<Passage> outputs;
+  std::array<std::shared_ptr<const Schedule>, 2> sides;
+  std::array<std::exception_ptr, 2> errors;
+
+  void operator()(const Context& context) const {
+    std::array<Lanes, 2> taking;
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      taking[context.at<bool>(condition)[lane] ? 1 : 0].set(lane);
+    for (const size_t side : {0, 1}) {
+      if (taking[side].none()) continue;
+      if (errors[side]) std::rethrow_exception(errors[side]);
+      run_side(context, *sides[side], taking[side]);
+    }
+  }
+
+  void run_side(const Context& context, const Schedule& side, Lanes taking) const {
+    Context inside = context;
+    inside.arena = context.at<std::byte>(arena);
+    inside.offsets = side.offsets.data();
+    int64_t model = 0;
+    while (!taking[model]) ++model;
+    for (size_t i = 0; const Passage& input : inputs) {
+      auto* to = inside.at<std::byte>(side.inputs[i++]);
+      std::memcpy(to, context.at(input.outside), input.bytes(lanes));
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        if (!taking[lane]) input.copy_lane(to, model, to, lane, lanes);
+      }
+    }
+    side.run(inside.arena, context.streams, context.pool, context.turn);
+    const bool is_unanimous = std::cmp_equal(taking.count(), lanes);
+    for (size_t i = 0; const Passage& output : outputs) {
+      const auto* from = inside.at<std::byte>(side.outputs[i++]);
+      auto* to = context.at<std::byte>(output.outside);
+      if (is_unanimous) std::memcpy(to, from, output.bytes(lanes));
+      for (int64_t lane = 0; lane < lanes && !is_unanimous; ++lane) {
+        if (taking[lane]) output.copy_lane(from, lane, to, lane, lanes);
+      }
+    }
+  }
+};
+
+// `function` gives a range of tensors.
+template <class Function>
+Views each_stream(const Site& site, std::string_view name, std::string reason, double cycles,
+                  Function function) {
+  Builder& builder = site.builder;
+  Views results;
+  std::vector<std::optional<TensorRef>> inputs;
+  std::vector<TensorRef> outputs;
+  for (size_t i = 0; i < site.inputs.size(); ++i)
+    inputs.push_back(site.has(i) ? std::optional(builder.stream_tensor(site[i])) : std::nullopt);
+  for (const TensorSpec& spec : site.results) {
+    results.push_back(builder.allocate(spec.dtype(), spec.shape()));
+    outputs.push_back(builder.stream_tensor(results.back()));
+    cycles += static_cast<double>(results.back().size()) * (builder.lanes() > 1 ? 2 : 0.25);
+  }
+  const auto run = [inputs, outputs, function, lanes = builder.lanes()](const Context& context) {
+    for (int64_t stream = 0; stream < context.streams; ++stream) {
+      detail::SmallVector<Tensor> in;
+      for (const std::optional<TensorRef>& x : inputs)
+        in.emplace_back(x ? (*x)(context, stream) : Tensor());
+      const int64_t end = stream + 1 == context.streams ? lanes : stream + 1;
+      for (size_t i = 0; const Tensor& result : function(in)) {
+        const TensorRef& to = outputs[i++];
+        require(TensorSpec(to.shape, to.dtype).accepts(result),
+                "expected {} for every stream, got {}", TensorSpec(to.shape, to.dtype), result);
+        for (int64_t lane = stream; lane < end && result.size() > 0; ++lane)
+          cpu_backend().copy(result, to(context, lane));
+      }
+    }
+  };
+  Kernel& kernel = builder.emit(results.empty() ? std::string(name) : kernel_name(name, results[0]),
+                                (400 + cycles) * static_cast<double>(builder.lanes()), run);
+  if (builder.lanes() > 1) kernel.serial_reason = std::move(reason);
+  return results;
+}
+
+}  // namespace
+
+View stream_by_stream(const Site& site, std::string_view name, std::string reason, double cycles,
+                      std::function<Tensor(Inputs)> op) {
+  return each_stream(site, name, std::move(reason), cycles,
+                     [op = std::move(op)](Inputs in) { return std::array{op(in)}; })[0];
+}
+
+Views lower(const Region& region, const Site& site) {
+  return each_stream(site, "eager region", region.reason, kRegionCycles, region.function);
+}
+
+Views lower(const Branch& branch, const Site& site) {
+  Builder& builder = site.builder;
+  BranchKernel kernel{builder.lanes(), {}, {}, {}, {}, {}, {}};
+  std::vector<std::shared_ptr<const Schedule>> schedules;
+  int64_t bytes = 0;
+  double cycles = 0;
+  for (const size_t i : {0, 1}) {
+    kernel.errors[i] = branch.sides[i].error;
+    if (branch.sides[i].program == nullptr) continue;
+    kernel.sides[i] = std::make_shared<Schedule>(
+        lower_program(*branch.sides[i].program, builder.lanes(), builder.constants()));
+    schedules.push_back(kernel.sides[i]);
+    bytes = std::max(bytes, kernel.sides[i]->arena_bytes);
+    cycles = std::max(cycles, kernel.sides[i]->cycles);
+  }
+
+  Views inputs;
+  for (const View& input : site.inputs) inputs.push_back(row_major(builder, input));
+  const auto passage = [&](const View& x) {
+    return Passage{builder.address(x), x.dtype, x.size()};
+  };
+  kernel.condition = builder.address(inputs[0]);
+  kernel.arena = builder.address(builder.allocate_scratch(bytes));
+  for (const View& input : std::span(inputs).subspan(1)) kernel.inputs.push_back(passage(input));
+  Views results;
+  for (const TensorSpec& spec : site.results) {
+    results.push_back(builder.allocate(spec.dtype(), spec.shape()));
+    kernel.outputs.push_back(passage(results.back()));
+  }
+  builder.emit("masked branch", cycles, std::move(kernel)).branches = std::move(schedules);
+  return results;
+}
+
+}  // namespace nestrnn::internal::graph

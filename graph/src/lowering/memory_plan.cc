@@ -1,0 +1,87 @@
+#include "graph/src/lowering/memory_plan.h"
+
+#include <map>
+#include <set>
+#include <tuple>
+
+namespace nestrnn::internal::graph {
+namespace {
+
+// Best fit, with neighbouring gaps merged.
+class Arena {
+ public:
+  int64_t size() const { return size_; }
+
+  int64_t take(int64_t bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit != by_size_.end()) {
+      const auto [room, offset] = *fit;
+      remove_gap(offset, room);
+      if (room > bytes) add_gap(offset + bytes, room - bytes);
+      return offset;
+    }
+    int64_t offset = size_;
+    if (!gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_) {
+      offset = gaps_.rbegin()->first;
+      remove_gap(offset, size_ - offset);
+    }
+    size_ = offset + bytes;
+    return offset;
+  }
+
+  void give(int64_t offset, int64_t bytes) {
+    if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
+      bytes += next->second;
+      remove_gap(next->first, next->second);
+    }
+    if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
+      const auto [start, room] = *--before;
+      if (start + room == offset) {
+        remove_gap(start, room);
+        offset = start;
+        bytes += room;
+      }
+    }
+    add_gap(offset, bytes);
+  }
+
+ private:
+  void add_gap(int64_t offset, int64_t bytes) {
+    gaps_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+  }
+  void remove_gap(int64_t offset, int64_t bytes) {
+    gaps_.erase(offset);
+    by_size_.erase({bytes, offset});
+  }
+
+  std::map<int64_t, int64_t> gaps_;  // their sizes, by offset
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+int64_t plan_memory(std::span<const BufferUse> buffers, std::vector<int64_t>& offsets) {
+  // At each kernel, buffers begin before any ends.
+  std::vector<std::tuple<int64_t, bool, size_t>> events;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].last < 0) continue;
+    events.emplace_back(buffers[i].first, false, i);
+    events.emplace_back(buffers[i].last, true, i);
+  }
+  std::ranges::sort(events);
+
+  Arena arena;
+  offsets.assign(buffers.size(), 0);
+  for (const auto& [kernel, ends, i] : events) {
+    if (ends) {
+      arena.give(offsets[i], buffers[i].bytes);
+    } else {
+      offsets[i] = arena.take(buffers[i].bytes);
+    }
+  }
+  return arena.size();
+}
+
+}  // namespace nestrnn::internal::graph

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+namespace nestrnn::internal::graph {
+
+/// It keeps sums of sizes far from overflow.
+inline constexpr int64_t kLargestArena = int64_t{1} << 36;
+
+/// A buffer, and the first and last kernels that use it.
+struct BufferUse {
+  int64_t bytes = 0;
+  int64_t first = std::numeric_limits<int64_t>::max();
+  int64_t last = -1;
+
+  void use_at(int64_t kernel) {
+    first = std::min(first, kernel);
+    last = std::max(last, kernel);
+  }
+};
+
+/// Gives each buffer an offset, such that those which are in use together don't overlap. Returns
+/// the size of the arena.
+int64_t plan_memory(std::span<const BufferUse> buffers, std::vector<int64_t>& offsets);
+
+}  // namespace nestrnn::internal::graph

@@ -1,0 +1,203 @@
+#include <limits>
+
+#include "core/internal/check.h"
+#include "core/internal/contraction.h"
+#include "core/internal/lanes.h"
+#include "graph/src/lowering/lower.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal::graph {
+namespace {
+
+constexpr double kProductsInACycle = 8;
+
+ImageLayout image_of(const View& view) {
+  ImageLayout image{};
+  std::ranges::copy(view.shape, image.sizes.begin());
+  std::ranges::copy(view.strides, image.strides.begin());
+  return image;
+}
+
+// Makes one long line of a pointwise product's positions, as far as both layouts allow.
+void merge_positions(ContractionShape& shape) {
+  for (const int axis : {2, 0}) {
+    const auto continues = [&](const ImageLayout& image) {
+      return image.sizes[3] == 1 || image.strides[axis] == image.strides[3] * image.sizes[3];
+    };
+    if (shape.x.sizes[axis] == 1 || !continues(shape.x) || !continues(shape.out)) continue;
+    for (ImageLayout* image : {&shape.x, &shape.out}) {
+      if (image->sizes[3] == 1) image->strides[3] = image->strides[axis];
+      image->sizes[3] *= std::exchange(image->sizes[axis], 1);
+    }
+  }
+  shape.windows = {{{.outputs = shape.x.sizes[2]}, {.outputs = shape.x.sizes[3]}}};
+}
+
+ContractionShape shape_for(const View& x, const View& out, const Windows& windows, int64_t lanes) {
+  ContractionShape shape{windows, image_of(x), image_of(out), lanes};
+  const auto is_pointwise = [&](int i) {
+    return windows[i].taps == 1 && windows[i].stride == 1 && windows[i].before == 0 &&
+           windows[i].outputs == x.shape[2 + i];
+  };
+  if (is_pointwise(0) && is_pointwise(1)) merge_positions(shape);
+  return shape;
+}
+
+// On images [N, C, H, W]. It weighs x as it lies against copies of it, and each layout of the
+// result, of which `preferred` wins a near tie.
+View contract(Builder& builder, std::string_view name, const std::shared_ptr<const void>& owner,
+              const Filter& filter, View x, const Windows& windows, const Shape& shape,
+              const Axes& preferred) {
+  const int64_t lanes = builder.lanes();
+  const std::array<Axes, 4> orders{preferred, {0, 1, 2, 3}, {1, 0, 2, 3}, {0, 2, 3, 1}};
+  const double copying = 60 + static_cast<double>(x.size()) * (lanes < 16 ? 1.5 : 3);
+  double least = std::numeric_limits<double>::infinity();
+  const Axes* x_order = nullptr;
+  const Axes* out_order = orders.data();
+  for (const Axes* from : {static_cast<const Axes*>(nullptr), &orders[1], &orders[2]}) {
+    if (from != nullptr && x.is_dense(*from)) continue;
+    const View source = from == nullptr ? x : dense_layout(x.dtype, x.shape, *from);
+    for (const Axes& to : orders) {
+      const View out = dense_layout(x.dtype, shape, to);
+      if (&to != orders.data() && out.is_dense(preferred)) continue;
+      const double cycles = Contraction::cycles(filter, shape_for(source, out, windows, lanes)) +
+                            (from == nullptr ? 0 : copying);
+      if (cycles > 0.9 * least) continue;
+      least = cycles;
+      x_order = from;
+      out_order = &to;
+    }
+  }
+
+  if (x_order != nullptr) x = copy(builder, x, *x_order);
+  View out = builder.allocate(x.dtype, shape, *out_order);
+  const ContractionShape chosen = shape_for(x, out, windows, lanes);
+  builder.emit(fmt::format("{} from {}", kernel_name(name, out), to_string(x.shape)),
+               Contraction::cycles(filter, chosen),
+               [owner, contraction = Contraction(filter, chosen), from = builder.address(x),
+                to = builder.address(out)](const Context& context) {
+                 contraction.run(context.at(from), context.at(to), context.pool);
+               });
+  return out;
+}
+
+// Smaller weights have kernels for rows alone.
+View linear_on_rows(const primitive::Linear& op, const Site& site) {
+  Builder& builder = site.builder;
+  const View x = to_rows(builder, site[0]);
+  const View y = builder.allocate(DType::float32, site.shape());
+  const auto as_matrix = [&](const View& view) {
+    const int64_t width = view.shape[-1];
+    return TensorRef{builder.address(view),
+                     view.dtype,
+                     {view.size() / width * builder.lanes(), width},
+                     {width, 1},
+                     0};
+  };
+  const double products = static_cast<double>(y.size() * (builder.lanes() + 1) * x.shape[-1]);
+  builder.emit(kernel_name("linear on rows", y), products / (2 * kProductsInACycle),
+               [op, from = as_matrix(x), to = as_matrix(y)](const Context& context) {
+                 op.weights->run(from(context), to(context));
+               });
+  return from_rows(builder, y, site.shape());
+}
+
+// The offset of each matrix [..., rows, columns] from the first.
+std::vector<int64_t> matrix_offsets(const View& x) {
+  std::vector<int64_t> offsets{0};
+  for (int axis = x.rank() - 3; axis >= 0; --axis) {
+    const size_t inner = offsets.size();
+    for (int64_t i = 1; i < x.shape[axis]; ++i) {
+      for (size_t j = 0; j < inner; ++j) offsets.push_back(offsets[j] + i * x.strides[axis]);
+    }
+  }
+  return offsets;
+}
+
+}  // namespace
+
+View lower(const primitive::Linear& op, const Site& site) {
+  const Filter* filter = op.weights->filter();
+  if (filter == nullptr) return linear_on_rows(op, site);
+  Builder& builder = site.builder;
+
+  // Up to three leading axes are the positions of an image, in the order in which they lie.
+  Shape leading;
+  for (const int64_t size : site[0].shape.without_axis(-1)) {
+    if (size > 1) leading.push_back(size);
+  }
+  if (leading.rank() > 3) leading = {leading.elements()};
+  while (leading.rank() < 3) leading = leading.with_axis(0, 1);
+  const View x = reshape(builder, site[0], leading.with_axis(3, site[0].shape[-1]));
+  Axes to_image;
+  for (const int64_t axis : x.memory_order()) {
+    if (axis != 3) to_image.push_back(axis);
+  }
+  to_image = to_image.with_axis(1, 3);
+  Axes from_image = to_image;
+  for (int axis = 0; axis < 4; ++axis) from_image[static_cast<int>(to_image[axis])] = axis;
+
+  const View image = x.transposed(to_image);
+  Shape shape = image.shape;
+  shape[1] = site.shape()[-1];
+  const View y = contract(builder, "linear", op.weights, *filter, image,
+                          {{{.outputs = shape[2]}, {.outputs = shape[3]}}}, shape, from_image);
+  return reshape(builder, y.transposed(from_image), site.shape());
+}
+
+View lower(const primitive::Convolution& op, const Site& site) {
+  Builder& builder = site.builder;
+  if (const Filter* filter = op.weights->filter(op.windows))
+    return contract(builder, "convolution", op.weights, *filter, site[0], op.windows, site.shape(),
+                    {0, 1, 2, 3});
+  const double cycles = static_cast<double>(site.shape().elements() * site[0].shape[1]) / 2;
+  if (builder.lanes() > 1)
+    return stream_by_stream(site, "convolution", "Winograd's method takes one image at a time",
+                            cycles,
+                            [op](Inputs in) { return convolve(in[0], op.weights, op.windows); });
+  View out = builder.allocate(DType::float32, site.shape());
+  builder.emit(
+      kernel_name("convolution by Winograd's method", out), cycles,
+      [op, from = builder.stream_tensor(site[0]), to = builder.stream_tensor(out)](
+          const Context& context) { op.weights->run(from(context), op.windows, to(context)); });
+  return out;
+}
+
+View lower(const primitive::MatMul& /*op*/, const Site& site) {
+  Builder& builder = site.builder;
+  const int64_t lanes = builder.lanes();
+  const Shape& shape = site.shape();
+  const double products = static_cast<double>(shape.elements() * site[0].shape[-1]);
+  if (lanes == 1 || site.dtype() != DType::float32) {
+    const int64_t matrices = shape.elements() / (shape[-2] * shape[-1]);
+    return stream_by_stream(site, "matmul", "it is in float64",
+                            products / kProductsInACycle + 1000 * static_cast<double>(matrices),
+                            [](Inputs in) { return matmul(in[0], in[1]); });
+  }
+
+  const auto matrices = [&](const View& x) {
+    Shape all = shape;
+    all[-2] = x.shape[-2];
+    all[-1] = x.shape[-1];
+    return in_buffer(builder, x).broadcast(all);
+  };
+  const View a = matrices(site[0]);
+  const View b = matrices(site[1]);
+  const LaneProduct product{shape[-2],     a.shape[-1],   shape[-1],     lanes,
+                            a.strides[-2], a.strides[-1], b.strides[-2], b.strides[-1]};
+  View out = builder.allocate(DType::float32, shape);
+  builder.emit(kernel_name("matmul", out), 1.5 * products,
+               [product, a_offsets = matrix_offsets(a), b_offsets = matrix_offsets(b),
+                left = builder.address(a), right = builder.address(b),
+                to = builder.address(out)](const Context& context) {
+                 float* next = context.at(to);
+                 for (size_t i = 0; i < a_offsets.size(); ++i) {
+                   lane_matmul(product, context.at(left) + a_offsets[i] * product.lanes,
+                               context.at(right) + b_offsets[i] * product.lanes, next);
+                   next += product.rows * product.columns * product.lanes;
+                 }
+               });
+  return out;
+}
+
+}  // namespace nestrnn::internal::graph

@@ -1,0 +1,109 @@
+#include "graph/internal/plan_cache.h"
+
+#include <algorithm>
+
+#include "core/internal/budgets.h"
+#include "core/internal/check.h"
+#include "core/internal/log.h"
+
+namespace nestrnn::internal::graph {
+namespace {
+
+// A shape is compiled at its second use. Once the cache is full it takes more, so that many shapes
+// in turn don't push each other's plans out.
+constexpr int64_t kUsesToCompile = 2;
+constexpr size_t kMostSeen = 32;
+constexpr std::chrono::seconds kTimeToCompile(60);
+
+}  // namespace
+
+PlanCache::PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams,
+                     std::string name)
+    : function_(std::move(function)),
+      state_(std::move(state)),
+      has_streams_(has_streams),
+      name_(std::move(name)) {}
+
+PlanCache::Entry* PlanCache::touch(Entries& entries, Signature signature) {
+  const auto found = std::ranges::find_if(
+      entries, [&](const Entry& entry) { return std::ranges::equal(entry.signature, signature); });
+  if (found == entries.end()) return nullptr;
+  entries.splice(entries.begin(), entries, found);
+  return &*found;
+}
+
+std::shared_ptr<const Plan> PlanCache::find(Signature signature) const {
+  const std::scoped_lock lock(mutex_);
+  const Entry* entry = touch(plans_, signature);
+  return entry != nullptr ? entry->plan : nullptr;
+}
+
+// If it is, its entry moves to the plans, so that no other thread compiles it too.
+bool PlanCache::is_due(Signature signature, int64_t uses) const {
+  if (touch(seen_, signature) == nullptr) seen_.push_front({{signature.begin(), signature.end()}});
+  if (seen_.size() > kMostSeen) seen_.pop_back();
+  seen_.front().uses += std::min(uses, kManyUses);
+  if (seen_.front().uses < (plans_.size() < kMostPlans ? kUsesToCompile : kManyUses)) return false;
+  plans_.splice(plans_.begin(), seen_, seen_.begin());
+  return true;
+}
+
+std::shared_ptr<const Plan> PlanCache::prepare(Signature signature, int64_t uses) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const Entry* entry = touch(plans_, signature)) return entry->plan;
+    if (!is_due(signature, uses)) return nullptr;
+  }
+  try {
+    std::string reason;
+    std::shared_ptr<const Plan> plan = compile(signature, reason);
+    std::string shapes;
+    for (const TensorSpec& spec : signature) shapes += " " + to_string(spec);
+    log_message(LogLevel::info, "{}: for{}, {}", name_, shapes,
+                plan != nullptr ? "a plan is compiled" : "it runs eagerly: " + reason);
+    store(signature, plan);
+    return plan;
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    if (touch(plans_, signature) != nullptr) plans_.pop_front();
+    throw;
+  }
+}
+
+void PlanCache::store(Signature signature, const std::shared_ptr<const Plan>& plan) const {
+  Entries dropped;  // to be freed outside the lock
+  const std::scoped_lock lock(mutex_);
+  if (Entry* entry = touch(plans_, signature)) entry->plan = plan;
+  auto end = plans_.begin();
+  for (int64_t kept = 0, bytes = 0; end != plans_.end(); ++end, ++kept) {
+    bytes += kept > 0 && end->plan != nullptr ? end->plan->footprint() : 0;
+    if (kept == kMostPlans || bytes > kMostBytes) break;
+  }
+  dropped.splice(dropped.end(), plans_, end, plans_.end());
+}
+
+std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string& reason) const {
+  std::vector<TensorSpec> inputs(signature.begin(), signature.end());
+  inputs.insert(inputs.end(), state_.begin(), state_.end());
+  try {
+    const Deadline deadline(kTimeToCompile);
+    return std::make_shared<Plan>(function_, inputs, PlanOptions{state_.size(), has_streams_});
+  } catch (const Unrecordable& error) {
+    reason = error.what();
+  } catch (const Error& error) {
+    // Any other will come again when the function runs, if it is the input's fault.
+    if (error.code() == ErrorCode::out_of_memory) throw;
+    reason = error.what();
+  }
+  return nullptr;
+}
+
+std::string PlanCache::describe(Signature signature) const {
+  std::string reason;
+  const std::shared_ptr<const Plan> plan = compile(signature, reason);
+  return plan != nullptr
+             ? plan->describe()
+             : fmt::format("no plan, so it runs eagerly, a stream at a time: {}\n", reason);
+}
+
+}  // namespace nestrnn::internal::graph

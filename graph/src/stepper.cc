@@ -1,0 +1,154 @@
+#include "graph/internal/stepper.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/internal/budgets.h"
+#include "graph/internal/profile.h"
+
+namespace nestrnn::internal::graph {
+namespace {
+
+int64_t row_bytes(const Port& port) { return port.size * port.element_bytes(); }
+
+Ring ring_in(const StateRows& state, int64_t stream, size_t leaf, const Port& port) {
+  const int64_t row = state.rows.empty() ? stream : state.rows[stream];
+  return {raw(state.leaves[leaf]) + row * row_bytes(port),
+          state.heads == nullptr ? 0 : state.heads[row * state.leaves.size() + leaf]};
+}
+
+// Makes element i of `to` what element i + shift of `from` is.
+void shift_ring(const Port& port, const Ring& from, int64_t shift, Ring& to, bool may_turn) {
+  const int64_t head = floor_mod(from.head + shift, port.size);
+  const int64_t cut = head * port.element_bytes();
+  const int64_t bytes = row_bytes(port);
+  to.head = from.data == to.data && may_turn ? head : 0;
+  if (from.data != to.data) {
+    std::memcpy(to.data, from.data + cut, bytes - cut);
+    std::memcpy(to.data + bytes - cut, from.data, cut);
+  } else if (!may_turn) {
+    // Its head is 0, and what would wrap round is about to be written.
+    const int64_t distance = std::abs(shift) * port.element_bytes();
+    std::memmove(to.data + (shift < 0 ? distance : 0), to.data + (shift < 0 ? 0 : distance),
+                 bytes - distance);
+  }
+}
+
+void write_ranges(const Port& port, const std::byte* values, const Ring& to) {
+  const int64_t bytes = port.element_bytes();
+  for (const auto [begin, count] : port.ranges) {
+    const int64_t first = to.head + begin - (to.head + begin < port.size ? 0 : port.size);
+    const int64_t before_end = std::min(count, port.size - first);
+    std::memcpy(to.data + first * bytes, values, before_end * bytes);
+    if (before_end < count)
+      std::memcpy(to.data, values + before_end * bytes, (count - before_end) * bytes);
+    values += count * bytes;
+  }
+}
+
+}  // namespace
+
+std::byte* Stepper::next_state(int64_t stream, size_t leaf) const {
+  const Port& port = state_port(leaf);
+  return parts_[outputs_ + leaf] + stream * port.used * port.element_bytes();
+}
+
+void Stepper::advance(int64_t stream, size_t leaf, Ring& to, bool may_turn) const {
+  const Port& port = state_port(leaf);
+  if (port.size == 0) return;
+  const Ring& from = states_[stream * leaves_ + leaf];
+  if (!has_moved_[stream]) return shift_ring(port, from, 0, to, may_turn);
+  to.head = 0;
+  if (port.shift) shift_ring(port, from, *port.shift, to, may_turn);
+  write_ranges(port, next_state(stream, leaf), to);
+}
+
+void Stepper::lay_out(const StateRows& state) {
+  const std::vector<Port>& ports = plan_->ports().outputs;
+  const auto for_each_part = [&](const auto& visit) {
+    for (size_t i = 0; i < ports.size(); ++i) {
+      visit(Shape{i < outputs_ ? steps_ : 1, batch_, ports[i].used, ports[i].element_bytes()}
+                .elements());
+    }
+    for (size_t leaf = 0; leaf < leaves_ && steps_ > 1; ++leaf)
+      visit(batch_ * row_bytes(state_port(leaf)));
+  };
+  int64_t total = 0;
+  for_each_part([&](int64_t bytes) { total += round_up(bytes, 64); });
+  std::byte* next = buffer_.reserve(total);
+  parts_.clear();
+  for_each_part(
+      [&](int64_t bytes) { parts_.push_back(std::exchange(next, next + round_up(bytes, 64))); });
+
+  has_moved_.assign(batch_, false);
+  states_.clear();
+  for (int64_t stream = 0; stream < batch_; ++stream) {
+    for (size_t leaf = 0; leaf < leaves_; ++leaf)
+      states_.push_back(ring_in(state, stream, leaf, state_port(leaf)));
+  }
+}
+
+void Stepper::add_call(const Sequences& inputs, int64_t stream, int64_t t) {
+  const Ports& ports = plan_->ports();
+  const int64_t row = inputs.time_major ? t * batch_ + stream : stream * steps_ + t;
+  for (size_t i = 0; i < inputs.leaves.size(); ++i)
+    call_inputs_.push_back({raw(inputs.leaves[i]) + row * row_bytes(ports.inputs[i])});
+  for (size_t i = 0; i < outputs_; ++i)
+    call_outputs_.push_back(parts_[i] + row * row_bytes(ports.outputs[i]));
+  for (size_t leaf = 0; leaf < leaves_; ++leaf) {
+    if (has_moved_[stream]) {
+      Ring own{parts_[outputs_ + leaves_ + leaf] + stream * row_bytes(state_port(leaf))};
+      advance(stream, leaf, own, true);
+      states_[stream * leaves_ + leaf] = own;
+    }
+    call_inputs_.push_back(states_[stream * leaves_ + leaf]);
+    call_outputs_.push_back(next_state(stream, leaf));
+  }
+  has_moved_[stream] = true;
+}
+
+void Stepper::run(std::shared_ptr<const Plan> plan, const Sequences& inputs, const StateRows& state,
+                  ThreadPool* pool) {
+  plan_ = std::move(plan);
+  steps_ = inputs.leaves[0].shape(inputs.time_major ? 0 : 1);
+  batch_ = inputs.leaves[0].shape(inputs.time_major ? 1 : 0);
+  leaves_ = state.leaves.size();
+  outputs_ = plan_->ports().outputs.size() - leaves_;
+  lay_out(state);
+  for (size_t i = 0; i < outputs_ && !inputs.lengths.empty(); ++i)
+    std::memset(parts_[i], 0, steps_ * batch_ * row_bytes(plan_->ports().outputs[i]));
+
+  for (int64_t step = 0; step < steps_; ++step) {
+    Deadline::check();
+    call_inputs_.clear();
+    call_outputs_.clear();
+    int64_t live = 0;
+    for (; live < batch_; ++live) {
+      const auto [stream, length] =
+          inputs.lengths.empty() ? RowLength{live, steps_} : inputs.lengths[live];
+      if (length <= step) break;
+      add_call(inputs, stream, inputs.reverse ? length - 1 - step : step);
+    }
+    if (live == 0) break;
+    executor_.run(*plan_, live, call_inputs_, call_outputs_, pool);
+  }
+}
+
+void Stepper::write_outputs(Inputs outputs) const {
+  for (size_t i = 0; i < outputs_; ++i)
+    std::memcpy(raw(outputs[i]), parts_[i], byte_size(outputs[i]));
+}
+
+void Stepper::write_state(const StateRows& state) const {
+  const Profile::Timer timer(Profile::current(), this, "write state back", {}, 1);
+  for (int64_t stream = 0; stream < batch_; ++stream) {
+    const int64_t row = state.rows.empty() ? stream : state.rows[stream];
+    for (size_t leaf = 0; leaf < leaves_; ++leaf) {
+      Ring to{raw(state.leaves[leaf]) + row * row_bytes(state_port(leaf))};
+      advance(stream, leaf, to, state.heads != nullptr);
+      if (state.heads != nullptr) state.heads[row * leaves_ + leaf] = to.head;
+    }
+  }
+}
+
+}  // namespace nestrnn::internal::graph

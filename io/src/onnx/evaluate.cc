@@ -1,0 +1,62 @@
+#include "io/src/onnx/evaluate.h"
+
+#include "core/internal/budgets.h"
+#include "core/internal/check.h"
+#include "graph/internal/recording.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+Value fetch(const Source& source, Frame& frame) {
+  if (source.slot == kNoSlot) return source.constant;
+  Value& value = frame.slots[source.slot];
+  return source.is_last_use ? std::move(value) : value;
+}
+
+}  // namespace
+
+// On a GPU, arithmetic on shapes stays on the host, until it meets a float or a tensor there.
+Call::Call(const BoundNode& step, Frame& frame) : step_(step), frame_(frame) {
+  if (frame.device.is_cpu()) return;
+  const size_t count = std::min(size(), step.data_inputs);
+  bool needs_gpu = false;
+  for (size_t i = 0; i < count; ++i) {
+    const Tensor& x = value(i).tensor;
+    needs_gpu = needs_gpu || (x.defined() && (is_floating(x.dtype()) || !x.device().is_cpu()));
+  }
+  for (size_t i = 0; i < count && needs_gpu; ++i) {
+    const Tensor& x = value(i).tensor;
+    moved_.emplace_back(x.defined() ? x.to(frame.device) : x);
+  }
+}
+
+Value Call::take(size_t i) { return fetch(step_.inputs[i], frame_); }
+
+void evaluate_node(const BoundNode& step, Frame& frame) {
+  const bool is_watched = frame.watcher != nullptr;
+  Deadline::check();
+  Call call(step, frame);
+  if (is_watched) frame.watcher(call, false);
+  if (Tensor first = step.function(call); first.defined()) call.set(0, {std::move(first)});
+  if (is_watched) frame.watcher(call, true);
+  for (const int slot : step.releases) frame.slots[slot] = {};
+}
+
+void evaluate(const BoundGraph& graph, Frame& frame, Values& values) {
+  for (size_t i = 0; const int slot : graph.inputs) {
+    Value& value = values[i++];
+    if (slot != kNoSlot) frame.slots[slot] = std::move(value);
+  }
+  values = {};
+  for (const BoundNode& step : graph.steps) {
+    const graph::NodeScope scope(step.label);
+    try {
+      with_context(step.label, [&] { evaluate_node(step, frame); });
+    } catch (const Unrecordable& error) {
+      throw Unrecordable(fmt::format("{}: {}", step.label, error.what()));
+    }
+  }
+  for (const Source& source : graph.outputs) values.emplace_back(fetch(source, frame));
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "core/internal/backend.h"
+#include "core/internal/large_blocks.h"
+#include "nestrnn/serve/session.h"
+#include "rnn/internal/run.h"
+
+namespace nestrnn::internal {
+
+/// What stands behind a Session. It never compiles: see `prepare_plan`.
+class SessionImpl {
+ public:
+  SessionImpl(const Model& model, const SessionOptions& options);
+
+  const Cell& cell() const { return cell_; }
+
+  void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options);
+
+  /// As `run_on_rows`, after which `write_state` finishes the step.
+  bool run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
+                   const graph::StateRows& state);
+  void write_state(const graph::StateRows& state) const { workspace_.stepper.write_state(state); }
+
+ private:
+  Cell cell_;
+  std::optional<void*> cuda_stream_;
+  std::optional<std::chrono::milliseconds> time_limit_;
+  std::unique_ptr<DeviceQueue> queue_;  // for the GPU of the last call that used one
+  Device queue_device_;
+  Workspace workspace_;
+  LargeBlocks blocks_;
+};
+
+}  // namespace nestrnn::internal
