@@ -227,9 +227,21 @@ class Carrier {
 
 }  // namespace
 
-size_t carry_state(ModelProto& model, const Limits& limits) {
+std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<const StatePair>,
+                                            const Limits&) {
+  std::vector<std::string> labels;
+  for (const NodeProto& node : model.graph.nodes) {
+    if (node.is_recurrent() && node.attribute_or<std::string>("direction", "forward") == "forward" &&
+        (node.inputs.size() <= kInitialH || node.inputs[kInitialH].empty()))
+      labels.push_back(node.label());
+  }
+  return labels;
+}
+
+Carried carry_state(ModelProto& model, std::span<const StatePair>, const LoadOptions& options) {
+  const Limits& limits = options.limits;
   const MemoryBudget budget(limits.max_bytes);
-  return Carrier(model, limits).carry();
+  return {Carrier(model, limits).carry()};
 }
 
 }  // namespace nestrnn::internal::onnx

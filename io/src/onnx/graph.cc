@@ -69,6 +69,9 @@ const std::vector<GraphPort>& Graph::inputs() const { return LoadedGraph::of(*th
 const std::vector<GraphPort>& Graph::outputs() const { return LoadedGraph::of(*this)->outputs; }
 const std::vector<StatePair>& Graph::state() const { return LoadedGraph::of(*this)->state; }
 
+const Timing& Graph::timing() const { return LoadedGraph::of(*this)->timing; }
+std::vector<std::string> Graph::uncarried() const { return LoadedGraph::of(*this)->uncarried; }
+
 Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
   const LoadedGraph& graph = *LoadedGraph::of(*this);
   onnx::Tensors values;

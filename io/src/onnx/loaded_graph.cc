@@ -82,7 +82,16 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
     bind_input(model.graph, name, value);
     digest.add(name).add(model.graph.initializers[name]);
   }
-  if (options.carry_state) carried = carry_state(model, options.limits);
+  if (options.carry_state) {
+    Carried result = carry_state(model, state, options);
+    carried = result.count;
+    first_state = std::move(result.first_state);
+    timing = std::move(result.timing);
+  } else {
+    for (const std::string& node : hidden_recurrences(model, state, options.limits)) {
+      uncarried.push_back(node + " starts afresh in every call; carry_state (--carry-state) carries its state");
+    }
+  }
   description = describe_graph(model);
   fuse(model.graph);
   const bool is_streamed = options.carry_state || !options.state.empty();

@@ -39,6 +39,9 @@ struct LoadedGraph {
   std::vector<std::vector<std::string>> axis_names;  // for each input
   std::vector<StatePair> state;
   size_t carried = 0;  // the last inputs and outputs, which are state that the file hides
+  Arrays first_state;  // as in Carried, for any state input
+  Timing timing;
+  std::vector<std::string> uncarried;  // as in Graph
   std::string description;
   std::string fingerprint;
 

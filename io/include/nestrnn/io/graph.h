@@ -11,6 +11,7 @@
 #include "nestrnn/core/spec.h"
 #include "nestrnn/io/arrays.h"
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn {
@@ -46,6 +47,12 @@ class Graph {
 
   /// The pairs that were named, or brought out.
   const std::vector<StatePair>& state() const;
+
+  const Timing& timing() const;
+
+  /// A sentence for each recurrence along time whose state is not carried, and so starts afresh in
+  /// every call. It names the node, and the option that would carry it.
+  std::vector<std::string> uncarried() const;
 
   /// One call, with inputs and outputs on the graph's device. A state input that is left out is
   /// zeros, whose open sizes are those of the same name in the other inputs, or else the first open

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,8 +44,8 @@ struct LoadOptions {
 
   std::vector<StatePair> state{};
 
-  /// Makes state of what the graph hides: that of forward recurrent nodes which start from zeros.
-  /// A graph whose chunks would not give the result of the whole is refused.
+  /// Makes state of all that the graph remembers along time and `state` doesn't name, so that
+  /// chunks give the result of the whole. A graph that needs the whole future is refused.
   bool carry_state = false;
 
   /// Inputs that become constants, such as a sample rate.
@@ -56,6 +58,19 @@ struct LoadOptions {
 
   Device device{};
   Limits limits{};
+
+  // More for ONNX graphs.
+
+  /// Finds the state pairs that `state` leaves out, and carries any recurrence that is still hidden.
+  /// Pairs that are ambiguous are refused.
+  bool auto_state = false;
+  /// The time axis of these inputs, where a graph with carried state leaves it in doubt.
+  std::map<std::string, int> time_axes{};
+  /// For these inputs, each stream keeps the last so many values along the last axis, and puts them
+  /// before the next chunk. They start as zeros.
+  std::map<std::string, int64_t> context{};
+  /// The shapes of state inputs with open sizes, which a cell otherwise takes as 1.
+  std::map<std::string, Shape> state_shapes{};
 };
 
 }  // namespace nestrnn
