@@ -19,6 +19,7 @@ class Recorder final : public Transform {
 
   Tensor add_input(const TensorSpec& spec);
   Results add(Operation operation, Inputs in, std::span<const TensorSpec> results);
+  const Program& program() const { return program_; }
   Program finish(Inputs outputs);
 
  private:

@@ -1,247 +1,176 @@
 #include "io/src/onnx/carry_state.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/internal/budgets.h"
-#include "core/internal/check.h"
-#include "io/src/onnx/schedule.h"
-#include "io/src/onnx/trial.h"
-#include "nestrnn/core/ops.h"
+#include "io/src/names.h"
+#include "io/src/onnx/time/time_axes.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Chunks of 2, 5 and 6 steps, so that no stride fits them all.
-constexpr std::array<int64_t, 4> kCuts{0, 2, 7, 13};
-constexpr int64_t kSteps = kCuts.back();
-// Inputs of a recurrent node; c follows h.
-constexpr size_t kLengths = 4;
-constexpr size_t kInitialH = 5;
+// Following time computes only with sizes and constants, so a model that takes longer is no model.
+constexpr std::chrono::seconds kTimeToFollow(60);
 
 [[noreturn]] void refuse(const std::string& reason) {
   fail(ErrorCode::unsupported, "can't carry its state: {}", reason);
 }
 
-int time_axis_of(const NodeProto& node) {
-  return node.attribute_or<int64_t>("layout", 0) != 0 ? 1 : 0;
+const TimeCandidate& choose(const std::vector<TimeCandidate>& candidates, const ModelProto& model,
+                            bool has_pairs, bool is_given) {
+  if (is_given) return candidates[0];
+  const std::vector<const TimeCandidate*> best = likeliest(candidates, scans_from_nothing(model.graph), has_pairs);
+  if (best.empty()) {
+    const auto has_failed = [](const TimeCandidate& candidate) { return candidate.answer.has_failed && candidate.is_open; };
+    const auto failed = std::ranges::find_if(candidates, has_failed);
+    if (failed != candidates.end()) refuse(failed->answer.refusal);
+    refuse("no recurrence or window runs along an axis of its inputs; if it has a time axis, name that with time_axes (--time-axis IN=AXIS)");
+  }
+  // Axes of size 1 can't be told apart, and need not be.
+  const auto is_alike = [&](const TimeCandidate* other) {
+    return other->question.is_frozen && other->question.steps == 1 && other->answer.scans == best[0]->answer.scans &&
+           other->answer.history == best[0]->answer.history;
+  };
+  const auto is_refused = [](const TimeCandidate* candidate) { return !candidate->answer.refusal.empty(); };
+  if (best.size() == 1 || std::ranges::all_of(best, is_alike) || std::ranges::all_of(best, is_refused)) return *best[0];
+  std::vector<std::string> choices;
+  choices.reserve(best.size());
+  for (const TimeCandidate* candidate : best) choices.push_back(candidate->text());
+  refuse(fmt::format("its time axis could be {}; name it with time_axes (--time-axis IN=AXIS)", list_names(choices)));
 }
 
-class Carrier {
- public:
-  Carrier(ModelProto& model, const Limits& limits)
-      : model_(model),
-        graph_(model.graph),
-        limits_(limits),
-        original_(translate(model, {}, limits)) {
-    for (const NodeProto* node : schedule(graph_)) {
-      if (!node->is_recurrent()) continue;
-      recurrent_.push_back(static_cast<int>(node - graph_.nodes.data()));
-      if (const auto direction =
-              node->attribute_or<std::string>("direction", "forward").value_or("");
-          direction != "forward")
-        refuse(fmt::format("{} is {}, and so looks ahead", node->label(), direction));
+TimeAnswer checked(TimeAnswer answer) {
+  if (!answer.refusal.empty()) refuse(answer.refusal);
+  if (answer.is_too_short) refuse(fmt::format("its strides need chunks of a multiple of {} steps, at which it was not exported", answer.timing.chunk_multiple));
+  return answer;
+}
+
+void set_size(ValueProto& port, int axis, int64_t size) {
+  if (!port.spec.has_rank() || axis >= port.spec.shape().rank()) return;
+  Shape shape = port.spec.shape();
+  shape[axis] = size;
+  port.spec = TensorSpec(shape, port.spec.dtype());
+}
+
+// A size is open if it changes with the open sizes of the inputs.
+void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto& graph, Carried& carried) {
+  question.open_size *= 2;
+  const TimeAnswer wider = follow_time(question);
+  if (!wider.has_failed && wider.history != answer.history)
+    refuse(wider.refusal.empty() ? "its delays depend on the size of another open axis" : wider.refusal);
+  for (size_t i = 0; const NewState& state : answer.states) {
+    const Shape& shape = state.spec.shape();
+    ValueProto port{{state.input, state.spec}, std::vector<std::string>(shape.rank()), true};
+    for (int axis = 0; axis < shape.rank() && !wider.has_failed; ++axis) {
+      if (wider.states[i].spec.shape()[axis] != shape[axis]) set_size(port, axis, kUnknown);
     }
-    for (const BoundNode& step : original_.graph.steps) {
-      for (size_t i = kLengths; graph_.nodes[step.node].is_recurrent() &&
-                                i < std::min(step.inputs.size(), kInitialH + 2);
-           ++i) {
-        if (step.inputs[i].influence == 0) continue;
-        refuse(step.label + (i == kLengths ? " takes its lengths from an input"
-                                           : " starts from an input; name that as state"));
-      }
-    }
-    if (recurrent_.empty()) refuse("it has no LSTM, GRU or RNN node outside of subgraphs");
+    if (std::ranges::count(graph.inputs, port.name, &ValueProto::name) > 0) refuse(fmt::format("it has an input named {} already", port.name));
+    graph.inputs.push_back(port);
+    port.name = state.output;
+    graph.outputs.push_back(port);
+    carried.shapes[state.input] = shape;
+    if (state.first.defined()) carried.first_state[state.input] = state.first;
+    ++i;
   }
+  carried.count = answer.states.size();
+}
 
-  size_t carry() {
-    const TimeAxes time = find_time_axes();
-    const std::vector<Tensor> inputs = random_inputs(graph_.inputs, time, kSteps, 2);
-    const Trial whole = run_trial(original_, inputs);
-    const Trial narrow = run_trial(original_, random_inputs(graph_.inputs, time, kSteps, 1));
-    for (const int node : recurrent_) bring_out_state(node, whole, narrow);
-    const size_t count = graph_.inputs.size() - inputs.size();
-    Influence frames = 0;
-    for (size_t i = 0; i < time.size(); ++i) frames |= time[i] ? influence_of(i) : 0;
-    compare(whole, run_chunks(inputs, time, count), frames);
+void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int axis, int64_t multiple) {
+  const std::string name = input + "/in whole strides";
+  for (NodeProto& node : graph.nodes) Rewriter::replace_reads(node, input, name);
+  graph.nodes.push_back({"nestrnn.CheckChunk", input, {input}, {name}, {{"axis", int64_t{axis}}, {"multiple", multiple}}});
+}
 
-    for (size_t i = 0; i < time.size(); ++i) {
-      if (const std::optional<int> axis = time[i]) open_axis(graph_.inputs[i], *axis);
+// The graph's own arithmetic on sizes now sees chunks, so see that it still gives the right ones.
+void check_rewritten(const ModelProto& model, const TimeQuestion& question, const TimeAnswer& answer, const Limits& limits) {
+  const Translation translation = translate(model, {.allows_winograd = false}, limits);
+  for (const int64_t times : {2, 3}) {
+    const int64_t steps = question.is_frozen ? question.steps : times * answer.timing.chunk_multiple;
+    graph::TimeTracer tracer;
+    Values values(model.graph.inputs.size());
+    for (size_t i = 0; i < question.model.graph.inputs.size(); ++i) {
+      const TensorSpec& spec = model.graph.inputs[i].spec;
+      Shape shape = spec.shape();
+      std::ranges::replace(shape, kUnknown, question.open_size);
+      if (question.axes.contains(i)) shape[question.axes.at(i)] = steps;
+      values[i].tensor = tracer.placeholder(TensorSpec(shape, spec.dtype()));
     }
-    // The time axis of an output is no more fixed than the input's.
-    for (size_t i = 0; i < whole.outputs.size(); ++i) {
-      ValueProto& output = graph_.outputs[i];
-      for (int axis = 0; output.spec.has_rank() && axis < output.spec.shape().rank(); ++axis) {
-        if (axis < whole.outputs[i].rank() && whole.outputs[i].shape(axis) % kSteps == 0)
-          open_axis(output, axis);
-      }
+    Frame frame;
+    try {
+      evaluate_model(translation, frame, values);
+    } catch (const Unrecordable& error) {
+      refuse(error.what());
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_argument) throw;
+      refuse(fmt::format("a chunk of {} steps fails at {}", steps, error.what()));
     }
-    return count;
-  }
-
- private:
-  static void open_axis(ValueProto& port, int axis) {
-    Shape shape = port.spec.shape();
-    shape[axis] = kUnknown;
-    port.spec = TensorSpec(shape, port.spec.dtype());
-  }
-
-  // This axis, with those of the other inputs that have its name; or if it has none, its place and
-  // size.
-  TimeAxes axes_like(const ValueProto& chosen, int axis) const {
-    const std::string& name = chosen.axis_names[axis];
-    TimeAxes time;
-    for (const ValueProto& input : graph_.inputs) {
-      std::optional<int>& found = time.emplace_back();
-      for (int i = 0; i < input.spec.shape().rank(); ++i) {
-        const bool is_alike = name.empty()
-                                  ? i == axis && input.spec.shape()[i] == chosen.spec.shape()[axis]
-                                  : input.axis_names[i] == name;
-        if (&input == &chosen ? i == axis : is_alike) found = i;
-      }
-    }
-    return time;
-  }
-
-  // The first axes that move the number of steps that a recurrent node takes.
-  TimeAxes find_time_axes() const {
-    const NodeProto& node = graph_.nodes[recurrent_[0]];
-    const auto steps_with = [&](const TimeAxes& time, int64_t size) {
-      const Trial trial = run_trial(original_, random_inputs(graph_.inputs, time, size, 2));
-      return trial.taken.at(recurrent_[0])[0].shape(time_axis_of(node));
-    };
-    std::string first_error;
-    for (const ValueProto& input : graph_.inputs) {
-      for (int axis = 0; axis < input.spec.shape().rank(); ++axis) {
-        TimeAxes time = axes_like(input, axis);
-        try {
-          if (steps_with(time, kSteps) != steps_with(time, 2 * kSteps)) return time;
-        } catch (const Error& error) {
-          if (error.code() != ErrorCode::invalid_argument) throw;
-          if (first_error.empty()) first_error = fmt::format(" ({})", error.what());
-        }
-      }
-    }
-    refuse(
-        fmt::format("no axis of an input can change the steps of {}{}", node.label(), first_error));
-  }
-
-  // `narrow` had size 1 on each open axis, where `whole` had 2.
-  void bring_out_state(int place, const Trial& whole, const Trial& narrow) {
-    NodeProto& node = graph_.nodes[place];
-    const std::vector<Tensor>& taken = whole.taken.at(place);
-    const int batch_axis = 1 - time_axis_of(node);
-    Shape shape{1, 1, taken[2].shape(2)};
-    shape[batch_axis] = narrow.taken.at(place)[0].shape(batch_axis);
-    if (shape[batch_axis] == 1 && taken[0].shape(batch_axis) > 1) shape[batch_axis] = kUnknown;
-
-    const size_t parts = node.op == "LSTM" ? 2 : 1;
-    node.inputs.resize(std::max(node.inputs.size(), kInitialH + parts));
-    node.outputs.resize(1 + parts);
-    for (size_t part = 0; part < parts; ++part) {
-      const Tensor start = kInitialH + part < taken.size() ? taken[kInitialH + part] : Tensor();
-      if (start.defined() && reduce_any(not_equal(start, 0)).item<bool>())
-        refuse(node.label() + " does not start from zeros");
-      ValueProto port{
-          {fmt::format("state/{}/{}", std::ranges::find(recurrent_, place) - recurrent_.begin(),
-                       part == 0 ? 'h' : 'c'),
-           TensorSpec(shape, taken[0].dtype())},
-          std::vector<std::string>(3),
-          true};
-      node.inputs[kInitialH + part] = port.name;
-      graph_.inputs.push_back(port);
-      std::string& output = node.outputs[1 + part];
-      if (output.empty()) output = port.name + "/next";
-      port.name = output;
-      graph_.outputs.push_back(port);
+    for (size_t i = 0; i < question.model.graph.outputs.size(); ++i) {
+      const std::string& name = model.graph.outputs[i].name;
+      if (!answer.rates.contains(name)) continue;
+      const int axis = answer.timing.outputs.at(name).axis;
+      if (axis >= values[i].tensor.rank() || answer.rates.at(name) * steps != values[i].tensor.shape(axis))
+        refuse(fmt::format("the output {} has a size that holds only for a whole sequence", printable(name)));
     }
   }
-
-  std::vector<Trial> run_chunks(const std::vector<Tensor>& whole, const TimeAxes& time,
-                                size_t state) const {
-    const Translation translation = translate(model_, {}, limits_);
-    std::vector<Trial> chunks;
-    std::vector<Tensor> inputs(whole.size() + state);
-    for (size_t cut = 1; cut < kCuts.size(); ++cut) {
-      for (size_t i = 0; i < whole.size(); ++i) {
-        const std::optional<int> axis = time[i];
-        inputs[i] = axis ? slice(whole[i], *axis, kCuts[cut - 1], kCuts[cut]) : whole[i];
-      }
-      try {
-        chunks.push_back(run_trial(translation, inputs));
-      } catch (const Error& error) {
-        if (error.code() != ErrorCode::invalid_argument) throw;
-        refuse(fmt::format("a short chunk fails at {}", error.what()));
-      }
-      std::ranges::copy(std::span(chunks.back().outputs).last(state), &inputs[whole.size()]);
-    }
-    return chunks;
-  }
-
-  // Only what the values of the frames reach is judged, since sizes differ by right.
-  void compare(const Trial& whole, const std::vector<Trial>& chunks, Influence frames) const {
-    for (const BoundNode& step : original_.graph.steps) {
-      const NodeProto& node = graph_.nodes[step.node];
-      if (!chunks[0].given.contains(step.node)) continue;  // it only made the zeros to start from
-      for (size_t i = 0; i < step.outputs.size(); ++i) {
-        const Tensor& value = whole.given.at(step.node)[i];
-        std::vector<Tensor> pieces(chunks.size());
-        std::ranges::transform(chunks, pieces.begin(),
-                               [&](const Trial& chunk) { return chunk.given.at(step.node)[i]; });
-        if (!value.defined() || !pieces[0].defined()) continue;
-        const bool is_output =
-            std::ranges::count(graph_.outputs, node.outputs[i], &ValueProto::name) > 0;
-        if (!is_output && (step.influence & frames) == 0) continue;
-        if (!makes_up(pieces, value, is_output) ||
-            !works_step_by_step(step, whole, chunks[0], frames, value.shape() != pieces[0].shape()))
-          refuse(step.label +
-                 " mixes steps or looks ahead: chunks do not give what the whole gives");
-      }
-    }
-  }
-
-  // What random values can miss, as when the largest happens to be in the last chunk: a step may
-  // lose the time axis only by picking from it, and nothing that has lost it may join the steps
-  // again.
-  bool works_step_by_step(const BoundNode& step, const Trial& whole, const Trial& chunk,
-                          Influence frames, bool gives_steps) const {
-    const NodeProto& node = graph_.nodes[step.node];
-    if (node.is_recurrent()) return true;
-    const std::vector<Tensor>& inputs = whole.taken.at(step.node);
-    const std::vector<Tensor>& shorter = chunk.taken.at(step.node);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if ((step.inputs[i].influence & frames) == 0 || !inputs[i].defined()) continue;
-      const bool takes_steps = inputs[i].shape() != shorter[i].shape();
-      const bool picks = takes_steps && i == 0 && (node.op == "Gather" || node.op == "Slice");
-      if (takes_steps != gives_steps && !picks) return false;
-    }
-    return node.op != "Slice" || !gives_steps || keeps_any_length(step, inputs, shorter[0].shape());
-  }
-
-  ModelProto& model_;
-  GraphProto& graph_;
-  const Limits& limits_;
-  Translation original_;
-  std::vector<int> recurrent_;
-};
+}
 
 }  // namespace
 
-std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<const StatePair>,
-                                            const Limits&) {
-  std::vector<std::string> labels;
-  for (const NodeProto& node : model.graph.nodes) {
-    if (node.is_recurrent() && node.attribute_or<std::string>("direction", "forward") == "forward" &&
-        (node.inputs.size() <= kInitialH || node.inputs[kInitialH].empty()))
-      labels.push_back(node.label());
+std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<const StatePair> pairs, const Limits& limits) {
+  std::vector<std::string> hidden = scans_from_nothing(model.graph);
+  int64_t scans = 0;
+  int64_t loops = 0;
+  for_each_node(model.graph, [&](const NodeProto& node) {
+    scans += node.is_recurrent() ? 1 : 0;
+    loops += node.op == "Loop" || node.op == "Scan" || node.op == "CumSum" ? 1 : 0;
+  });
+  if (hidden.empty() || (scans == 1 && loops == 0 && pairs.empty())) return hidden;
+  try {
+    const Deadline deadline(kTimeToFollow);
+    const Translation translation = translate(model, {.allows_winograd = false}, limits);
+    const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, {});
+    // Where the graph can't be followed at all, a warning too many is the lesser fault.
+    if (std::ranges::all_of(candidates, [](const TimeCandidate& it) { return it.answer.has_failed && it.answer.scans.empty(); })) return hidden;
+    const std::vector<const TimeCandidate*> best = likeliest(candidates, hidden, !pairs.empty());
+    std::erase_if(hidden, [&](const std::string& label) {
+      return std::ranges::none_of(best, [&](const TimeCandidate* it) { return std::ranges::count(it->answer.scans, label) > 0; });
+    });
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::out_of_memory) throw;  // any other is for the load to report
   }
-  return labels;
+  return hidden;
 }
 
-Carried carry_state(ModelProto& model, std::span<const StatePair>, const LoadOptions& options) {
-  const Limits& limits = options.limits;
-  const MemoryBudget budget(limits.max_bytes);
-  return {Carrier(model, limits).carry()};
+Carried carry_state(ModelProto& model, std::span<const StatePair> pairs, const LoadOptions& options) {
+  const Deadline deadline(kTimeToFollow);
+  const Translation translation = translate(model, {.allows_winograd = false}, options.limits);
+  const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, options.time_axes);
+  const TimeCandidate& chosen = choose(candidates, model, !pairs.empty(), !options.time_axes.empty());
+  TimeQuestion question = chosen.question;
+  TimeAnswer answer = checked(chosen.answer);
+  question.flushes = answer.timing.delay > 0;
+  if (question.flushes) answer = checked(follow_time(question));
+
+  ModelProto rewritten = model;
+  rewritten.has_time_operators = true;
+  GraphProto& graph = rewritten.graph = answer.graph;
+  Carried carried{.timing = answer.timing};
+  add_state_ports(question, answer, graph, carried);
+  for (const auto [input, axis] : question.axes) {
+    const std::string name = graph.inputs[input].name;
+    carried.timing.inputs[name] = axis;
+    if (question.is_frozen) continue;
+    set_size(graph.inputs[input], axis, kUnknown);
+    if (answer.timing.chunk_multiple > 1) check_chunks_at_run_time(graph, name, axis, answer.timing.chunk_multiple);
+  }
+  for (ValueProto& output : std::span(graph.outputs).first(model.graph.outputs.size())) {
+    if (!answer.rates.contains(output.name)) continue;
+    set_size(output, answer.timing.outputs[output.name].axis, question.is_frozen ? (answer.rates[output.name] * question.steps).num : kUnknown);
+  }
+  check_rewritten(rewritten, question, answer, options.limits);
+  if (question.is_frozen) carried.timing.chunk_multiple = question.steps;
+  model = std::move(rewritten);
+  return carried;
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ struct Carried {
   /// By the input's name, where it is not zeros, with open sizes taken as 1. The graph starts from
   /// it by itself when such an input is None.
   Arrays first_state{};
+  /// For each new input, its shape for one stream, which an open size need not leave at 1.
+  std::map<std::string, Shape> shapes{};
   Timing timing{};
 };
 

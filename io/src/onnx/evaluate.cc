@@ -33,12 +33,10 @@ Call::Call(const BoundNode& step, Frame& frame) : step_(step), frame_(frame) {
 Value Call::take(size_t i) { return fetch(step_.inputs[i], frame_); }
 
 void evaluate_node(const BoundNode& step, Frame& frame) {
-  const bool is_watched = frame.watcher != nullptr;
   Deadline::check();
   Call call(step, frame);
-  if (is_watched) frame.watcher(call, false);
   if (Tensor first = step.function(call); first.defined()) call.set(0, {std::move(first)});
-  if (is_watched) frame.watcher(call, true);
+  if (frame.watcher != nullptr) frame.watcher->after(call);
   for (const int slot : step.releases) frame.slots[slot] = {};
 }
 
@@ -48,6 +46,7 @@ void evaluate(const BoundGraph& graph, Frame& frame, Values& values) {
     if (slot != kNoSlot) frame.slots[slot] = std::move(value);
   }
   values = {};
+  if (frame.watcher != nullptr) frame.watcher->begin(graph);
   for (const BoundNode& step : graph.steps) {
     const graph::NodeScope scope(step.label);
     try {
@@ -57,6 +56,7 @@ void evaluate(const BoundGraph& graph, Frame& frame, Values& values) {
     }
   }
   for (const Source& source : graph.outputs) values.emplace_back(fetch(source, frame));
+  if (frame.watcher != nullptr) frame.watcher->end(graph, values);
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -53,6 +53,7 @@ struct BoundNode {
   std::vector<int> releases;  // the slots that no later step reads
   std::vector<int> reads;     // the slots that it or its subgraphs read
   size_t data_inputs;         // those after them are settings, which are read on the host
+  std::string op;
   std::string label;
   Influence influence = 0;  // on its outputs
   bool has_subgraphs = false;
@@ -65,8 +66,13 @@ struct BoundGraph {
   std::vector<Source> outputs;
 };
 
-/// Sees each step before it runs, and after.
-using Watcher = std::function<void(const Call& call, bool has_run)>;
+/// Sees each subgraph begin, with its inputs in their slots, each node once it has run, and each
+/// subgraph's results.
+struct Watcher {
+  std::function<void(const BoundGraph& graph)> begin;
+  std::function<void(const Call& call)> after;
+  std::function<void(const BoundGraph& graph, const Values& results)> end;
+};
 
 /// What one run works in. One that is kept makes later runs cheaper.
 struct Frame {
@@ -78,7 +84,7 @@ struct Frame {
 
   bool is_recording = false;
   int64_t unrolled_nodes = 0;
-  Watcher watcher{};
+  const Watcher* watcher = nullptr;
 };
 
 /// A step's view of its inputs and outputs.

@@ -171,5 +171,7 @@ std::span<const Operator> window_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> sequence_operators();
+/// Those that only carry_state adds.
+std::span<const Operator> time_operators();
 
 }  // namespace nestrnn::internal::onnx

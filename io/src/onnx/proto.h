@@ -58,6 +58,7 @@ struct ModelProto {
   int64_t opset = 0;
   std::set<std::string> unsupported;  // what was read past: dtypes, and sparse tensors
   int64_t bytes = 0;                  // of its tensors
+  bool has_time_operators = false;    // which only carry_state may add
   std::string digest;                 // of the file and its external data
 };
 

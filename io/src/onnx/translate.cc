@@ -8,6 +8,7 @@
 #include "core/internal/flush_denormals.h"
 #include "core/internal/trace.h"
 #include "io/src/names.h"
+#include "io/src/onnx/operators/geometry.h"
 #include "io/src/onnx/schedule.h"
 
 namespace nestrnn::internal::onnx {
@@ -124,7 +125,7 @@ class Translator {
   std::optional<BoundNode> translate_node(const NodeProto& proto, Scope& scope) {
     const Operator& op = *find_operator(proto.op);
     check_counts(proto, op);
-    BoundNode step{{}, {}, {}, {}, {}, op.data_inputs, proto.label()};
+    BoundNode step{{}, {}, {}, {}, {}, op.data_inputs, proto.op, proto.label()};
     for (const std::string& name : proto.inputs)
       step.inputs.push_back(name.empty() ? Source() : scope.at(name).source);
     if (proto.op != "Shape" && proto.op != "Size") {
@@ -220,7 +221,8 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
   std::set<std::string> operators;
   for_each_node(model.graph, [&](const NodeProto& node) {
     const Operator* op = find_operator(node.op);
-    if (op == nullptr) operators.insert(printable(node.op));
+    const bool is_ours = node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
+    if (op == nullptr || (is_ours && !model.has_time_operators)) operators.insert(printable(node.op));
     if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
   });
   std::vector<std::string> all(operators.begin(), operators.end());

@@ -1,0 +1,127 @@
+// Nodes that work on each step alone, and those that compute with the length.
+#include <algorithm>
+#include <cmath>
+
+#include "io/src/onnx/time/walk.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+using Kind = TimeFact::Kind;
+
+constexpr auto kUsesLength = "uses the length of the whole sequence, which no chunk knows";
+
+double number_in(const Tensor& x) { return cast(x, DType::float64).item<double>(); }
+
+// A Range over the steps becomes a counter.
+void follow_range(Walk& walk) {
+  walk.evaluate(walk.near);
+  const double far_count = std::ceil((number_in(walk.input(1, walk.far).tensor) - number_in(walk.input(0))) / number_in(walk.input(2)));
+  const int64_t count = walk.output(0, walk.near).tensor.size();
+  const Ratio rate(count, walk.near.steps);
+  if (walk.varies(0) || walk.varies(2) || count == 0 || static_cast<double>((rate * walk.far.steps).ceil()) != far_count)
+    throw NotStreamable("counts positions that are not those of the steps");
+  Rewriter& rewriter = walk.rewriter;
+  const NodeProto& range = walk.original();
+  const std::string position = rewriter.clock()[0];
+  const std::string within = rewriter.detach(walk.step().node, 0);
+  rewriter.define(range.outputs[0], rewriter.add("nestrnn.Positions", {within, range.inputs[0], range.inputs[2], position},
+                                                 {{"num", rate.num}, {"den", rate.den}})[0]);
+  walk.set_output(0, {Kind::sequence, 0, 1, rate}, {}, true);
+}
+
+// What is repeated for each step becomes a sequence.
+void follow_repeat(Walk& walk) {
+  walk.evaluate_both();
+  const Shape& shape = walk.output(0, walk.near).tensor.shape();
+  const Shape& longer = walk.output(0, walk.far).tensor.shape();
+  const auto axis = static_cast<int>(std::ranges::mismatch(shape, longer).in1 - shape.begin());
+  if (axis == shape.rank() || shape.rank() != longer.rank()) return;
+  const int own = axis - shape.rank() + walk.input(0).rank();
+  const bool has_data = walk.original().op != "ConstantOfShape";
+  if (has_data && walk.fact(0).kind == Kind::summary) throw NotStreamable("gives each step a value that needs later steps");
+  if (longer[axis] < shape[axis] || (has_data && (walk.varies(0) || (own >= 0 && walk.input(0).shape(own) != 1))))
+    throw NotStreamable(kUsesLength);
+  walk.set_output(0, {Kind::sequence, axis, 1, Ratio(longer[axis] - shape[axis], walk.far.steps - walk.near.steps), true});
+}
+
+// Rounding the length is the same in every chunk only if it has nothing to round.
+void follow_rounding(Walk& walk) {
+  const std::string& op = walk.original().op;
+  const bool divides = op == "Mod" || (op == "Div" && is_integer(walk.input(0).dtype()));
+  const bool rounds = op == "Floor" || op == "Ceil" || op == "Round" ||
+                      (op == "Cast" && walk.wants(0) && is_floating(walk.input(0).dtype()) && is_integer(walk.output(0, walk.near).tensor.dtype()));
+  if ((!divides && !rounds) || !walk.varies(0) || walk.varies(1)) return;
+  Tensor growth = cast(walk.input(0, walk.far).tensor, DType::float64) - cast(walk.input(0), DType::float64);
+  if (divides) growth = growth / cast(walk.input(1), DType::float64);
+  for (const double grown : growth.to_vector<double>()) {
+    if (!(std::abs(grown) < 1 << 30)) continue;
+    if (std::abs(grown - std::round(grown)) > 1e-9) {
+      walk.answer.is_too_short = true;
+      throw NotStreamable(kUsesLength);
+    }
+    walk.need_multiple_of(Ratio(std::llround(grown), walk.far.steps - walk.near.steps).den);
+  }
+}
+
+// These work along one axis, but through flat indices that the primitives' rules can't follow.
+bool follow_indexed(Walk& walk) {
+  const NodeProto& node = walk.original();
+  if (node.op != "TopK" && node.op != "GatherElements" && node.op != "ScatterElements") return false;
+  const TimeFact time = walk.fact(0);
+  const int axis = checked_axis(node.attribute_or<int64_t>("axis", node.op == "TopK" ? -1 : 0).value_or(0), walk.input(0).rank());
+  if (!time.is_sequence() || time.axis == axis || walk.varies(1)) return false;
+  for (size_t i = 1; i < node.inputs.size() && node.op != "TopK"; ++i) {
+    if (walk.fact(i) != time) return false;
+  }
+  walk.evaluate_both();
+  const Lag lag = walk.align(walk.step().reads);
+  for (const size_t i : {0, 1}) walk.set_output(i, time, lag);
+  return true;
+}
+
+}  // namespace
+
+bool follow_sizes(Walk& walk) {
+  const std::string& op = walk.original().op;
+  const auto is_sequence = [&](const auto& read) { return walk.near.tracer.fact(read.second.tensor).is_sequence(); };
+  const auto varies = [&](int slot) { return walk.varies_at(slot); };
+  if (std::ranges::none_of(walk.step().reads, varies) || std::ranges::any_of(walk.near.reads, is_sequence)) return false;
+  if (op == "Range") {
+    follow_range(walk);
+    return true;
+  }
+  if (op != "ConstantOfShape" && op != "Expand" && op != "Tile") return false;
+  follow_repeat(walk);
+  return true;
+}
+
+void follow_pointwise(Walk& walk) {
+  if (follow_indexed(walk)) return;
+  const graph::TimeEffects near = walk.evaluate(walk.near);
+  walk.answer.scans.insert(walk.answer.scans.end(), near.scans.begin(), near.scans.end());
+  if (!near.refusal.empty()) throw NotStreamable(near.refusal);
+  if (!near.scans.empty()) throw NotStreamable("has state along time inside a subgraph");
+  const graph::TimeEffects far = walk.has_far() ? walk.evaluate(walk.far) : near;
+  const std::string& op = walk.original().op;
+  if (near.cuts.size() == 1 && far.cuts.size() == 1 && (op == "Slice" || op == "Gather"))
+    return follow_cut(walk, near.cuts[0], far.cuts[0]);
+  if (!near.cuts.empty() || !far.cuts.empty()) throw NotStreamable("cuts the steps in a way that chunks can't follow");
+  if (!std::ranges::equal(near.constants, far.constants, have_same_bits)) throw NotStreamable(kUsesLength);
+  follow_rounding(walk);
+
+  std::optional<Lag> lag;
+  for (size_t i = 0; i < walk.step().outputs.size(); ++i) {
+    if (!walk.wants(i)) continue;
+    const TimeFact fact = walk.near.tracer.fact(walk.output(i, walk.near).tensor);
+    if (!fact.is_sequence()) continue;
+    if (!lag) lag = op == "CastLike" ? walk.align({walk.step().inputs[0].slot}) : walk.align(walk.step().reads);
+    walk.set_output(i, fact, *lag);
+    // Frames must start where the whole's do.
+    if (!(lag->delay * fact.rate).is_whole() || !(lag->overlap * fact.rate).is_whole())
+      throw NotStreamable("makes frames that a delay would cut in two");
+  }
+}
+
+}  // namespace nestrnn::internal::onnx
