@@ -50,6 +50,9 @@ class Backend {
   /// `x` is contiguous, and the axis is not empty.
   virtual void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
 
+  /// `x` is contiguous. Each sum is the one before plus an element.
+  virtual void cumsum(const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
+
   /// Along the last axis. All inputs are contiguous.
   virtual void top_k(const Tensor& x, const Tensor& indices) const = 0;
   virtual void softmax(const Tensor& x, bool logarithm, const Tensor& out) const = 0;

@@ -16,6 +16,10 @@ Tensor elu(const Tensor& x, double alpha);
 /// x, times `slope` where x is negative.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 
+/// The running sums along `axis`, each with its own element. It adds one element at a time, in x's
+/// dtype, so a chunk that starts from the last total has the bits of the whole. CPU only.
+Tensor cumsum(const Tensor& x, int axis);
+
 /// `x`, seen as flat blocks of updates.size() / indices.size() elements, with block i of `updates`
 /// written over block `indices[i]`, or combined with it, in order. The indices are int64 [n]. It
 /// writes in place where nothing else holds x. It has a CPU kernel alone, and no gradient.

@@ -54,6 +54,9 @@ struct Reduce {  // over the axes from `first` to `last`, which stay with size 1
   int last;
 };
 struct TopK {};  // the indices alone
+struct CumSum {
+  int axis;
+};
 
 struct MatMul {};
 struct Linear {
@@ -74,7 +77,7 @@ using Primitive =
     std::variant<std::monostate, primitive::Unary, primitive::Binary, primitive::Select,
                  primitive::Cast, primitive::Reshape, primitive::Broadcast, primitive::Transpose,
                  primitive::Slice, primitive::Concat, primitive::Gather, primitive::Scatter,
-                 primitive::Reduce, primitive::TopK, primitive::MatMul, primitive::Linear,
-                 primitive::Convolution, primitive::MaxPool>;
+                 primitive::Reduce, primitive::TopK, primitive::CumSum, primitive::MatMul,
+                 primitive::Linear, primitive::Convolution, primitive::MaxPool>;
 
 }  // namespace nestrnn::internal

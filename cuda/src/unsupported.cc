@@ -11,6 +11,10 @@ namespace {
 
 }  // namespace
 
+void CudaBackend::cumsum(const Tensor& /*x*/, AxisSplit /*axis*/, const Tensor& /*out*/) const {
+  fail_unsupported("cumsum");
+}
+
 void CudaBackend::scatter(const Tensor& /*indices*/, const Tensor& /*updates*/,
                           std::optional<BinaryOp> /*reduction*/, const Tensor& /*out*/) const {
   fail_unsupported("scatter");

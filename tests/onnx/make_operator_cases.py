@@ -183,7 +183,39 @@ def recurrent():
     case("LSTM", f(3, 2, 2), f(1, 8, 2), f(1, 8, 2), f(1, 16), outputs=2, hidden_size=2)
 
 
+def running_sums():
+    case("CumSum", f(2, 5, 3), np.int64(1))
+    case("CumSum", f(2, 5), np.int32(-1), exclusive=1)
+    case("CumSum", f(4, 3).astype(np.float64), Fed(np.int64(0)), reverse=1)
+    case("CumSum", i(2**60, 1, -3, 4), np.int64(0), exclusive=1, reverse=1)
+    case("CumSum", f(2, 0), np.int64(1))
+
+
+def einsum():
+    for equation, shapes in {
+        "ij->ji": [(2, 3)],
+        "ij->": [(2, 3)],
+        "ba": [(2, 3)],
+        "ii": [(3, 3)],
+        "...ii ->...i": [(2, 3, 3)],
+        "iji->ij": [(3, 2, 3)],
+        "i,i": [(4,), (4,)],
+        "i,j->ji": [(2,), (3,)],
+        ",ij": [(), (2, 3)],
+        "bij, bjk -> bik": [(2, 3, 4), (2, 4, 5)],
+        "aB,Bc": [(2, 1), (3, 4)],
+        "btc,chd->bhtd": [(2, 3, 4), (4, 2, 3)],
+        "...ij,...jk": [(2, 1, 3, 4), (5, 4, 2)],
+        "i...j,kj->k...": [(2, 3, 2, 4), (5, 4)],
+        "bi,oij,bj->bo": [(2, 3), (5, 3, 4), (2, 4)],
+        "ij,jk->ik": [(2, 0), (0, 3)],
+    }.items():
+        case("Einsum", *(f(*shape) for shape in shapes), equation=equation)
+    case("Einsum", i(1, 2, 3), Fed(i(4, 5, 6)), equation="i,i->")
+
+
 if __name__ == "__main__":
-    for family in [elementwise, shapes, indexing, reductions, dense, windows, recurrent]:
+    families = [elementwise, shapes, indexing, reductions, dense, windows, recurrent]
+    for family in [*families, running_sums, einsum]:
         family()
     save_file(ARRAYS, FOLDER.with_suffix(".safetensors"))

@@ -14,6 +14,7 @@ class CpuBackend final : public Backend {
   void select(const Tensor& condition, const Tensor& x, const Tensor& y,
               const Tensor& out) const override;
   void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const override;
+  void cumsum(const Tensor& x, AxisSplit axis, const Tensor& out) const override;
   void top_k(const Tensor& x, const Tensor& indices) const override;
   void softmax(const Tensor& x, bool logarithm, const Tensor& out) const override;
   void layer_norm(const Tensor& x, const LayerNormOptions& options,

@@ -59,6 +59,7 @@ View lower(const Assemble& assemble, const Site& site);
 
 // reductions.cc
 View lower(const primitive::Reduce& op, const Site& site);
+View lower(const primitive::CumSum& op, const Site& site);
 View lower(const primitive::TopK& op, const Site& site);
 View lower(const primitive::MaxPool& op, const Site& site);
 

@@ -27,6 +27,11 @@ std::optional<AxisSplit> split_in_memory(const View& x, const primitive::Reduce&
   return split;
 }
 
+// A dense view with all its lanes, on one axis.
+TensorRef flat(Builder& builder, const View& view) {
+  return {builder.address(view), view.dtype, {view.size() * builder.lanes()}, {1}, 0};
+}
+
 // One pass of the back end's kernel over row-major memory, in which the lanes count as values.
 View pool(Builder& builder, const View& x, const Shape& image, const Windows& windows,
           const Shape& shape) {
@@ -51,13 +56,25 @@ View lower(const primitive::Reduce& op, const Site& site) {
   AxisSplit split = split_in_memory(x, op).value_or(AxisSplit());
   split.inner *= builder.lanes();
   View out = builder.allocate(site.dtype(), site.shape(), x.memory_order());
-  const auto flat = [&](const View& view) {
-    return TensorRef{builder.address(view), view.dtype, {view.size() * builder.lanes()}, {1}, 0};
-  };
   const int64_t cycles = 150 + split.outer * (20 + split.size * ceil_div(split.inner, 8));
-  builder.emit(kernel_name("reduce", x), static_cast<double>(cycles),
-               [op, split, from = flat(x), to = flat(out)](const Context& context) {
-                 cpu_backend().reduce(op.op, from(context), split, to(context));
+  builder.emit(
+      kernel_name("reduce", x), static_cast<double>(cycles),
+      [op, split, from = flat(builder, x), to = flat(builder, out)](const Context& context) {
+        cpu_backend().reduce(op.op, from(context), split, to(context));
+      });
+  return out;
+}
+
+View lower(const primitive::CumSum& op, const Site& site) {
+  Builder& builder = site.builder;
+  const View x = row_major(builder, site[0]);
+  AxisSplit split = split_at(x.shape, op.axis);
+  split.inner *= builder.lanes();
+  View out = builder.allocate(site.dtype(), site.shape());
+  const int64_t cycles = 150 + split.outer * split.size * (4 + ceil_div(split.inner, 4));
+  builder.emit(kernel_name("cumsum", out), static_cast<double>(cycles),
+               [split, from = flat(builder, x), to = flat(builder, out)](const Context& context) {
+                 cpu_backend().cumsum(from(context), split, to(context));
                });
   return out;
 }

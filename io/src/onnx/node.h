@@ -167,6 +167,7 @@ std::span<const Operator> slicing_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> dense_operators();
+std::span<const Operator> einsum_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> control_operators();

@@ -2,6 +2,7 @@
 #include <array>
 #include <limits>
 
+#include "core/internal/graph_ops.h"
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
 #include "nestrnn/core/ops.h"
@@ -109,6 +110,27 @@ NodeFunction best(Node& node) {
   };
 }
 
+Tensor reversed(const Tensor& x, int axis) {
+  const int64_t size = x.shape(axis);
+  return gather(x, size - 1 - arange(size, DType::int64, x.device()), axis);
+}
+
+// One index later, after a zero.
+Tensor shifted(const Tensor& x, int axis) {
+  Shape first = x.shape();
+  first[axis] = 1;
+  return slice(concat({zeros(first, x.dtype(), x.device()), x}, axis), axis, 0, x.shape(axis));
+}
+
+NodeFunction cumulative_sum(Node& node) {
+  return [is_exclusive = node.flag("exclusive"), is_reverse = node.flag("reverse")](Call& in) {
+    const int axis = checked_axis(only_integer(in[1]), in[0].rank());
+    Tensor sums = cumsum(is_reverse ? reversed(in[0], axis) : in[0], axis);
+    if (is_exclusive) sums = shifted(sums, axis);
+    return is_reverse ? reversed(sums, axis) : sums;
+  };
+}
+
 constexpr Operator reducing(std::string_view name, NodeFunction (*make)(Node&)) {
   return {.name = name, .make = make, .optional_inputs = 1, .data_inputs = 1};
 }
@@ -116,6 +138,7 @@ constexpr Operator reducing(std::string_view name, NodeFunction (*make)(Node&)) 
 constexpr auto kOperators = std::to_array<Operator>({
     {"ArgMax", place_of_extreme},
     {"ArgMin", place_of_extreme},
+    {.name = "CumSum", .make = cumulative_sum, .inputs = 2, .data_inputs = 1, .cpu_only = true},
     reducing("ReduceL1", reduction<sum_of_sizes>),
     reducing("ReduceL2", reduction<length>),
     reducing("ReduceMax", reduction<extreme<true>>),
