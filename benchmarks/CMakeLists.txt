@@ -2,6 +2,8 @@ find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nestrnn_add_program(nestrnn_benchmarks SOURCES ${sources} LIBRARIES benchmark::benchmark_main)
+target_compile_definitions(nestrnn_benchmarks
+                           PRIVATE NESTRNN_BENCHMARK_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 nestrnn_add_program(nestrnn_custom_cell SOURCES custom_cell/main.cc)
 
 nestrnn_add_program(nestrnn_floors SOURCES floors/main.cc floors/machine.cc LIBRARIES hwy::hwy)

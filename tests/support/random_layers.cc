@@ -57,6 +57,20 @@ void product(GraphBuilder& g, const std::string& name) {
   keep_with_epilogue(g, g.node("MatMul", is_on_right ? Values{w, x} : Values{x, w}, shape));
 }
 
+void cumulative_sum(GraphBuilder& g, const std::string& op) {
+  const Value x = g.numeric();
+  const Value axis = g.scalar(static_cast<double>(g.spelled(g.axis(x), x.rank())), DType::int64);
+  g.keep(g.bounded(g.apply(
+      op, {x, axis}, {{"exclusive", g.chance(0.3) ? 1 : 0}, {"reverse", g.chance(0.3) ? 1 : 0}})));
+}
+
+void einsum(GraphBuilder& g, const std::string& op) {
+  const Shape x = g.shape(3);
+  const int64_t width = g.axis_size();
+  g.keep(g.bounded(g.node(op, {g.any(kFloat, x), g.operand(kFloat, {x[1], x[2], width})},
+                          {width, x[0], x[1]}, {{"equation", "tgi,gio->otg"}})));
+}
+
 void gemm(GraphBuilder& g, const std::string& op) {
   const Shape a = g.shape(2);
   const int64_t columns = g.axis_size();
@@ -208,6 +222,8 @@ std::vector<Recipe> layer_recipes() {
           {"MatMul, constant on the left", product, 2},
           {"MatMul, no constant", product, 3},
           {"Gemm", gemm, 3},
+          {"CumSum", cumulative_sum},
+          {"Einsum", einsum},
           {"BatchNormalization", batch_normalization},
           {"LayerNormalization", layer_normalization, 3},
           {"1-D Conv", convolution, 2},

@@ -8,6 +8,7 @@
 #include "io/src/names.h"
 #include "io/src/onnx/carry_state.h"
 #include "io/src/onnx/fuse.h"
+#include "io/src/onnx/fuse_recurrences.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/specs.h"
 
@@ -82,6 +83,7 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& o
     bind_input(model.graph, name, value);
     digest.add(name).add(model.graph.initializers[name]);
   }
+  fuse_recurrences(model, options.limits, !options.carry_state && options.device.is_cpu());
   if (options.carry_state) {
     Carried result = carry_state(model, state, options);
     carried = result.count;
