@@ -71,7 +71,7 @@ std::optional<Activated> match_activation(const Fact& value) {
     function.alpha = value.node->attribute_or("alpha", 0.2F).value_or(0);
     argument = &value.input(0);
   }
-  if (!(function.alpha > 0 && std::isfinite(function.alpha))) argument = nullptr;
+  if (function.alpha <= 0 || !std::isfinite(function.alpha)) argument = nullptr;
   if (argument == nullptr &&
       (value.is("Sigmoid") || value.is("Tanh") || value.is("Relu") || value.is("Softsign"))) {
     function = {value.node->op};

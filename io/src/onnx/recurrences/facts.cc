@@ -213,8 +213,7 @@ void Facts::infer_split(std::span<Fact* const> parts) {
     const int64_t length = sizes[part->output];
     require(length >= 0 && length <= (size.is_symbol ? INT32_MAX : size.value - begin),
             "the parts don't fit");
-    part->shape = whole.shape;
-    (*part->shape)[axis] = {length};
+    part->shape.emplace(whole.dims())[axis] = {length};
     part->pick = {&whole, axis, begin, unstacks ? count : 0};
     begin += length;
   }

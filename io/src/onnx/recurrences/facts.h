@@ -54,7 +54,9 @@ struct Fact {
   /// -1 if it is unknown.
   int rank() const { return shape ? static_cast<int>(shape->size()) : -1; }
   /// A negative axis counts from the end.
-  Dim dim(int axis) const { return (*shape)[axis < 0 ? axis + rank() : axis]; }
+  Dim dim(int axis) const { return shape ? (*shape)[axis < 0 ? axis + rank() : axis] : Dim(); }
+  /// Empty if its rank is unknown.
+  Dims dims() const { return shape.value_or(Dims()); }
   /// The size of the last axis, or 0 if it is unknown.
   int64_t width() const { return rank() > 0 && !dim(-1).is_symbol ? dim(-1).value : 0; }
   /// Whether it is [batch, width] or [1, batch, width].

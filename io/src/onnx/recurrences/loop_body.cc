@@ -54,7 +54,7 @@ std::optional<Dim> count_of(const Fact& value) {
   const Fact& count = without_casts(value);
   if (count.elements && count.elements->size() == 1) return count.elements->front();
   const std::optional<float> real = count.scalar();
-  if (!real || !(*real >= 0 && *real <= 1 << 24) || *real != std::floor(*real)) return std::nullopt;
+  if (!real || *real < 0 || *real > 1 << 24 || *real != std::floor(*real)) return std::nullopt;
   return Dim{static_cast<int64_t>(*real)};
 }
 

@@ -80,9 +80,8 @@ std::optional<std::vector<Cut>> cuts_of(const Fact& value) {
 Inferred reshaped(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   Inferred shape = value.input(1).elements;
-  if (!shape || value.attribute("allowzero", 0) != 0) {
-    if (!shape || std::ranges::count(*shape, Dim{0}) > 0) return std::nullopt;
-  }
+  if (!shape || (value.attribute("allowzero", 0) != 0 && std::ranges::count(*shape, Dim{0}) > 0))
+    return std::nullopt;
   for (int axis = 0; Dim & dim : *shape) {
     if (dim == Dim{0}) dim = axis < x.rank() ? x.dim(axis) : facts.new_symbol();
     require(dim.value >= -1, "a size is negative");
@@ -92,7 +91,7 @@ Inferred reshaped(const Fact& value, Facts& facts) {
   if (open == shape->end()) return shape;
   require(std::ranges::count(*shape, Dim{-1}) == 1, "two sizes are left open");
   // The open size is known where all the others cancel.
-  Dims rest = x.shape.value_or(Dims());
+  Dims rest = x.dims();
   std::erase(rest, Dim{1});
   bool cancels = x.shape.has_value();
   for (const Dim dim : *shape) {
@@ -110,7 +109,7 @@ Inferred reshaped(const Fact& value, Facts& facts) {
 Inferred with_axes(const Fact& value) {
   const auto axes = value.setting("axes", 1);
   if (!axes || axes->empty()) return std::nullopt;
-  Dims shape = *value.input(0).shape;
+  Dims shape = value.input(0).dims();
   const bool adds = value.is("Unsqueeze");
   std::set<int> chosen;
   for (const int64_t axis : *axes)
@@ -143,7 +142,7 @@ Inferred transposed(const Fact& value, Facts& facts) {
 Inferred concatenated(const Fact& value, Facts& facts) {
   const int axis = value.axis();
   if (axis < 0) return std::nullopt;
-  Dims shape = *value.input(0).shape;
+  Dims shape = value.input(0).dims();
   for (const Fact* part : value.inputs.subspan(1)) {
     if (part->rank() != std::ssize(shape)) return std::nullopt;
     const Dim size = part->dim(axis);
@@ -154,11 +153,34 @@ Inferred concatenated(const Fact& value, Facts& facts) {
   return shape;
 }
 
+// Windows, padding and recurrent nodes.
+Inferred of_layer(const Fact& value, Facts& facts) {
+  const Fact& x = value.input(0);
+  const Fact& y = value.input(1);
+  Dims shape = x.dims();
+  if (is_among(value, " AveragePool Conv MaxPool ") && x.rank() > 2) {
+    if (value.is("Conv")) shape[1] = y.rank() > 0 ? y.dim(0) : facts.new_symbol();
+    for (Dim& dim : std::span(shape).subspan(2)) dim = facts.new_symbol();
+  } else if (const auto pads = value.setting("pads", 1); value.is("Pad")) {
+    const bool is_known = pads && pads->size() == 2 * shape.size() && value.inputs.size() < 4;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!is_known || (*pads)[axis] != 0 || (*pads)[shape.size() + axis] != 0)
+        shape[axis] = facts.new_symbol();
+    }
+  } else if (const Fact& r = value.input(2); value.node->is_recurrent() && x.rank() == 3 &&
+                                             r.rank() == 3 && value.attribute("layout", 0) == 0) {
+    shape = {x.dim(0), r.dim(0), x.dim(1), r.dim(2)};
+  } else {
+    return std::nullopt;
+  }
+  return shape;
+}
+
 // For operators whose first input has a known rank.
 Inferred from_first_input(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const Fact& y = value.input(1);
-  Dims shape = *x.shape;
+  Dims shape = x.dims();
   if (is_among(value, kKeepShape)) return shape;
   if (is_among(value, " Squeeze Unsqueeze ") || value.node->op.starts_with("Reduce"))
     return with_axes(value);
@@ -179,20 +201,8 @@ Inferred from_first_input(const Fact& value, Facts& facts) {
     const auto cuts = cuts_of(value);
     for (size_t axis = 0; axis < shape.size(); ++axis)
       shape[axis] = (cuts ? (*cuts)[axis].size : std::nullopt).value_or(facts.new_symbol());
-  } else if (is_among(value, " AveragePool Conv MaxPool ") && x.rank() > 2) {
-    if (value.is("Conv")) shape[1] = y.rank() > 0 ? y.dim(0) : facts.new_symbol();
-    for (Dim& dim : std::span(shape).subspan(2)) dim = facts.new_symbol();
-  } else if (const auto pads = value.setting("pads", 1); value.is("Pad")) {
-    const bool is_known = pads && pads->size() == 2 * shape.size() && value.inputs.size() < 4;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (!is_known || (*pads)[axis] != 0 || (*pads)[shape.size() + axis] != 0)
-        shape[axis] = facts.new_symbol();
-    }
-  } else if (const Fact& r = value.input(2); value.node->is_recurrent() && x.rank() == 3 &&
-                                             r.rank() == 3 && value.attribute("layout", 0) == 0) {
-    shape = {x.dim(0), r.dim(0), x.dim(1), r.dim(2)};
   } else {
-    return std::nullopt;
+    return of_layer(value, facts);
   }
   return shape;
 }
