@@ -33,7 +33,7 @@ std::string only_input(const Graph& graph) {
     if (!is_state_input(graph, port.name)) names.push_back(port.name);
   }
   if (names.size() != 1)
-    refuse(fmt::format("an npy holds one array, and the graph takes {}: use npz",
+    refuse(fmt::format("an npy holds one array, and the graph takes {}: use npz, --state or --bind",
                        fmt::join(names, ", ")));
   return names[0];
 }
@@ -74,15 +74,18 @@ Arrays read_graph_inputs(const Graph& graph, const JobArguments& arguments) {
       file.arrays = {{only_input(graph), file.arrays.begin()->second}};
     Arrays inputs;
     std::vector<std::string> names;
+    for (const auto* ports : {&graph.inputs(), &graph.optional_inputs()}) {
+      for (const GraphPort& port : *ports) {
+        if (const Tensor array = take(file.arrays, port.name); array.defined()) {
+          inputs[port.name] =
+              converted(port.name, array, port.spec.dtype()).to(arguments.load.device);
+        }
+      }
+    }
     for (const GraphPort& port : graph.inputs()) {
       names.push_back(port.name);
-      if (const Tensor array = take(file.arrays, port.name); array.defined()) {
-        inputs[port.name] =
-            converted(port.name, array, port.spec.dtype()).to(arguments.load.device);
-      } else if (!is_state_input(graph, port.name)) {
-        refuse(
-            fmt::format("the input {} is missing: expected {}", port.name, to_string(port.spec)));
-      }
+      // This call fails at once, and lists all that is missing.
+      if (!inputs.contains(port.name) && !is_state_input(graph, port.name)) graph.run(inputs);
     }
     for (const GraphPort& port : graph.outputs()) file.arrays.erase(port.name);
     for (const auto& bound : arguments.load.bound_inputs) file.arrays.erase(bound.first);

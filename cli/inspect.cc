@@ -8,6 +8,7 @@
 #include "nestrnn/nest/print.h"
 #include "nestrnn/serve/diagnostics.h"
 #include "nestrnn/serve/model.h"
+#include "stream_command_line.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -30,10 +31,38 @@ void print_ports(std::string_view kind, const std::vector<GraphPort>& ports) {
     fmt::print("{}: {}  {}\n", kind, escaped(name), to_string(spec));
 }
 
+void print_timing(const Timing& timing) {
+  if (timing.inputs.empty()) return;
+  for (const auto& [name, axis] : timing.inputs)
+    fmt::print("time: input {}, axis {}\n", escaped(name), axis);
+  for (const auto& [name, output] : timing.outputs)
+    fmt::print("time: output {}, axis {}, delay {}\n", escaped(name), output.axis, output.delay);
+  fmt::print("delay, in steps: {}\nchunk multiple: {}\n", timing.delay, timing.chunk_multiple);
+}
+
+// With the flags as they are if they carry all the state, and otherwise with --auto-state too.
+void print_streaming(const std::string& path, Graph graph, LoadOptions options) {
+  const std::vector<std::string> uncarried = graph.uncarried();
+  for (const std::string& sentence : uncarried) fmt::print("not carried: {}\n", sentence);
+  if (!options.auto_state && !options.carry_state &&
+      (options.state.empty() || !uncarried.empty())) {
+    options.auto_state = true;
+    try {
+      graph = Graph::load(path, options);
+    } catch (const Error& error) {
+      fmt::print("it does not stream with --auto-state: {}\n", escaped(error.what()));
+      return;
+    }
+  }
+  print_timing(graph.timing());
+  fmt::print("to stream it: {}\n", stream_command_line(path, graph, options));
+}
+
 void inspect_onnx(const std::string& path, const LoadOptions& options) {
   const GraphSummary summary = inspect_graph(path, options);
   fmt::print("{}: ONNX graph, opset {}\n", escaped(path), summary.opset);
   print_ports("input", summary.inputs);
+  print_ports("optional input", summary.optional_inputs);
   print_ports("output", summary.outputs);
   for (const std::string& node : summary.recurrent_nodes) fmt::print("recurrent: {}\n", node);
   for (const auto& [input, output] : summary.likely_state)
@@ -44,6 +73,7 @@ void inspect_onnx(const std::string& path, const LoadOptions& options) {
     const Graph graph = Graph::load(path, options);
     if (!graph.state().empty()) print_model(Model::load(path, options));
     fmt::print("it loads\n");
+    print_streaming(path, graph, options);
   } catch (const Error& error) {
     fmt::print("it does not load: {}\n", escaped(error.what()));
   }

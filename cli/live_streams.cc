@@ -33,7 +33,12 @@ struct LiveStreams::OneStream {
 };
 
 LiveStreams::OneStream LiveStreams::read_for_graph(const JobArguments& arguments) {
-  Arrays arrays = read_graph_inputs(load_graph(arguments), arguments);
+  const Graph graph = load_graph(arguments);
+  Arrays arrays = read_graph_inputs(graph, arguments);
+  for (const GraphPort& port : graph.optional_inputs()) {
+    if (arrays.contains(port.name))
+      refuse(fmt::format("{}: streams take its default, unless --bind fixes it", port.name));
+  }
   const Model model = Model::load(arguments.model_path, arguments.load);
   if (model.state_names().empty()) warn_of_no_state();
 

@@ -2,6 +2,7 @@
 // each file that includes the parser is slow to compile.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
 #include <map>
@@ -41,6 +42,29 @@ inline Tensor parse_number(const std::string& text) {
   throw CLI::ValidationError("--bind", "expected a number, got " + text);
 }
 
+template <class Integer>
+Integer parse_integer(const std::string& flag, std::string_view text) {
+  Integer value = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc() || parsed.ptr != end)
+    throw CLI::ValidationError(flag, "expected an integer, got '" + std::string(text) + "'");
+  return value;
+}
+
+/// "1x16x8x8".
+inline Shape parse_shape(const std::string& flag, std::string_view text) {
+  Shape shape;
+  for (size_t begin = 0; begin <= text.size();) {
+    if (shape.rank() == kMaxRank)
+      throw CLI::ValidationError(flag, "too many axes in " + std::string(text));
+    const size_t end = std::min(text.find('x', begin), text.size());
+    shape.push_back(parse_integer<int64_t>(flag, text.substr(begin, end - begin)));
+    begin = end + 1;
+  }
+  return shape;
+}
+
 inline void add_graph_flags(CLI::App& command, LoadOptions& options) {
   const auto add_pairs = [&](const std::string& flag, const std::string& type,
                              const std::string& help, auto use) {
@@ -52,13 +76,28 @@ inline void add_graph_flags(CLI::App& command, LoadOptions& options) {
         ->type_name(type)
         ->group("For ONNX");
   };
-  CLI::Option* state = add_pairs("--state", "IN=OUT", "An input, and the output that feeds it",
-                                 [&options](const std::string& in, const std::string& out) {
-                                   options.state.push_back({in, out});
-                                 });
-  command.add_flag("--carry-state", options.carry_state, "Carries the state that a graph hides")
-      ->excludes(state)
+  command
+      .add_flag("--auto-state", options.auto_state, "Finds the state pairs, and carries the rest")
       ->group("For ONNX");
+  add_pairs("--state", "IN=OUT", "An input, and the output that feeds it; both may hold a *",
+            [&options](const std::string& in, const std::string& out) {
+              options.state.push_back({in, out});
+            });
+  command.add_flag("--carry-state", options.carry_state, "Carries the state that a graph hides")
+      ->group("For ONNX");
+  add_pairs("--time-axis", "IN=AXIS",
+            "An input's time axis, where carried state leaves it in doubt",
+            [&options](const std::string& in, const std::string& axis) {
+              options.time_axes[in] = parse_integer<int>("--time-axis", axis);
+            });
+  add_pairs("--context", "IN=N", "Puts an input's last N values before its next chunk",
+            [&options](const std::string& in, const std::string& size) {
+              options.context[in] = parse_integer<int64_t>("--context", size);
+            });
+  add_pairs("--state-shape", "IN=SHAPE", "The shape of a state with open sizes, such as 1x16x8x8",
+            [&options](const std::string& in, const std::string& shape) {
+              options.state_shapes[in] = parse_shape("--state-shape", shape);
+            });
   add_pairs("--bind", "IN=NUMBER", "Fixes an input, such as a sample rate",
             [&options](const std::string& in, const std::string& number) {
               options.bound_inputs[in] = parse_number(number);

@@ -109,9 +109,11 @@ LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& op
   const Arrays arrays =
       pick_module(read_arrays(path, {options.prefix, options.limits}).arrays, options.prefix);
   return with_context(printable(path.string()), [&] {
-    require(
-        options.state.empty() && !options.carry_state && options.bound_inputs.empty(),
-        "state pairs, carried state and bound inputs are for ONNX; weights have their own state");
+    require(options.state.empty() && !options.carry_state && options.bound_inputs.empty() &&
+                !options.auto_state && options.time_axes.empty() && options.context.empty() &&
+                options.state_shapes.empty(),
+            "options for state, time axes, context and bound inputs are for ONNX; weights have "
+            "their own state");
     const bool keras = options.weights == WeightSource::keras;
     return assemble((keras ? read_keras : read_pytorch)(arrays, options.device), options);
   });

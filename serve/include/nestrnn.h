@@ -152,6 +152,17 @@ typedef struct nestrnn_load_options {
   int32_t carry_state;
   int32_t precision;
   const nestrnn_limits* limits;
+  int32_t auto_state;
+  const char* const* time_axis_names;
+  const int32_t* time_axes;
+  size_t time_axis_count;
+  const char* const* context_names;
+  const int64_t* context_sizes;
+  size_t context_count;
+  const char* const* state_shape_names;
+  const int64_t* const* state_shapes;
+  const size_t* state_shape_ranks;
+  size_t state_shape_count;
 } nestrnn_load_options;
 
 nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,

@@ -5,9 +5,8 @@
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "io/internal/loaded_cell.h"
-#include "io/src/elements.h"
+#include "io/src/onnx/arguments.h"
 #include "io/src/onnx/loaded_graph.h"
-#include "nestrnn/core/creation.h"
 
 namespace nestrnn {
 
@@ -15,36 +14,6 @@ using namespace internal;
 using onnx::LoadedGraph;
 
 namespace {
-
-// The size that the given inputs have on an open axis of this name, or on any if it is empty.
-std::optional<int64_t> open_size(const LoadedGraph& graph, const Arrays& given,
-                                 std::string_view name) {
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const auto& [input, spec] = graph.inputs[i];
-    const auto found = given.find(input);
-    if (found == given.end() || !spec.has_rank() || !spec.accepts(found->second)) continue;
-    for (int axis = 0; axis < spec.shape().rank(); ++axis) {
-      if (spec.shape()[axis] == kUnknown && (name.empty() || graph.axis_names[i][axis] == name))
-        return found->second.shape(axis);
-    }
-  }
-  return std::nullopt;
-}
-
-Tensor left_out(const LoadedGraph& graph, size_t input, const Arrays& given) {
-  if (graph.is_carried(input)) return {};
-  const auto& [name, spec] = graph.inputs[input];
-  if (std::ranges::count(graph.state, name, &StatePair::input) == 0 || !spec.has_rank())
-    fail(ErrorCode::invalid_argument, "the input {} is missing: expected {}", printable(name),
-         spec);
-  Shape shape = spec.shape();
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] != kUnknown) continue;
-    shape[axis] = open_size(graph, given, graph.axis_names[input][axis])
-                      .value_or(open_size(graph, given, "").value_or(1));
-  }
-  return zeros(shape, spec.dtype(), graph.translation.device);
-}
 
 std::vector<std::string> keys_of(const Structure& dict) {
   std::vector<std::string> keys(dict.size());
@@ -69,20 +38,31 @@ const std::vector<GraphPort>& Graph::inputs() const { return LoadedGraph::of(*th
 const std::vector<GraphPort>& Graph::outputs() const { return LoadedGraph::of(*this)->outputs; }
 const std::vector<StatePair>& Graph::state() const { return LoadedGraph::of(*this)->state; }
 
+const std::vector<GraphPort>& Graph::optional_inputs() const {
+  return LoadedGraph::of(*this)->optional_inputs;
+}
+
 const Timing& Graph::timing() const { return LoadedGraph::of(*this)->timing; }
 std::vector<std::string> Graph::uncarried() const { return LoadedGraph::of(*this)->uncarried; }
 
 Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
   const LoadedGraph& graph = *LoadedGraph::of(*this);
+  std::vector<std::string> optional;
   onnx::Tensors values;
-  for (const GraphPort& port : graph.inputs) {
-    const auto found = inputs.find(port.name);
-    values.emplace_back(found != inputs.end() ? found->second
-                                              : left_out(graph, values.size(), inputs));
+  for (const GraphPort& port : graph.optional_inputs) {
+    if (const auto found = inputs.find(port.name); found != inputs.end()) {
+      optional.push_back(port.name);
+      values.emplace_back(found->second);
+    }
   }
-  for (const auto& input : inputs) onnx::port_named(graph.inputs, input.first, "input");
+  onnx::append_arguments(graph, inputs, values);
+  for (const auto& input : inputs) {
+    if (std::ranges::find(optional, input.first) == optional.end())
+      onnx::port_named(graph.inputs, input.first, "input");
+  }
+  const auto variant = optional.empty() ? nullptr : graph.variant(optional);
   Arrays outputs;
-  for (size_t i = 0; Tensor & result : graph.run(values, options))
+  for (size_t i = 0; Tensor & result : (variant ? *variant : graph).run(values, options))
     outputs[graph.outputs[i++].name] = std::move(result);
   synchronize(graph.translation.device);
   return outputs;

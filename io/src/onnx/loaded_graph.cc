@@ -4,10 +4,12 @@
 
 #include "core/internal/budgets.h"
 #include "io/internal/digest.h"
-#include "io/src/elements.h"
 #include "io/src/names.h"
 #include "io/src/onnx/carry_state.h"
+#include "io/src/onnx/context.h"
+#include "io/src/onnx/find_state.h"
 #include "io/src/onnx/fuse.h"
+#include "io/src/onnx/ports.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/specs.h"
 
@@ -18,31 +20,22 @@ void refuse_options_for_weights(const LoadOptions& options) {
   require(options.weights == WeightSource::pytorch && options.prefix.empty() &&
               options.activation == Activation::tanh() && !options.gate_activation,
           "a source, prefix or activation is for files of weights; an ONNX graph has its own");
-  require(!options.carry_state || options.state.empty(),
-          "expected state pairs or carry_state, got both");
 }
 
-void bind_input(GraphProto& graph, const std::string& name, Tensor value) {
-  const size_t index = port_named({graph.inputs.begin(), graph.inputs.end()}, name, "input");
-  const TensorSpec& spec = graph.inputs[index].spec;
-  with_context(printable(name), [&] {
-    // A number may stand for a tensor of one element.
-    while (spec.has_rank() && value.size() == 1 && value.rank() < spec.shape().rank())
-      value = expand_dims(value, 0);
-    graph.initializers[name] = convert_to_signature(spec, value.to(Device::cpu())).leaf().clone();
-  });
-  graph.inputs.erase(graph.inputs.begin() + static_cast<int64_t>(index));
-}
-
-void check_pairs(const LoadedGraph& graph) {
-  std::set<std::string_view> seen;
-  for (const auto& [input, output] : graph.state) {
-    const TensorSpec& in = graph.inputs[port_named(graph.inputs, input, "input")].spec;
-    const TensorSpec& out = graph.outputs[port_named(graph.outputs, output, "output")].spec;
-    require(seen.insert(input).second, "the state input {} is named twice", printable(input));
-    require(is_compatible(in, out), "the output {} is {}, and can't feed {}, which is {}",
-            printable(output), out, printable(input), in);
+// Stored streams hold it, so an option joins only when it is set.
+std::string fingerprint_of(Digest digest, const std::vector<StatePair>& state,
+                           const LoadOptions& options, bool is_carrying) {
+  std::map<std::string, std::string> in_order;
+  for (const auto& [input, output] : state) in_order[input] = output;
+  for (const auto& [input, output] : in_order) digest.add(input).add(output);
+  for (const auto& [input, axis] : options.time_axes) {
+    if (is_carrying) digest.add("time axis").add(input).add(std::to_string(axis));
   }
+  for (const auto& [input, size] : options.context)
+    digest.add("context").add(input).add(std::to_string(size));
+  for (const auto& [input, shape] : options.state_shapes)
+    digest.add("state shape").add(input).add(to_string(shape));
+  return digest.text();
 }
 
 std::string describe_graph(const ModelProto& model) {
@@ -71,52 +64,121 @@ size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
   return found - ports.begin();
 }
 
-LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& options)
-    : state(options.state) {
-  refuse_options_for_weights(options);
-  const MemoryBudget budget(bytes_for_a_load(options.limits));
-  ModelProto model = read_model(path, options.limits);
-  Digest digest;
-  digest.add(model.digest).add(options.carry_state ? "carried" : "");
-  for (const auto& [name, value] : options.bound_inputs) {
-    bind_input(model.graph, name, value);
-    digest.add(name).add(model.graph.initializers[name]);
-  }
-  if (options.carry_state) {
-    Carried result = carry_state(model, state, options);
-    carried = result.count;
-    first_state = std::move(result.first_state);
-    timing = std::move(result.timing);
-  } else {
-    for (const std::string& node : hidden_recurrences(model, state, options.limits)) {
-      uncarried.push_back(node + " starts afresh in every call; carry_state (--carry-state) carries its state");
-    }
-  }
+LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& given) {
+  refuse_options_for_weights(given);
+  const MemoryBudget budget(bytes_for_a_load(given.limits));
+  ModelProto model = read_model(path, given.limits);
+  Arrays bound;
+  for (const auto& [name, value] : given.bound_inputs) bound[name] = bind_input(model, name, value);
+  LoadOptions options = given;
+  options.time_axes = checked_time_axes(model.graph, given);
+  const bool is_carrying = add_state(model, options);
   description = describe_graph(model);
-  fuse(model.graph);
-  const bool is_streamed = options.carry_state || !options.state.empty();
-  translation = translate(model, {options.device, options.precision, !is_streamed}, options.limits);
 
-  inputs.assign(model.graph.inputs.begin(), model.graph.inputs.end());
-  outputs.assign(model.graph.outputs.begin(), model.graph.outputs.end());
-  for (const ValueProto& input : model.graph.inputs) axis_names.push_back(input.axis_names);
-  for (size_t i = carried; i > 0; --i) {
+  const size_t added = options.context.size() + carried;
+  const Target target{options.device, options.precision,
+                      state.empty() && added == 0 && !is_carrying};
+  optional_inputs.assign(model.optional_inputs.begin(), model.optional_inputs.end());
+  // The time rules judge a graph with its defaults in place, so they hold for no other values.
+  if (!optional_inputs.empty() && !is_carrying) original_ = Original{model, target, options.limits};
+  compile(model, target, options.limits);
+  for (size_t i = added; i > 0; --i) {
     const std::string& name = inputs[inputs.size() - i].name;
     outputs[outputs.size() - i].name = name;
     state.push_back({name, name});
   }
-  check_pairs(*this);
-  std::map<std::string, std::string> in_order;
-  for (const auto& [input, output] : state) in_order[input] = output;
-  for (const auto& [input, output] : in_order) digest.add(input).add(output);
-  fingerprint = digest.text();
+  fix_state_shapes(options.state_shapes);
 
-  if (!options.device.is_cpu()) return;
+  Digest digest;
+  digest.add(model.digest).add(is_carrying ? "carried" : "");
+  for (const auto& [name, value] : bound) digest.add(name).add(value);
+  fingerprint = fingerprint_of(digest, state, options, is_carrying);
+}
+
+// Settles the pairs among the file's own ports, and gives the graph ports for context and then for
+// hidden state. Returns whether the time rules were applied.
+bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
+  state = expand_patterns(model, options.state);
+  // What is unsupported is the error to give, and translation gives it.
+  const bool searches = options.auto_state && unsupported_in(model, options.device).empty();
+  if (searches) {
+    const FoundState found = find_state(model, state, options.context);
+    require(found.doubts.empty(),
+            "its state pairs are ambiguous: {}. Name these with state (--state IN=OUT); or if they "
+            "are not state, use state and carry_state (--carry-state) in the place of auto_state",
+            list_doubts(found));
+    state.insert(state.end(), found.pairs.begin(), found.pairs.end());
+  }
+  first_state = take_state_defaults(model, state);
+  check_pairs(model.graph, state);
+  check_context(model.graph, state, options.context);
+
+  bool is_carrying = options.carry_state || (searches && state.empty() && options.context.empty());
+  if (!is_carrying) {
+    const std::vector<std::string> hidden = hidden_recurrences(model, state, options.limits);
+    is_carrying = searches && !hidden.empty();
+    for (size_t i = 0; !is_carrying && i < hidden.size(); ++i) {
+      uncarried.push_back(
+          hidden[i] +
+          " starts afresh in every call; carry_state (--carry-state) carries its state");
+    }
+  }
+  if (is_carrying) {
+    Carried result = carry_state(model, state, options);
+    carried = result.count;
+    first_state.merge(result.first_state);
+    timing = std::move(result.timing);
+  }
+  for (const auto& [input, size] : options.context)
+    add_context(model, input, size, timing, carried);
+  return is_carrying;
+}
+
+void LoadedGraph::compile(ModelProto& model, Target target, const Limits& limits) {
+  fuse(model.graph);
+  translation = translate(model, target, limits);
+  inputs.assign(model.graph.inputs.begin(), model.graph.inputs.end());
+  outputs.assign(model.graph.outputs.begin(), model.graph.outputs.end());
+  for (const ValueProto& input : model.graph.inputs) {
+    declared.push_back(input.spec);
+    axis_names.push_back(input.axis_names);
+  }
+
+  if (!target.device.is_cpu()) return;
   const auto function = [this](Inputs values) {
     const Tensors results = evaluate(values);
     return Results(results.begin(), results.end());
   };
   plans_.emplace(function, std::vector<TensorSpec>(), false, description);
+}
+
+void LoadedGraph::fix_state_shapes(const std::map<std::string, Shape>& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    TensorSpec& spec = inputs[port_named(inputs, name, "input")].spec;
+    require(std::ranges::count(state, name, &StatePair::input) > 0,
+            "{} has a state shape (--state-shape), but is no state input", printable(name));
+    require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }) &&
+                is_compatible(spec, TensorSpec(shape, spec.dtype())),
+            "the state shape (--state-shape) of {}: expected sizes that fit {}, got {}",
+            printable(name), spec, to_string(shape));
+    spec = TensorSpec(shape, spec.dtype());
+  }
+  for (GraphPort& input : inputs) {
+    const auto found = first_state.find(input.name);
+    if (found == first_state.end()) continue;
+    Tensor& first = found->second;
+    if (shapes.contains(input.name)) {
+      first = with_context("the first value of " + printable(input.name),
+                           [&] { return broadcast_to(first, input.spec.shape()).contiguous(); });
+    } else if (input.spec.has_rank() && input.spec.accepts(first)) {
+      // A first value can be repeated along an open axis only where it has size 1.
+      Shape shape = input.spec.shape();
+      for (int axis = 0; axis < shape.rank(); ++axis) {
+        if (first.shape(axis) != 1) shape[axis] = first.shape(axis);
+      }
+      input.spec = TensorSpec(shape, input.spec.dtype());
+    }
+  }
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -20,7 +20,10 @@ using Tensors = detail::SmallVector<Tensor>;
 
 /// What stands behind a Graph.
 struct LoadedGraph {
-  LoadedGraph(const std::filesystem::path& path, const LoadOptions& options);
+  LoadedGraph(const std::filesystem::path& path, const LoadOptions& given);
+
+  /// A variant of `base`, whose first inputs are these optional ones.
+  LoadedGraph(const LoadedGraph& base, const std::vector<std::string>& given);
 
   static const std::shared_ptr<const LoadedGraph>& of(const Graph& graph);
 
@@ -31,10 +34,15 @@ struct LoadedGraph {
   /// The same values, from a plan where there is one.
   Tensors run(Inputs values, const GraphRunOptions& options) const;
 
+  /// The graph that also takes these optional inputs. The last few are kept.
+  std::shared_ptr<const LoadedGraph> variant(const std::vector<std::string>& given) const;
+
   bool is_carried(size_t input) const { return input >= inputs.size() - carried; }
 
   Translation translation;
-  std::vector<GraphPort> inputs;
+  std::vector<GraphPort> inputs;     // with the sizes that `state_shapes` fixes
+  std::vector<TensorSpec> declared;  // for each input, what a call may give
+  std::vector<GraphPort> optional_inputs;
   std::vector<GraphPort> outputs;
   std::vector<std::vector<std::string>> axis_names;  // for each input
   std::vector<StatePair> state;
@@ -53,6 +61,17 @@ struct LoadedGraph {
     std::unique_ptr<ThreadPool> pool{};
   };
 
+  // What a variant is made from.
+  struct Original {
+    ModelProto model;
+    Target target;
+    Limits limits;
+  };
+  using Variant = std::pair<std::vector<std::string>, std::shared_ptr<const LoadedGraph>>;
+
+  bool add_state(ModelProto& model, const LoadOptions& options);
+  void compile(ModelProto& model, Target target, const Limits& limits);
+  void fix_state_shapes(const std::map<std::string, Shape>& shapes);
   void check_inputs(Inputs values) const;
   std::shared_ptr<const graph::Plan> plan_for(Inputs values, int threads) const;
   template <class Action>
@@ -62,6 +81,9 @@ struct LoadedGraph {
   // One for each call that has been under way at the same time.
   mutable std::mutex mutex_;
   mutable std::list<Scratch> idle_;
+
+  std::optional<Original> original_;     // only if optional inputs may be given
+  mutable std::list<Variant> variants_;  // the last used first
 };
 
 /// Throws, with the names that there are, if no port has this one. `kind` is "input" or "output".

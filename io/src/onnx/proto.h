@@ -59,6 +59,9 @@ struct ModelProto {
   std::set<std::string> unsupported;  // what was read past: dtypes, and sparse tensors
   int64_t bytes = 0;                  // of its tensors
   std::string digest;                 // of the file and its external data
+
+  // The inputs that have a default. They are among the graph's initializers, and not its inputs.
+  std::vector<ValueProto> optional_inputs;
 };
 
 ModelProto read_model(const std::filesystem::path& path, const Limits& limits);

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <iterator>
 #include <limits>
 
 #include "io/src/formats.h"
@@ -178,9 +180,15 @@ class Reader {
         default: message.skip();
       }
     }
-    // Early exporters list each weight as an input too.
-    std::erase_if(graph.inputs,
-                  [&](const ValueProto& input) { return graph.initializers.contains(input.name); });
+    // Early exporters list each weight as an input too, so these are constants until one is given.
+    const auto has_default = [&](const ValueProto& input) {
+      return graph.initializers.contains(input.name);
+    };
+    if (depth == 0) {
+      model_.optional_inputs.clear();
+      std::ranges::copy_if(graph.inputs, std::back_inserter(model_.optional_inputs), has_default);
+    }
+    std::erase_if(graph.inputs, has_default);
     return graph;
   }
 

@@ -26,7 +26,8 @@ Tensors LoadedGraph::with_scratch(const Action& action) const {
 
 void LoadedGraph::check_inputs(Inputs values) const {
   for (size_t i = 0; i < values.size(); ++i) {
-    const auto& [name, spec] = inputs[i];
+    const std::string& name = inputs[i].name;
+    const TensorSpec& spec = declared[i];
     if (is_carried(i) && !values[i].defined()) continue;
     if (!spec.accepts(values[i]) || values[i].device() != translation.device) {
       fail(ErrorCode::invalid_argument,
@@ -61,7 +62,7 @@ std::shared_ptr<const graph::Plan> LoadedGraph::plan_for(Inputs values, int thre
   bool is_declared = true;
   for (size_t i = 0; const Tensor& value : values) {
     signature.emplace_back(value.defined() ? spec_of(value) : TensorSpec::any_rank(DType::float32));
-    is_declared = is_declared && signature[i] == inputs[i].spec;
+    is_declared = is_declared && signature[i] == declared[i];
     ++i;
   }
   return plans_->prepare(signature, is_declared || threads > 1 ? graph::PlanCache::kManyUses : 1);

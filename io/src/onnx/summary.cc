@@ -1,9 +1,6 @@
-#include <algorithm>
-#include <cctype>
-
 #include "core/internal/check.h"
+#include "io/src/onnx/find_state.h"
 #include "io/src/onnx/translate.h"
-#include "nestrnn/nest/specs.h"
 
 namespace nestrnn {
 
@@ -12,41 +9,12 @@ using namespace internal::onnx;
 
 namespace {
 
-// What is left of a name without the marks of before and after: "h" for h0, h_in and next_h.
-std::string stem_of(std::string_view name) {
-  std::string stem;
-  for (const unsigned char letter : name) {
-    if (std::isalnum(letter) != 0) stem += static_cast<char>(std::tolower(letter));
+std::vector<StatePair> likely_state(const ModelProto& model) {
+  try {
+    return find_state(model, {}, {}).pairs;
+  } catch (const Error&) {
+    return {};  // a graph that is damaged or has too many ports still has a summary
   }
-  for (const std::string_view mark :
-       {"input", "output", "initial", "final", "next", "prev", "new", "out", "in"}) {
-    if (stem.starts_with(mark)) return stem.substr(mark.size());
-    if (stem.ends_with(mark)) return stem.substr(0, stem.size() - mark.size());
-  }
-  if (stem.ends_with('0') || stem.ends_with('n')) stem.pop_back();
-  return stem;
-}
-
-// By name first. By shape alone only where one output fits, and not for the first input or output,
-// which nearly always hold the signal.
-std::vector<StatePair> likely_state(const GraphProto& graph) {
-  std::vector<StatePair> pairs;
-  for (const bool by_name : {true, false}) {
-    for (const ValueProto& input : graph.inputs) {
-      const std::string stem = stem_of(input.name);
-      const bool is_telling = std::ranges::any_of(stem, [](char letter) { return letter > '9'; });
-      const auto fits = [&](const ValueProto& output) {
-        const bool is_signal = &input == graph.inputs.data() || &output == graph.outputs.data();
-        return (by_name ? is_telling && stem_of(output.name) == stem : !is_signal) &&
-               is_compatible(input.spec, output.spec) &&
-               std::ranges::count(pairs, output.name, &StatePair::output) == 0;
-      };
-      if (std::ranges::count(pairs, input.name, &StatePair::input) == 0 &&
-          std::ranges::count_if(graph.outputs, fits) == 1)
-        pairs.push_back({input.name, std::ranges::find_if(graph.outputs, fits)->name});
-    }
-  }
-  return pairs;
 }
 
 std::string describe_node(const NodeProto& node) {
@@ -63,19 +31,19 @@ std::string describe_node(const NodeProto& node) {
 }  // namespace
 
 GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions& options) {
-  constexpr size_t kMostPortsToPair = 256;  // since the guess takes cubic time
   const ModelProto model =
       with_context(printable(path.string()), [&] { return read_model(path, options.limits); });
   const GraphProto& graph = model.graph;
-  GraphSummary summary{.opset = model.opset,
-                       .inputs = {graph.inputs.begin(), graph.inputs.end()},
-                       .outputs = {graph.outputs.begin(), graph.outputs.end()},
-                       .unsupported = unsupported_in(model, options.device)};
+  GraphSummary summary{
+      .opset = model.opset,
+      .inputs = {graph.inputs.begin(), graph.inputs.end()},
+      .outputs = {graph.outputs.begin(), graph.outputs.end()},
+      .unsupported = unsupported_in(model, options.device),
+      .likely_state = likely_state(model),
+      .optional_inputs = {model.optional_inputs.begin(), model.optional_inputs.end()}};
   for_each_node(graph, [&](const NodeProto& node) {
     if (node.is_recurrent()) summary.recurrent_nodes.push_back(describe_node(node));
   });
-  if (std::max(graph.inputs.size(), graph.outputs.size()) <= kMostPortsToPair)
-    summary.likely_state = likely_state(graph);
   return summary;
 }
 

@@ -52,13 +52,16 @@ std::span<T> array_of(T* first, size_t count, std::string_view name) {
 /// Throws if a struct is smaller than its first version, or asks for what a later one has.
 void check_struct(const void* data, size_t size, size_t known, std::string_view name);
 
-/// A null pointer gives zeros. When a struct grows, its first size becomes a parameter here, and in
-/// `write_struct`.
+/// A null pointer gives zeros, as do the fields that the caller's header lacks. `first_size` is
+/// that of the first version of a struct that has grown.
 template <class Struct>
-Struct read_struct(const Struct* from, std::string_view name) {
-  if (from == nullptr) return {};
-  check_struct(from, from->struct_size, sizeof(Struct), name);
-  return *from;
+Struct read_struct(const Struct* from, std::string_view name, size_t first_size = sizeof(Struct)) {
+  Struct value{};
+  if (from == nullptr) return value;
+  const size_t known = from->struct_size >= sizeof(Struct) ? sizeof(Struct) : first_size;
+  check_struct(from, from->struct_size, known, name);
+  std::memcpy(&value, from, known);
+  return value;
 }
 
 /// Fields that a later header has stay as they are.

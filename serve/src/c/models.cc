@@ -1,4 +1,5 @@
 #include <array>
+#include <cstddef>
 
 #include "serve/src/c/boundary.h"
 #include "serve/src/c/nests.h"
@@ -37,7 +38,8 @@ LoadOptions load_options_from(const nestrnn_load_options& from) {
                       .carry_state = from.carry_state != 0,
                       .precision = static_cast<Precision>(from.precision),
                       .device = device_from(from.device),
-                      .limits = limits_from(from.limits)};
+                      .limits = limits_from(from.limits),
+                      .auto_state = from.auto_state != 0};
   for (size_t i = 0; i < from.state_count; ++i) {
     options.state.push_back({name_at(from.state_inputs, i, "state_inputs"),
                              name_at(from.state_outputs, i, "state_outputs")});
@@ -46,6 +48,18 @@ LoadOptions load_options_from(const nestrnn_load_options& from) {
        const nestrnn_tensor* value : array_of(from.bound_values, from.bound_count, "bound_values"))
     options.bound_inputs[name_at(from.bound_names, i++, "bound_names")] =
         given(value, "bound_values").value;
+  for (size_t i = 0;
+       const int32_t axis : array_of(from.time_axes, from.time_axis_count, "time_axes"))
+    options.time_axes[name_at(from.time_axis_names, i++, "time_axis_names")] = axis;
+  for (size_t i = 0;
+       const int64_t size : array_of(from.context_sizes, from.context_count, "context_sizes"))
+    options.context[name_at(from.context_names, i++, "context_names")] = size;
+  const auto shapes = array_of(from.state_shapes, from.state_shape_count, "state_shapes");
+  const auto ranks = array_of(from.state_shape_ranks, shapes.size(), "state_shape_ranks");
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    options.state_shapes[name_at(from.state_shape_names, i, "state_shape_names")] =
+        Shape(array_of(shapes[i], ranks[i], "state_shapes"));
+  }
   return options;
 }
 
@@ -55,8 +69,9 @@ nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options*
                                    nestrnn_model** model) {
   return guarded([&] {
     nestrnn_model*& place = given(model, "model");
-    place = new nestrnn_model{
-        Model::load(&given(path, "path"), load_options_from(read_struct(options, "options")))};
+    const nestrnn_load_options wanted =
+        read_struct(options, "options", offsetof(nestrnn_load_options, auto_state));
+    place = new nestrnn_model{Model::load(&given(path, "path"), load_options_from(wanted))};
   });
 }
 

@@ -45,7 +45,11 @@ class Graph {
   const std::vector<GraphPort>& inputs() const;
   const std::vector<GraphPort>& outputs() const;
 
-  /// The pairs that were named, or brought out.
+  /// The inputs that have a default in the file, and are neither bound nor state. `run` may be
+  /// given them, unless state is carried by `carry_state`. A cell takes their defaults.
+  const std::vector<GraphPort>& optional_inputs() const;
+
+  /// The pairs that were named, found, or brought out.
   const std::vector<StatePair>& state() const;
 
   const Timing& timing() const;
@@ -55,8 +59,8 @@ class Graph {
   std::vector<std::string> uncarried() const;
 
   /// One call, with inputs and outputs on the graph's device. A state input that is left out is
-  /// zeros, whose open sizes are those of the same name in the other inputs, or else the first open
-  /// size there.
+  /// its first value, or else zeros. Its open sizes are those of `state_shapes`, or of the same
+  /// name in the other inputs, or else the first open size there.
   Arrays run(const Arrays& inputs, const GraphRunOptions& options = {}) const;
 
   /// A cell whose step is one call. Its input, output and state are dicts by the graph's names, and
@@ -80,7 +84,8 @@ struct GraphSummary {
   std::vector<GraphPort> outputs{};
   std::vector<std::string> recurrent_nodes{};  ///< For people, as is the next.
   std::vector<std::string> unsupported{};      ///< Operators and dtypes.
-  std::vector<StatePair> likely_state{};       ///< A guess, from names and shapes.
+  std::vector<StatePair> likely_state{};       ///< The pairs that `auto_state` is sure of.
+  std::vector<GraphPort> optional_inputs{};    ///< Those with a default, which `inputs` lacks.
 };
 
 /// Of the options, only the device and the limits matter.

@@ -1,0 +1,148 @@
+#include "io/src/onnx/data_flow.h"
+
+#include <algorithm>
+
+#include "io/src/onnx/schedule.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+// Whether the list, in which each word lies between spaces, has this operator.
+bool is_among(const NodeProto& node, std::string_view list) {
+  return list.find(" " + node.op + " ") != std::string_view::npos;
+}
+
+// From an input of the node to any of its outputs.
+Distance distance_through(const NodeProto& node, size_t input) {
+  if (is_among(node, " Concat SequenceConstruct ")) return kMoved;
+  if (is_among(node, " ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
+  if (node.op == "SequenceInsert") return input == 2 ? kMixed : kMoved;
+  if (node.op == "Where") return input == 0 ? kMixed : kMoved;
+  if (is_among(node,
+               " Cast CastLike ConcatFromSequence Expand Flatten Gather GatherElements GatherND "
+               "Identity Pad Reshape SequenceAt Slice Split SplitToSequence Squeeze Tile Transpose "
+               "Unsqueeze "))
+    return input == 0 ? kMoved : kMixed;
+  if (is_among(node, " Add Div Max Min Mul Neg Sub Sum ")) return kGated;
+  if (is_among(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kSquashed;
+  return kMixed;
+}
+
+Distance extended(Distance path, Distance step) {
+  if (path == kUnreached) return path;
+  const Distance mixed = path - (path % kMixed);
+  return step == kMixed ? mixed + kMixed : std::max(path, mixed + step);
+}
+
+}  // namespace
+
+DataFlow::DataFlow(const ModelProto& model) {
+  for (const auto* ports : {&model.graph.inputs, &model.optional_inputs}) {
+    for (const ValueProto& input : *ports) define(input.name);
+  }
+  inputs_ = count_;
+  add_nodes(model.graph);
+  for (const ValueProto& output : model.graph.outputs) {
+    outputs_.push_back(count_++);
+    link(output.name, outputs_.back(), kMoved);
+  }
+}
+
+size_t DataFlow::define(std::string_view name) {
+  if (!name.empty()) values_[name] = count_;
+  return count_++;
+}
+
+void DataFlow::link(std::string_view from, size_t to, Distance distance) {
+  if (const auto found = values_.find(from); found != values_.end())
+    edges_.push_back({found->second, to, distance});
+}
+
+void DataFlow::add_nodes(const GraphProto& graph) {
+  for (const NodeProto* node : schedule(graph)) {
+    if (!is_among(*node, " Constant Shape Size ")) add_node(*node);
+  }
+}
+
+void DataFlow::add_node(const NodeProto& node) {
+  const size_t hub = count_++;  // so that edges grow with inputs plus outputs, and not times
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    link(node.inputs[i], hub, distance_through(node, i));
+  if (is_among(node, " Loop Scan ")) {
+    for (const std::string_view name : names_read(node)) link(name, hub, kMixed);
+  }
+  std::vector<size_t> outputs;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    outputs.push_back(count_++);
+    edges_.push_back({hub, outputs.back(), kMoved});
+  }
+  add_shortcuts(node, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!node.outputs[i].empty()) values_[node.outputs[i]] = outputs[i];
+  }
+}
+
+// The paths that lead to one of a node's outputs alone.
+void DataFlow::add_shortcuts(const NodeProto& node, const std::vector<size_t>& outputs) {
+  const auto pass = [&](size_t input, size_t output, Distance distance) {
+    if (input < node.inputs.size() && output < outputs.size())
+      link(node.inputs[input], outputs[output], distance);
+  };
+  if (node.is_recurrent()) {
+    constexpr size_t kInitialH = 5;  // c follows it
+    pass(kInitialH, 0, kGated);      // the last step of the sequence may serve as the state
+    for (const size_t part : {0, 1}) {
+      pass(kInitialH + part, 1 + part, kMoved);
+      first_states_.push_back(count_++);
+      if (kInitialH + part < node.inputs.size())
+        link(node.inputs[kInitialH + part], first_states_.back(), kMoved);
+    }
+  } else if (node.op == "Loop") {
+    for (size_t i = 2; i < node.inputs.size(); ++i) pass(i, i - 2, kMoved);
+  } else if (node.op == "Scan") {
+    const int64_t scanned = node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0);
+    for (int64_t i = 0; scanned > 0 && i < std::ssize(node.inputs) - scanned; ++i)
+      pass(i, i, kMoved);
+  } else if (node.op == "If") {
+    for (const auto& attribute : node.attributes) {
+      const auto* branch = std::get_if<Subgraph>(&attribute.second);
+      if (branch == nullptr) continue;
+      add_nodes(**branch);
+      for (size_t i = 0; i < std::min(outputs.size(), (*branch)->outputs.size()); ++i)
+        link((*branch)->outputs[i].name, outputs[i], kMoved);
+    }
+  }
+}
+
+void DataFlow::spread(std::vector<Distance>& distances) const {
+  for (const auto& [from, to, distance] : edges_)
+    distances[to] = std::min(distances[to], extended(distances[from], distance));
+}
+
+DataFlow::Reach DataFlow::from_input(std::string_view name) const {
+  std::vector<Distance> distances(count_, kUnreached);
+  if (const auto found = values_.find(name); found != values_.end())
+    distances[found->second] = kMoved;
+  spread(distances);
+  Reach reach;
+  for (const size_t output : outputs_) reach.outputs.push_back(distances[output]);
+  reach.starts_recurrence =
+      std::ranges::any_of(first_states_, [&](size_t value) { return distances[value] == kMoved; });
+  return reach;
+}
+
+bool DataFlow::is_used_further(size_t output) const {
+  std::vector<Distance> distances(count_, kUnreached);
+  distances[outputs_[output]] = kMoved;
+  // Back to the computed values that the output is a copy of.
+  for (size_t i = edges_.size(); i-- > 0;) {
+    const auto& [from, to, distance] = edges_[i];
+    if (distance == kMoved && distances[to] == kMoved && from >= inputs_) distances[from] = kMoved;
+  }
+  spread(distances);
+  return std::ranges::any_of(outputs_, [&](size_t other) {
+    return distances[other] != kMoved && distances[other] != kUnreached;
+  });
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,75 @@
+#include "io/src/onnx/port_names.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+// Each word lies between spaces.
+constexpr std::string_view kMarks =
+    " final in init initial input inputs n new next old out output outputs past present prev "
+    "previous updated ";
+constexpr std::string_view kStateWords =
+    " buf buffer c cache cached caches carry cell cx h hidden history hx mem memory past prev "
+    "previous state states ";
+constexpr std::string_view kSignalWords =
+    " audio chunk far farend feat feats feature features frame frames imag image len length "
+    "lengths "
+    "lens lpb mag magnitude mask mel mic mix mixture near nearend noisy obs pcm phase real ref "
+    "samples sig signal spec spectrogram spectrum speech stft tokens wav wave waveform x ";
+
+bool is_among(const std::string& word, std::string_view list) {
+  return list.find(" " + word + " ") != std::string_view::npos;
+}
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+
+// Words and numbers, in lower case.
+std::vector<std::string> words_of(std::string_view name) {
+  std::vector<std::string> words;
+  char before = '_';
+  const auto is_kept = [](char c) { return is_digit(c) || is_upper(c) || is_lower(c); };
+  for (const char letter : name) {
+    if (is_kept(letter)) {
+      if (!is_kept(before) || is_digit(before) != is_digit(letter) ||
+          (is_lower(before) && is_upper(letter)))
+        words.emplace_back();
+      words.back() += is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter;
+    }
+    before = letter;
+  }
+  return words;
+}
+
+// "h" for hin, hout and hn, whose mark has nothing before it.
+std::string without_joined_mark(const std::string& word) {
+  for (const std::string_view mark : {"in", "out", "n"}) {
+    if (!word.ends_with(mark)) continue;
+    std::string rest = word.substr(0, word.size() - mark.size());
+    if (is_among(rest, kStateWords)) return rest;
+  }
+  return word;
+}
+
+}  // namespace
+
+PortName::PortName(std::string_view name) {
+  for (const std::string& spelled : words_of(name)) {
+    const std::string word = without_joined_mark(spelled);
+    says_state = says_state || is_among(word, kStateWords);
+    says_signal = says_signal || is_among(word, kSignalWords);
+    if (is_among(word, kMarks)) continue;
+    stem += word;
+    loose_stem += word.substr(std::min(word.find_first_not_of('0'), word.size()));
+  }
+  says_signal = says_signal && !says_state;
+  if (std::ranges::all_of(stem, is_digit)) {
+    stem.clear();
+    loose_stem.clear();
+  }
+}
+
+}  // namespace nestrnn::internal::onnx

@@ -1,0 +1,44 @@
+// Calls that give optional inputs. Old exports list every weight as one, so the loaded graph has
+// them folded and packed, and such a call gets a translation of its own.
+#include <algorithm>
+
+#include "core/internal/budgets.h"
+#include "io/src/names.h"
+#include "io/src/onnx/loaded_graph.h"
+#include "io/src/onnx/ports.h"
+
+namespace nestrnn::internal::onnx {
+
+LoadedGraph::LoadedGraph(const LoadedGraph& base, const std::vector<std::string>& given)
+    : description(base.description) {
+  require(base.original_.has_value(),
+          "{} can't be given in a call, since carried state is worked out from the defaults; use "
+          "bound_inputs (--bind)",
+          list_names(given));
+  auto [model, target, limits] = *base.original_;  // NOLINT(bugprone-unchecked-optional-access)
+  const MemoryBudget budget(bytes_for_a_load(limits));
+  for (const std::string& name : given) drop_default(model, name);
+  std::vector<ValueProto>& ports = model.graph.inputs;
+  std::ranges::rotate(ports, ports.end() - std::ssize(given));
+  compile(model, target, limits);
+}
+
+std::shared_ptr<const LoadedGraph> LoadedGraph::variant(
+    const std::vector<std::string>& given) const {
+  constexpr size_t kMostVariants = 4;  // since each packs the weights anew
+  std::unique_lock lock(mutex_);
+  const auto found = std::ranges::find(variants_, given, &Variant::first);
+  if (found != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, found);
+    return found->second;
+  }
+  lock.unlock();  // other calls need not wait for the translation
+  auto made = std::make_shared<const LoadedGraph>(*this, given);
+  lock.lock();
+  variants_.remove_if([&](const Variant& other) { return other.first == given; });
+  variants_.emplace_front(given, made);
+  if (variants_.size() > kMostVariants) variants_.pop_back();
+  return made;
+}
+
+}  // namespace nestrnn::internal::onnx
