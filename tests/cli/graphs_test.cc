@@ -68,6 +68,23 @@ TEST_F(ProgramWithGraphs, StreamsHiddenStateAndWeights) {
   EXPECT_EQ(bytes_of("a.npz"), bytes_of("b.npz"));
 }
 
+TEST_F(ProgramWithGraphs, PrintsTheCommandThatStreams) {
+  put("it's.onnx", bytes_of("sum.onnx"));
+  ASSERT_EQ(run("inspect \"it's.onnx\""), 0);
+  EXPECT_TRUE(says(
+      "out", "nestrnn stream 'it'\\''s.onnx' frames.npz --auto-state --bind n=NUMBER -o out.npz"));
+  ASSERT_EQ(run("inspect sum.onnx --state 's*=s*_out' --state-shape sum=2x1 --bind n=3"), 0);
+  EXPECT_TRUE(says("out", "--state 's*=s*_out' --state-shape sum=2x1 --bind n=3 -o out.npz"));
+}
+
+TEST_F(ProgramWithGraphs, RefusesBadFlagsAndListsMissingInputs) {
+  for (const std::string flag : {"--context x=a", "--time-axis x=", "--state-shape sum=1x"})
+    EXPECT_EQ(run("inspect sum.onnx " + flag), 2) << flag;
+  put_arrays("in.npz", {{"x", zeros({1, 1})}});
+  EXPECT_EQ(run("run sum.onnx in.npz"), 1);
+  EXPECT_TRUE(says("err", "the input n is missing: expected int32[]; so is sum"));
+}
+
 TEST_F(ProgramWithGraphs, InspectsWhatItCanRunAndWhatItCant) {
   ASSERT_EQ(run("inspect sum.onnx"), 0);
   EXPECT_TRUE(says("out", "likely state: --state sum=sum_out\nit loads"));

@@ -175,7 +175,13 @@ class Playback {
 
 std::optional<Model> load_if_supported(const Case& published, const Arrays& bound_inputs) {
   try {
-    return Model::load(published.model, {.state = published.state, .bound_inputs = bound_inputs});
+    Model named =
+        Model::load(published.model, {.state = published.state, .bound_inputs = bound_inputs});
+    // The fingerprint holds the pairs, and whether anything more is carried.
+    const Model found =
+        Model::load(published.model, {.bound_inputs = bound_inputs, .auto_state = true});
+    EXPECT_EQ(found.fingerprint(), named.fingerprint()) << "auto_state finds other state";
+    return named;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     return std::nullopt;
@@ -202,6 +208,28 @@ TEST(PublishedModels, MatchTheirRecordedStreamsInAnyBatch) {
     }
   }
   EXPECT_GT(played, 0) << "no case in " << folders << " could be run";
+}
+
+TEST(PublishedModels, SileroTakesPlainFramesWithContext) {
+  constexpr int64_t kContext = 64;
+  const char* folders = std::getenv("NESTRNN_PUBLISHED");
+  const std::vector<Case> cases = cases_under(folders != nullptr ? folders : "");
+  const auto silero =
+      std::ranges::find(cases, "silero-vad", [](const Case& it) { return it.folder.filename(); });
+  if (silero == cases.end()) GTEST_SKIP() << "NESTRNN_PUBLISHED has no case silero-vad";
+  LoadOptions options{.bound_inputs = {{"sr", full({}, 16000, DType::int64)}}, .auto_state = true};
+  const Cell whole = Model::load(silero->model, options).cell();
+  options.context = {{"input", kContext}};
+  const Cell plain = Model::load(silero->model, options).cell();
+
+  // [frames, 1, 1, samples]
+  const Tensor recorded =
+      expand_dims(read_arrays(silero->folder / "stream.npz").arrays.at("input"), 1);
+  const Tensor frames = slice(recorded, 3, kContext, kContext + 512);
+  const Tensor tails = slice(slice(frames, 3, 512 - kContext, 512), 0, 0, frames.shape(0) - 1);
+  const Tensor before = concat({zeros({1, 1, 1, kContext}), tails}, 0);
+  EXPECT_TRUE(same(dynamic_rnn(plain, dict({{"input", frames}})).outputs,
+                   dynamic_rnn(whole, dict({{"input", concat({before, frames}, 3)}})).outputs));
 }
 
 }  // namespace

@@ -236,6 +236,38 @@ TEST_F(CApi, HoldsImportsToLimitsAndCallsToADeadline) {
                     NESTRNN_ERROR_LIMIT_EXCEEDED, "max_header_bytes"));
 }
 
+TEST_F(CApi, LoadsWithOptionsForStateOrWithTheFirstStruct) {
+  GraphWriter graph;
+  graph.input("x", {3}).input("h", {kUnknown}).output("h_out", {kUnknown});
+  const auto file = put("sum.onnx", graph.node("Add", {"x", "h"}, {"h_out"}).model());
+  const std::array names{"x", "h"};
+  const std::array<int64_t, 2> sizes{1, 3};
+  const int64_t* const shape = &sizes[1];
+  const size_t rank = 1;
+  const int32_t axis = 0;
+  nestrnn_load_options options{};
+  options.auto_state = 1;
+  options.context_names = options.time_axis_names = names.data();
+  options.time_axes = &axis;
+  options.context_sizes = sizes.data();
+  options.state_shape_names = &names[1];
+  options.state_shapes = &shape;
+  options.state_shape_ranks = &rank;
+  options.time_axis_count = options.context_count = options.state_shape_count = 1;
+  const auto expect_as = [&](size_t size, const LoadOptions& same_options) {
+    options.struct_size = size;
+    CModel model;
+    ASSERT_TRUE(ok(nestrnn_model_load(file.c_str(), &options, &model.get)));
+    nestrnn_model_info info{};
+    info.struct_size = sizeof(info);
+    ASSERT_TRUE(ok(nestrnn_model_describe(model.get, &info)));
+    EXPECT_EQ(info.fingerprint, Model::load(file, same_options).fingerprint());
+  };
+  expect_as(sizeof(options),
+            {.state = {{"h", "h_out"}}, .context = {{"x", 1}}, .state_shapes = {{"h", {3}}}});
+  expect_as(offsetof(nestrnn_load_options, auto_state), {});
+}
+
 TEST_F(CApi, LoadsAGraphWithBoundInputs) {
   GraphWriter graph;
   graph.input("x", {kUnknown, 3})

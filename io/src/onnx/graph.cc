@@ -5,6 +5,7 @@
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "io/internal/loaded_cell.h"
+#include "io/src/elements.h"
 #include "io/src/onnx/arguments.h"
 #include "io/src/onnx/loaded_graph.h"
 

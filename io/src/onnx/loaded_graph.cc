@@ -4,6 +4,7 @@
 
 #include "core/internal/budgets.h"
 #include "io/internal/digest.h"
+#include "io/src/elements.h"
 #include "io/src/names.h"
 #include "io/src/onnx/carry_state.h"
 #include "io/src/onnx/context.h"

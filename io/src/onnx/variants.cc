@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/internal/budgets.h"
+#include "io/src/elements.h"
 #include "io/src/names.h"
 #include "io/src/onnx/loaded_graph.h"
 #include "io/src/onnx/ports.h"
@@ -17,7 +18,10 @@ LoadedGraph::LoadedGraph(const LoadedGraph& base, const std::vector<std::string>
           list_names(given));
   auto [model, target, limits] = *base.original_;  // NOLINT(bugprone-unchecked-optional-access)
   const MemoryBudget budget(bytes_for_a_load(limits));
-  for (const std::string& name : given) drop_default(model, name);
+  for (const std::string& name : given) {
+    if (!drop_default(model, name).defined())
+      fail(ErrorCode::bad_file, "the input {} is declared twice", printable(name));
+  }
   std::vector<ValueProto>& ports = model.graph.inputs;
   std::ranges::rotate(ports, ports.end() - std::ssize(given));
   compile(model, target, limits);
