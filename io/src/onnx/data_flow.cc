@@ -66,15 +66,17 @@ void DataFlow::add_nodes(const GraphProto& graph) {
 
 void DataFlow::add_node(const NodeProto& node) {
   const size_t hub = count_++;  // so that edges grow with inputs plus outputs, and not times
+  // The outputs of an If share only its condition, so none may pass for a copy of another.
+  const bool is_if = node.op == "If";
   for (size_t i = 0; i < node.inputs.size(); ++i)
-    link(node.inputs[i], hub, distance_through(node, i));
+    link(node.inputs[i], hub, is_if ? kMoved : distance_through(node, i));
   if (is_among(node, " Loop Scan ")) {
     for (const std::string_view name : names_read(node)) link(name, hub, kMixed);
   }
   std::vector<size_t> outputs;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     outputs.push_back(count_++);
-    edges_.push_back({hub, outputs.back(), kMoved});
+    edges_.push_back({hub, outputs.back(), is_if ? kMixed : kMoved});
   }
   add_shortcuts(node, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
