@@ -46,7 +46,7 @@ Tensor starting_state(const LoadedGraph& graph, size_t input, const Arrays& give
   const auto& [name, spec] = graph.inputs[input];
   const Device device = graph.translation.device;
   if (const auto first = graph.first_state.find(name); first != graph.first_state.end()) {
-    const Tensor value = first->second.to(device);
+    Tensor value = first->second.to(device);
     if (!spec.has_rank()) return value;
     return broadcast_to(value, starting_shape(graph, input, given)).contiguous();
   }
