@@ -60,6 +60,9 @@ struct ModelProto {
   int64_t bytes = 0;                  // of its tensors
   bool has_time_operators = false;    // which only carry_state may add
   std::string digest;                 // of the file and its external data
+
+  // The inputs that have a default. They are among the graph's initializers, and not its inputs.
+  std::vector<ValueProto> optional_inputs;
 };
 
 ModelProto read_model(const std::filesystem::path& path, const Limits& limits);
