@@ -2,9 +2,11 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn::internal {
@@ -18,7 +20,18 @@ struct LoadedCell {
   std::string description;
   std::string fingerprint;
   Device device;
+
+  // For graphs.
+  Timing timing{};
+  std::vector<std::string> uncarried{};
+  std::vector<std::string>
+      carried_names{};  // the leaves of the state that the file has no port for
 };
+
+/// A model with a delay has these two leaves of state, which are int64 [streams]: the steps so far,
+/// and the steps of the whole stream, or -1 until it ends.
+inline constexpr std::string_view kPositionLeaf = "state/position";
+inline constexpr std::string_view kEndLeaf = "state/end";
 
 LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options);
 LoadedCell load_graph(const std::filesystem::path& path, const LoadOptions& options);

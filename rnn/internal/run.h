@@ -74,6 +74,11 @@ struct Workspace {
 /// Whether the cell, or a part of it, needs the whole of a sequence at once.
 bool reads_backwards(const Cell& cell);
 
+/// Puts the cell's first values wherever a state that has been checked is None, as a whole or in a
+/// leaf. They are zeros, unless a graph has its own.
+Nest<Tensor> complete_state(const Cell& cell, const Nest<Tensor>& state, int64_t batch,
+                            Device device);
+
 /// Where the weights of a built-in cell are; the CPU for any other.
 Device home_of(const Cell& cell);
 
@@ -86,8 +91,10 @@ bool is_fused(const Cell& cell);
 
 /// A cell from a function of one stream, which takes a row of each leaf of the input and then of
 /// the state, and gives those of the output and the state. On the CPU it runs as a plan for each
-/// shape that recurs, and otherwise eagerly. `name` is for the log.
-Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device);
+/// shape that recurs, and otherwise eagerly. `name` is for the log. Each leaf of `first_row` is
+/// [1, ...], or None for zeros.
+Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
+                   Nest<Tensor> first_row);
 bool is_compiled(const Cell& cell);
 
 /// Tells a compiled cell of inputs that are about to run, with so many axes of steps and streams,

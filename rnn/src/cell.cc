@@ -73,6 +73,8 @@ Step Cell::operator()(const Nest<Tensor>& input, const Nest<Tensor>& state) cons
   return cell.step(input, state);
 }
 
+Nest<Tensor> CellImpl::first_row() const { return blank_like(spec_.state.structure()); }
+
 const CellImpl& CellImpl::of(const Cell& cell) {
   require(cell.impl_ != nullptr, "this Cell was moved from");
   return *cell.impl_;

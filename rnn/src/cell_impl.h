@@ -35,6 +35,9 @@ class CellImpl {
   /// Set if the cell can run wholly on the fused kernels, which `run_cell` then prefers to `run`.
   const std::optional<FusedPlan>& plan() const { return plan_; }
 
+  /// What None stands for in each leaf of the state: one row, or None again for zeros.
+  virtual Nest<Tensor> first_row() const;
+
   virtual Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const = 0;
 
   /// See `reads_backwards` and `strict_cell`.

@@ -94,9 +94,10 @@ SmallVector<Tensor> contiguous_leaves(Inputs leaves) {
 }  // namespace
 
 CompiledCell::CompiledCell(CellSpec spec, const graph::Function& function, std::string name,
-                           Device device)
+                           Device device, Nest<Tensor> first_row)
     : CellImpl(std::move(spec)),
       device_(device),
+      first_row_(std::move(first_row)),
       eager_(eager_cell(this->spec(), function)),
       plans_(with_checked_outputs(function, this->spec()), rows_of(this->spec().state), true,
              std::move(name)) {
@@ -208,9 +209,10 @@ void run_plan(const CellImpl& cell, std::shared_ptr<const graph::Plan> plan,
   if (writes_state) stepper.write_state({result.state.leaves()});
 }
 
-Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name,
-                   Device device) {
-  return CellImpl::make<CompiledCell>(std::move(spec), function, std::move(name), device);
+Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
+                   Nest<Tensor> first_row) {
+  return CellImpl::make<CompiledCell>(std::move(spec), function, std::move(name), device,
+                                      std::move(first_row));
 }
 
 bool is_compiled(const Cell& cell) { return CompiledCell::from(CellImpl::of(cell)) != nullptr; }

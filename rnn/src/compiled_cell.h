@@ -11,7 +11,8 @@ namespace nestrnn::internal {
 /// See `compiled_cell`.
 class CompiledCell final : public CellImpl {
  public:
-  CompiledCell(CellSpec spec, const graph::Function& function, std::string name, Device device);
+  CompiledCell(CellSpec spec, const graph::Function& function, std::string name, Device device,
+               Nest<Tensor> first_row);
 
   /// Null for a cell of another kind.
   static const CompiledCell* from(const CellImpl& cell);
@@ -23,6 +24,7 @@ class CompiledCell final : public CellImpl {
 
   std::string describe_plan() const;
 
+  Nest<Tensor> first_row() const override { return first_row_; }
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override;
   bool is_strict() const override { return true; }
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
@@ -32,6 +34,7 @@ class CompiledCell final : public CellImpl {
   std::vector<TensorSpec> declared_inputs() const;
 
   Device device_;
+  Nest<Tensor> first_row_;
   Cell eager_;
   graph::PlanCache plans_;
 };

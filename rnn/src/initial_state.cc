@@ -7,6 +7,7 @@
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/specs.h"
+#include "rnn/src/cell_impl.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {
@@ -39,6 +40,20 @@ Nest<Tensor> repeated(const Nest<Tensor>& rows, int64_t batch_size) {
   return map_structure(repeat, rows);
 }
 
+Nest<Tensor> fill_with_zeros(const Nest<TensorSpec>& specs, Nest<Tensor> state, int64_t batch,
+                             Device device) {
+  for (size_t i = 0; i < state.leaves().size(); ++i) {
+    if (state.leaves()[i].defined()) continue;
+    const TensorSpec spec = with_batch(specs.leaves()[i], batch);
+    if (std::ranges::count(spec.shape(), kUnknown) > 0) {
+      fail(ErrorCode::invalid_argument, "{}: can't make zeros for {}, which has an unknown size",
+           leaf_name("state", specs.structure(), i), spec);
+    }
+    state.leaves()[i] = zeros(spec.shape(), spec.dtype(), device);
+  }
+  return state;
+}
+
 }  // namespace
 
 void internal::check_initial_state(std::string_view root, const Nest<TensorSpec>& specs,
@@ -54,26 +69,26 @@ void internal::check_initial_state(std::string_view root, const Nest<TensorSpec>
   check_device(root, state, device);
 }
 
-Nest<Tensor> internal::complete_state(const Nest<TensorSpec>& specs, const Nest<Tensor>& state,
-                                      int64_t batch, Device device) {
+Nest<Tensor> internal::complete_state(const Cell& cell, const Nest<Tensor>& state, int64_t batch,
+                                      Device device) {
+  const Nest<TensorSpec>& specs = cell.spec().state;
   Nest<Tensor> result = is_none(state) ? blank_like(specs.structure()) : state;
-  for (size_t i = 0; i < result.leaves().size(); ++i) {
-    if (result.leaves()[i].defined()) continue;
-    const TensorSpec spec = with_batch(specs.leaves()[i], batch);
-    if (std::ranges::count(spec.shape(), kUnknown) > 0) {
-      fail(ErrorCode::invalid_argument, "{}: can't make zeros for {}, which has an unknown size",
-           leaf_name("state", specs.structure(), i), spec);
-    }
-    result.leaves()[i] = zeros(spec.shape(), spec.dtype(), device);
+  if (std::ranges::all_of(result.leaves(), &Tensor::defined)) return result;
+  const Nest<Tensor> first = CellImpl::of(cell).first_row();
+  for (size_t i = 0; Tensor & leaf : result.leaves()) {
+    const Tensor& row = first.leaves()[i++];
+    if (leaf.defined() || !row.defined()) continue;
+    // A copy, since the result may be handed out and written to.
+    leaf = broadcast_to(row.to(device), with_batch(spec_of(row), batch).shape()).clone();
   }
-  return result;
+  return fill_with_zeros(specs, std::move(result), batch, device);
 }
 
 Nest<Tensor> zero_state(const Nest<TensorSpec>& state, int64_t batch_size, Device device) {
   return with_context("zero_state", [&] {
     require(batch_size >= 0, "expected a batch size of 0 or more, got {}", batch_size);
     check_batch_axis("state", state, true);
-    return complete_state(state, {}, batch_size, device);
+    return fill_with_zeros(state, blank_like(state.structure()), batch_size, device);
   });
 }
 
@@ -83,10 +98,10 @@ Nest<Tensor> zero_state(const Cell& cell, int64_t batch_size, Device device) {
 
 TrainableInitialState::TrainableInitialState(const Cell& cell,
                                              const TrainableInitialStateOptions& options)
-    : TrainableInitialState(zero_state(cell, 1, options.device), options.mask) {
+    : TrainableInitialState(complete_state(cell, {}, 1, options.device), options.mask) {
   if (!options.initializer) return;
-  const auto first_value = [&](const Tensor& zero, bool trained) {
-    return trained ? options.initializer(spec_of(zero)).to(options.device) : zero;
+  const auto first_value = [&](const Tensor& own, bool trained) {
+    return trained ? options.initializer(spec_of(own)).to(options.device) : own;
   };
   assign(map_structure(first_value, values_, mask_));
 }

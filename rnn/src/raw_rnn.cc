@@ -37,7 +37,7 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, const RawRnnOpti
   require(is_none(now.emit),
           "emit: expected None at time 0, which follows no step; to tell its shape, set emit_spec");
   check_initial_state("the initial state", cell.spec().state, now.state, batch, device);
-  now.state = complete_state(cell.spec().state, now.state, batch, device);
+  now.state = complete_state(cell, now.state, batch, device);
 
   std::vector<Nest<Tensor>> emits;
   for (Tensor live = logical_not(now.finished); any_true(live);) {

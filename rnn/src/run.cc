@@ -120,7 +120,7 @@ bool is_being_recorded(const Nest<Tensor>& inputs, const RnnOptions& options) {
          is_recorded(options.lengths);
 }
 
-RnnResult record_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
+RnnResult record_fused(const Cell& cell, const FusedPlan& plan, const Tensor& inputs,
                        const RnnOptions& options) {
   const Tensor x = options.time_major ? inputs : swap_axes(inputs, 0, 1);
   Tensor lengths = options.lengths;
@@ -132,8 +132,7 @@ RnnResult record_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor
     if (known.is_full()) lengths = {};
   }
   check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1), {});
-  const Nest<Tensor> start =
-      complete_state(cell.spec().state, options.initial_state, x.shape(1), {});
+  const Nest<Tensor> start = complete_state(cell, options.initial_state, x.shape(1), {});
   RnnResult result{{}, blank_like(start.structure())};
   const Tensor y = plan.record(x, lengths, options.reverse, start.leaves(), result.state.leaves());
   result.outputs = options.time_major ? y : swap_axes(y, 0, 1);
@@ -188,7 +187,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   check_sequence(impl, inputs, time_major);
   if (const auto& plan = impl.plan();
       plan && !options.mask.defined() && is_being_recorded(inputs, options)) {
-    result = record_fused(impl, *plan, inputs.leaf(), options);
+    result = record_fused(cell, *plan, inputs.leaf(), options);
     return;
   }
   const Tensor& first = inputs.leaves()[0];
@@ -203,8 +202,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   if (const FusedPlan* plan = plan_for(impl, inputs, options.initial_state, pass)) {
     return run_fused(impl, *plan, first, options.initial_state, pass, time_major, result);
   }
-  const Nest<Tensor> state =
-      complete_state(impl.spec().state, options.initial_state, batch, device);
+  const Nest<Tensor> state = complete_state(cell, options.initial_state, batch, device);
   // `impl.run` takes a plan too, but into fresh tensors.
   if (workspace.prepared == &impl && pass.lengths.is_plain() && !any_traced(state.leaves())) {
     if (auto plan = compiled_plan(impl, inputs))

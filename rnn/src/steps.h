@@ -27,12 +27,8 @@ Nest<Tensor> zero_steps(const Nest<TensorSpec>& specs, int64_t steps, int64_t ba
 /// Reverses each row of a time-major sequence within its length. Leaves with no rows stay.
 Nest<Tensor> reverse_rows(const Nest<Tensor>& sequence, const Tensor& lengths);
 
-/// Checks a state in which None stands for zeros, as a whole or in any leaf.
+/// Checks a state in which None stands for first values, as a whole or in any leaf.
 void check_initial_state(std::string_view root, const Nest<TensorSpec>& specs,
                          const Nest<Tensor>& state, int64_t batch, Device device);
-
-/// Puts those zeros into a state that has been checked.
-Nest<Tensor> complete_state(const Nest<TensorSpec>& specs, const Nest<Tensor>& state, int64_t batch,
-                            Device device);
 
 }  // namespace nestrnn::internal

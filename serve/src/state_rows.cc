@@ -8,7 +8,6 @@
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/nest/algorithms.h"
-#include "nestrnn/rnn/initial_state.h"
 #include "rnn/internal/run.h"
 
 namespace nestrnn::internal {
@@ -16,13 +15,13 @@ namespace {
 
 Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
   const Nest<TensorSpec>& specs = model.cell().spec().state;
-  Nest<Tensor> zero = zero_state(specs, 1, model.device());
-  if (is_none(given)) return zero;
+  Nest<Tensor> own = complete_state(model.cell(), {}, 1, model.device());
+  if (is_none(given)) return own;
   check_structure("initial_state", specs.structure(), given.structure());
   const auto choose = [&](const Tensor& leaf, const Tensor& otherwise) {
     return leaf.defined() ? value_of(leaf).to(model.device()) : otherwise;
   };
-  Nest<Tensor> state = map_structure(choose, given, zero);
+  Nest<Tensor> state = map_structure(choose, given, own);
   check_fits("initial_state", specs, 1, state);
   check_no_nan("initial_state", state);
   return state;

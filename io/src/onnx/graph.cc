@@ -95,13 +95,22 @@ LoadedCell internal::load_graph(const std::filesystem::path& path, const LoadOpt
   const Graph graph = Graph::load(path, options);
   const Cell cell = with_context(printable(path.string()), [&] { return graph.cell(); });
   const CellSpec& spec = cell.spec();
+  std::vector<std::string> carried_names;
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    const std::string& name = graph.inputs()[i].name;
+    if (LoadedGraph::of(graph)->is_carried(i) && name.starts_with("state/"))
+      carried_names.push_back(name);
+  }
   return {.cell = cell,
           .input_names = keys_of(spec.input.value_or(tuple<TensorSpec>()).structure()),
           .output_names = keys_of(spec.output.structure()),
           .state_names = keys_of(spec.state.structure()),
           .description = LoadedGraph::of(graph)->description,
           .fingerprint = LoadedGraph::of(graph)->fingerprint,
-          .device = options.device};
+          .device = options.device,
+          .timing = graph.timing(),
+          .uncarried = graph.uncarried(),
+          .carried_names = std::move(carried_names)};
 }
 
 }  // namespace nestrnn

@@ -2,6 +2,7 @@
 
 #include "io/src/onnx/loaded_graph.h"
 #include "nest/internal/checks.h"
+#include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
 
 namespace nestrnn::internal::onnx {
@@ -40,6 +41,19 @@ std::vector<size_t> joined(const Indices& first, const Indices& second) {
   return all;
 }
 
+Nest<Tensor> first_row(const LoadedGraph& graph, const Indices& indices,
+                       const Nest<TensorSpec>& specs) {
+  const auto row_of = [&](size_t index, const TensorSpec& spec) {
+    const std::string& name = graph.inputs[index].name;
+    const auto found = graph.first_state.find(name);
+    if (found == graph.first_state.end()) return Tensor();
+    return with_context("the first value of " + printable(name), [&] {
+      return broadcast_to(found->second.to(graph.translation.device), with_batch(spec, 1).shape());
+    });
+  };
+  return map_structure(row_of, indices, specs);
+}
+
 }  // namespace
 
 Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
@@ -54,9 +68,12 @@ Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
   const Indices inputs = dict_of(other_ports(graph->inputs, graph->state, &StatePair::input));
   require(!inputs.leaves().empty(), "a cell needs an input that is neither state nor bound");
   // A graph that gives nothing but state gives that as its output too.
-  const Entries others = other_ports(graph->outputs, graph->state, &StatePair::output);
-  const Indices outputs =
-      dict_of(others.empty() ? other_ports(graph->outputs, {}, &StatePair::output) : others);
+  Entries others = other_ports(graph->outputs, graph->state, &StatePair::output);
+  if (others.empty()) {
+    others = other_ports(graph->outputs, {}, &StatePair::output);
+    others.erase(others.end() - static_cast<int64_t>(graph->carried), others.end());
+  }
+  const Indices outputs = dict_of(others);
 
   const auto function = [graph, takes = joined(inputs, state_in),
                          gives = joined(outputs, state_out)](Inputs in) {
@@ -67,10 +84,10 @@ Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
     for (const size_t index : gives) results.push_back(all[index]);
     return results;
   };
+  const Nest<TensorSpec> state = specs_at(state_in, graph->inputs, true);
   return compiled_cell(
-      {specs_at(inputs, graph->inputs, false), specs_at(outputs, graph->outputs, false),
-       specs_at(state_in, graph->inputs, true)},
-      function, graph->description, graph->translation.device);
+      {specs_at(inputs, graph->inputs, false), specs_at(outputs, graph->outputs, false), state},
+      function, graph->description, graph->translation.device, first_row(*graph, state_in, state));
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -46,6 +46,10 @@ class BidirectionalCell final : public CellImpl {
     set_plan({{layer}, fw->device});
   }
 
+  Nest<Tensor> first_row() const override {
+    return bidirectional_state(of(forward_).first_row(), of(backward_).first_row());
+  }
+
   bool reads_backwards() const override { return true; }
 
   Step step(const Nest<Tensor>& /*input*/, const Nest<Tensor>& /*state*/) const override {

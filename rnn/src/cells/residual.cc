@@ -29,6 +29,7 @@ class ResidualCell final : public CellImpl {
     return {add_input(input, next.output), std::move(next.state)};
   }
 
+  Nest<Tensor> first_row() const override { return of(inner_).first_row(); }
   bool reads_backwards() const override { return of(inner_).reads_backwards(); }
   bool is_strict() const override { return of(inner_).is_strict(); }
 

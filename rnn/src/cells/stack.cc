@@ -43,6 +43,15 @@ class StackCell final : public CellImpl {
     });
   }
 
+  Nest<Tensor> first_row() const override {
+    detail::SmallVector<Tensor> leaves;
+    for (const Cell& cell : cells_) {
+      const Nest<Tensor> own = of(cell).first_row();
+      leaves.append(own.leaves());
+    }
+    return {spec().state.structure(), std::move(leaves)};
+  }
+
   bool reads_backwards() const override {
     return std::ranges::any_of(cells_, internal::reads_backwards);
   }

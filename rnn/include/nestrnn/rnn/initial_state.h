@@ -17,7 +17,7 @@ struct TrainableInitialStateOptions {
   std::optional<Nest<bool>> mask{};
 
   /// Gives the first value of a trained leaf, whose spec is [1, ...]. By default, and for the
-  /// leaves that are not trained, it is zeros.
+  /// leaves that are not trained, it is the cell's first value: zeros, unless a graph has its own.
   std::function<Tensor(const TensorSpec& spec)> initializer{};
 
   Device device{};

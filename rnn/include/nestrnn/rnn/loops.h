@@ -15,7 +15,7 @@ struct RnnOptions {
   /// int32 or int64 [B], each from 0 to T, in any order. Undefined if every row has T steps.
   Tensor lengths{};
 
-  /// None, for the whole state or for any leaf, means zeros.
+  /// None, for the whole state or for any leaf, means zeros, or a graph's own first state.
   Nest<Tensor> initial_state{};
 
   /// Whether inputs and outputs are [T, B, ...], or else [B, T, ...].

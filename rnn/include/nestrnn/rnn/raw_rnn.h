@@ -16,7 +16,8 @@ struct LoopStep {
   /// The cell's next input.
   Nest<Tensor> input;
 
-  /// The cell's next state. At time 0, None means zeros; later, the state that the cell gave.
+  /// The cell's next state. At time 0, None is as in RnnOptions; later, it means the state that
+  /// the cell gave.
   Nest<Tensor> state{};
 
   /// What to record for this step, as [B, ...]; None means the cell's output. Time 0 follows no
