@@ -182,6 +182,31 @@ nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model
 nestrnn_status* nestrnn_model_leaf(const nestrnn_model* model, int32_t role, size_t index,
                                    nestrnn_leaf_info* info);
 
+/* As nestrnn::Timing: how the chunks of a graph with carried state relate to a whole sequence. */
+typedef struct nestrnn_timing_info {
+  size_t struct_size;
+  int64_t chunk_multiple;
+  int64_t delay; /* the steps of input that the model looks ahead */
+} nestrnn_timing_info;
+
+typedef struct nestrnn_leaf_timing_info {
+  size_t struct_size;
+  int32_t axis;  /* the time axis, among the graph's own axes, or -1 if there is none */
+  int64_t delay; /* both as in nestrnn::OutputTiming, and 0 for an input */
+  int64_t extra;
+} nestrnn_leaf_timing_info;
+
+nestrnn_status* nestrnn_model_timing(const nestrnn_model* model, nestrnn_timing_info* info);
+
+/* For an input or an output. */
+nestrnn_status* nestrnn_model_leaf_timing(const nestrnn_model* model, int32_t role, size_t index,
+                                          nestrnn_leaf_timing_info* info);
+
+/* A sentence for each recurrence along time that starts afresh in every call, and null for an index
+ * past the last. It holds until the model is freed. */
+nestrnn_status* nestrnn_model_uncarried(const nestrnn_model* model, size_t index,
+                                        const char** sentence);
+
 /* ---- Running ---- */
 
 /* What one call reads and writes. A place for a result may hold:
@@ -211,8 +236,9 @@ nestrnn_status* nestrnn_session_create(const nestrnn_model* model,
                                        nestrnn_session** session);
 void nestrnn_session_free(nestrnn_session* session);
 
-/* `state` holds the initial state, each leaf [batch, ...] or null for zeros, and is the place for
- * the final one. With a `state_count` of 0, it starts from zeros and is not kept. */
+/* `state` holds the initial state, each leaf [batch, ...] or null for its first value, and is the
+ * place for the final one. A first value is zeros, unless a graph has its own. With a `state_count`
+ * of 0, it starts from those and is not kept. */
 nestrnn_status* nestrnn_session_run(nestrnn_session* session, const nestrnn_call* call,
                                     nestrnn_tensor** state, size_t state_count);
 
@@ -224,7 +250,7 @@ typedef struct nestrnn_streams_options {
   size_t struct_size;
   int64_t capacity;
   int64_t idle_timeout_ms;
-  /* What a stream starts from, which is copied: each leaf [1, ...] or null for zeros. */
+  /* What a stream starts from, which is copied: each leaf [1, ...] or null for its first value. */
   nestrnn_tensor* const* initial_state;
   size_t initial_state_count;
   const char* initial_state_path; /* in its place, a file that `nestrnn tune` wrote */
@@ -262,6 +288,11 @@ nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms
 nestrnn_status* nestrnn_streams_step(nestrnn_streams* streams, const uint64_t* ids, size_t id_count,
                                      const nestrnn_call* call);
 
+/* The same for the last chunks, which closes the streams. A model with a delay is flushed: each row
+ * of the outputs has ceil(delay / steps in a call) more calls than that row of the inputs. */
+nestrnn_status* nestrnn_streams_finish(nestrnn_streams* streams, const uint64_t* ids,
+                                       size_t id_count, const nestrnn_call* call);
+
 /* A safetensors file in memory, of these streams or of all. */
 nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uint64_t* ids,
                                        size_t id_count, void** bytes, size_t* size);
@@ -296,7 +327,7 @@ typedef struct nestrnn_chunk {
   nestrnn_tensor* const* inputs; /* each [steps, ...]; free to change once submitted */
   size_t input_count;
   int32_t starts; /* opens or resets the stream first */
-  int32_t ends;   /* closes it afterwards */
+  int32_t ends;   /* closes it afterwards, as nestrnn_streams_finish does */
 } nestrnn_chunk;
 
 /* All of it is lent until the callback returns: keep an output with nestrnn_tensor_copy. */

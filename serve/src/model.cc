@@ -6,6 +6,7 @@
 #include "io/internal/loaded_cell.h"
 #include "nestrnn/io/graph.h"
 #include "rnn/internal/run.h"
+#include "serve/src/model_access.h"
 
 namespace nestrnn {
 
@@ -64,5 +65,11 @@ const std::vector<std::string>& Model::output_names() const { return impl().outp
 const std::vector<std::string>& Model::state_names() const { return impl().state_names; }
 const std::string& Model::description() const { return impl().description; }
 const std::string& Model::fingerprint() const { return impl().fingerprint; }
+const Timing& Model::timing() const { return impl().timing; }
+const std::vector<std::string>& Model::uncarried() const { return impl().uncarried; }
+
+const internal::LoadedCell& internal::ModelAccess::loaded(const Model& model) {
+  return model.impl();
+}
 
 }  // namespace nestrnn

@@ -70,12 +70,16 @@ void run_batch(StreamTable& table, Requests& requests) {
     boundaries.push_back({request.chunk.starts, request.chunk.ends});
     lengths.push_back(steps_of(request));
   }
+  const int64_t longest = std::ranges::max(lengths);
   Nest<Tensor> outputs;
   const auto hand_out = [&] {
     for (Tensor& leaf : outputs.leaves()) leaf = leaf.to(first_leaf(requests.front()).device());
     for (int64_t row = 0; Request & request : requests) {
       // A copy, since a view would keep the whole batch alive.
-      const auto own = [&](const Tensor& x) { return row_of(x, row, steps_of(request)).clone(); };
+      const auto own = [&](const Tensor& x) {
+        const int64_t flush = request.chunk.ends ? x.shape(0) - longest : 0;
+        return row_of(x, row, steps_of(request) + flush).clone();
+      };
       request.output = map_structure(own, outputs);
       ++row;
     }

@@ -1,9 +1,11 @@
 #include "serve/src/stream_file.h"
 
+#include <algorithm>
 #include <set>
 
 #include "io/internal/digest.h"
 #include "nest/internal/checks.h"
+#include "serve/src/model_access.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -82,12 +84,16 @@ StreamStates from_file(const Model& model, const ArrayFile& file) {
   const std::vector<int64_t> ids = take(kIds, per_row({}, DType::int64)).to_vector<int64_t>();
   const Nest<TensorSpec>& specs = model.cell().spec().state;
   Nest<Tensor> state = blank_like(specs.structure());
-  for (size_t i = 0; const std::string& name : array_names(model)) {
+  const std::vector<std::string> names = array_names(model);
+  const std::vector<std::string>& carried = ModelAccess::loaded(model).carried_names;
+  for (size_t i = 0; i < names.size(); ++i) {
+    // An earlier nestrnn may have carried less of the same graph.
+    if (!file.arrays.contains(names[i]) && std::ranges::count(carried, names[i]) > 0) continue;
     state.leaves()[i] =
-        take(name, with_batch(specs.leaves()[i], std::ssize(ids))).to(model.device());
-    ++i;
+        take(names[i], with_batch(specs.leaves()[i], std::ssize(ids))).to(model.device());
   }
-  return {{ids.begin(), ids.end()}, std::move(state)};
+  return {{ids.begin(), ids.end()},
+          complete_state(model.cell(), state, std::ssize(ids), model.device())};
 }
 
 }  // namespace nestrnn::internal

@@ -111,9 +111,16 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
   bool is_in_place = false;
   std::swap(outputs, result_.outputs);
   try {
-    is_in_place = rows_.has_rings() && session_.run_on_rows(result_, inputs, step.lengths,
-                                                            rows_.in_place(sources_, indices_));
-    if (!is_in_place) {
+    // A flush edits the state first, so it works on a copy, which a failure can drop.
+    const bool flushes = needs_flush(model_, step.boundaries);
+    is_in_place =
+        !flushes && rows_.has_rings() &&
+        session_.run_on_rows(result_, inputs, step.lengths, rows_.in_place(sources_, indices_));
+    if (flushes) {
+      rows_.read(sources_, state_);
+      const FlushedBatch batch = add_flush(model_, inputs, step.lengths, step.boundaries, state_);
+      session_.run_into(result_, batch.inputs, {.lengths = batch.lengths, .initial_state = state_});
+    } else if (!is_in_place) {
       rows_.read(sources_, state_);
       session_.run_into(result_, inputs, {.lengths = step.lengths, .initial_state = state_});
     }
@@ -148,6 +155,13 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
       if (step.boundaries[i].ends) index.remove(step.ids[i]);
     }
   });
+}
+
+void StreamTable::finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
+                         const Tensor& lengths, Nest<Tensor>& outputs) {
+  prepare_plan(model_.cell(), inputs, 2);
+  const std::vector<Boundaries> boundaries(ids.size(), {.ends = true});
+  step({ids, inputs, lengths, boundaries}, outputs);
 }
 
 Nest<Tensor> StreamTable::state_of(std::span<const StreamId> ids) const {

@@ -5,17 +5,12 @@
 #include <span>
 #include <vector>
 
+#include "serve/src/flush.h"
 #include "serve/src/session_impl.h"
 #include "serve/src/state_rows.h"
 #include "serve/src/stream_index.h"
 
 namespace nestrnn::internal {
-
-/// As in Chunk.
-struct Boundaries {
-  bool starts = false;
-  bool ends = false;
-};
 
 struct StreamStep {
   std::span<const StreamId> ids;
@@ -52,8 +47,13 @@ class StreamTable {
     return action(index_, now);
   }
 
-  /// It never compiles, since all streams would wait: call `prepare_plan` first.
+  /// It never compiles, since all streams would wait: call `prepare_plan` first. A flush makes the
+  /// outputs longer than the inputs.
   void step(const StreamStep& step, Nest<Tensor>& outputs);
+
+  /// As in Streams, into `outputs`.
+  void finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs, const Tensor& lengths,
+              Nest<Tensor>& outputs);
 
   /// Of all streams, if no ids are given.
   StreamStates read(std::optional<std::span<const StreamId>> ids);

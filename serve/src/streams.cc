@@ -1,6 +1,9 @@
 #include "nestrnn/serve/streams.h"
 
+#include <fmt/ranges.h>
+
 #include "core/internal/check.h"
+#include "core/internal/log.h"
 #include "serve/src/stream_file.h"
 #include "serve/src/stream_table.h"
 
@@ -10,7 +13,10 @@ using namespace internal;
 
 Streams::Streams(const Model& model, const StreamsOptions& options)
     : table_(
-          with_context("Streams", [&] { return std::make_shared<StreamTable>(model, options); })) {}
+          with_context("Streams", [&] { return std::make_shared<StreamTable>(model, options); })) {
+  if (!model.uncarried().empty())
+    log_message(LogLevel::warning, "{}", fmt::format("{}", fmt::join(model.uncarried(), ". ")));
+}
 
 const Model& Streams::model() const { return StreamTable::of(*this).model(); }
 
@@ -62,6 +68,13 @@ void Streams::step_into(Nest<Tensor>& outputs, std::span<const StreamId> ids,
                         const Nest<Tensor>& inputs, const Tensor& lengths) {
   prepare_plan(model().cell(), inputs, 2);
   StreamTable::of(*this).step({ids, inputs, lengths}, outputs);
+}
+
+Nest<Tensor> Streams::finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
+                             const Tensor& lengths) {
+  Nest<Tensor> outputs;
+  StreamTable::of(*this).finish(ids, inputs, lengths, outputs);
+  return outputs;
 }
 
 std::vector<StreamId> Streams::import_state(const ArrayFile& state) {

@@ -2,6 +2,7 @@
 
 #include "nestrnn/io/initial_state.h"
 #include "serve/src/c/nests.h"
+#include "serve/src/stream_table.h"
 
 using namespace nestrnn;
 using namespace nestrnn::internal;
@@ -37,6 +38,22 @@ Nest<Tensor> initial_state_from(const Model& model, const nestrnn_streams_option
   if (options.initial_state_count == 0) return {};
   return nest_from("initial_state", model.cell().spec().state.structure(), options.initial_state,
                    options.initial_state_count);
+}
+
+// Calls `run(streams, outputs, inputs, lengths)`.
+template <class Run>
+nestrnn_status* run_call(nestrnn_streams* streams, const nestrnn_call* call, const Run& run) {
+  return guarded([&] {
+    Streams& it = given(streams, "streams").value;
+    const nestrnn_call request = read_struct(&given(call, "call"), "call");
+    const Nest<Tensor> inputs = inputs_from(it.model(), request.inputs, request.input_count);
+    const Tensor lengths = optional_tensor(request.lengths);
+    Nest<Tensor> outputs;
+    Places places("outputs", it.model().cell().spec().output.structure(), request.outputs,
+                  request.output_count, outputs);
+    run(it, outputs, inputs, lengths);
+    places.commit();
+  });
 }
 
 }  // namespace
@@ -102,16 +119,15 @@ nestrnn_status* nestrnn_streams_expire(nestrnn_streams* streams, int64_t idle_ms
 
 nestrnn_status* nestrnn_streams_step(nestrnn_streams* streams, const uint64_t* ids, size_t id_count,
                                      const nestrnn_call* call) {
-  return guarded([&] {
-    Streams& it = given(streams, "streams").value;
-    const nestrnn_call request = read_struct(&given(call, "call"), "call");
-    const Nest<Tensor> inputs = inputs_from(it.model(), request.inputs, request.input_count);
-    const Tensor lengths = optional_tensor(request.lengths);
-    Nest<Tensor> outputs;
-    Places places("outputs", it.model().cell().spec().output.structure(), request.outputs,
-                  request.output_count, outputs);
+  return run_call(streams, call, [&](Streams& it, auto& outputs, auto& inputs, auto& lengths) {
     it.step_into(outputs, array_of(ids, id_count, "ids"), inputs, lengths);
-    places.commit();
+  });
+}
+
+nestrnn_status* nestrnn_streams_finish(nestrnn_streams* streams, const uint64_t* ids,
+                                       size_t id_count, const nestrnn_call* call) {
+  return run_call(streams, call, [&](Streams& it, auto& outputs, auto& inputs, auto& lengths) {
+    StreamTable::of(it).finish(array_of(ids, id_count, "ids"), inputs, lengths, outputs);
   });
 }
 

@@ -20,7 +20,7 @@ struct Chunk {
   Nest<Tensor> input;
 
   bool starts = false;  ///< Opens the stream first, or resets it if it is open.
-  bool ends = false;    ///< Closes it afterwards.
+  bool ends = false;    ///< Closes it afterwards, with the flush of `Streams::finish`.
 };
 
 struct BatcherOptions {
@@ -55,8 +55,9 @@ struct BatcherCounters {
 /// the order of their submission. One that fails does so alone, and leaves its stream as it was.
 class Batcher {
  public:
-  /// Gets the output [steps, ...], on the input's device, or else the error. It runs on the
-  /// batcher's thread, or the one that cancels, so it should be quick, and wait for no other chunk.
+  /// Gets the output [steps, ...], with those of any flush, on the input's device, or else the
+  /// error. It runs on the batcher's thread, or the one that cancels, so it should be quick, and
+  /// wait for no other chunk.
   using Callback = std::function<void(Nest<Tensor> output, std::exception_ptr error)>;
 
   explicit Batcher(const Streams& streams, const BatcherOptions& options = {});

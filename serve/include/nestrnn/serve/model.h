@@ -7,9 +7,14 @@
 #include <vector>
 
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
 namespace nestrnn {
+
+namespace internal {
+struct ModelAccess;
+}
 
 struct ModelOptions {
   /// Stands for the cell's function and weights, which nestrnn can't see into, in the fingerprint:
@@ -48,7 +53,15 @@ class Model {
   /// for a cell with no name.
   const std::string& fingerprint() const;
 
+  /// How the chunks of a graph with carried state relate to a whole sequence.
+  const Timing& timing() const;
+
+  /// A sentence for each of a graph's recurrences along time that starts afresh in every call. It
+  /// names the node, and the option that would carry its state.
+  const std::vector<std::string>& uncarried() const;
+
  private:
+  friend struct internal::ModelAccess;
   struct Impl;
 
   explicit Model(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}

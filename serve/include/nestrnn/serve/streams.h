@@ -28,7 +28,8 @@ struct StreamsOptions {
   std::optional<std::chrono::milliseconds> idle_timeout{};
 
   /// What a stream starts from, with one row in each leaf, such as the `values()` of a
-  /// TrainableInitialState. None, for the whole or for any leaf, means zeros.
+  /// TrainableInitialState. None, for the whole or for any leaf, means zeros, or a graph's own
+  /// first state.
   Nest<Tensor> initial_state{};
 
   SessionOptions session{};
@@ -40,6 +41,7 @@ struct StreamsOptions {
 class Streams {
  public:
   /// Refuses a model that is bidirectional, or has a leaf of state or output with no batch axis.
+  /// It logs a warning if the model has recurrences that are `uncarried`.
   explicit Streams(const Model& model, const StreamsOptions& options = {});
 
   const Model& model() const;
@@ -71,6 +73,13 @@ class Streams {
   /// The same, into `outputs`, by the rules of `Session::run_into`.
   void step_into(Nest<Tensor>& outputs, std::span<const StreamId> ids, const Nest<Tensor>& inputs,
                  const Tensor& lengths = {});
+
+  /// Steps the last chunks, flushes a model that has a delay, and closes the streams. The flush is
+  /// k = ceil(`timing().delay` / steps in a call) more calls, so the outputs are [T + k, B, ...],
+  /// and row b has `lengths[b]` + k. It repeats a row's last input, which only matters for inputs
+  /// with no time axis: without those, a row may have no calls.
+  Nest<Tensor> finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
+                      const Tensor& lengths = {});
 
   /// A copy of the state of these streams, or of all, for `write_arrays` or `to_safetensors`. They
   /// stay open.
