@@ -29,13 +29,14 @@ int64_t count_to_open(const Model& model, int64_t batch) {
 struct LiveStreams::OneStream {
   Model model;
   Nest<Tensor> input;  // [steps, 1, ...]
-  Nest<Tensor> state;  // [1, ...], with an undefined leaf for zeros
+  Nest<Tensor> state;  // [1, ...], with an undefined leaf for its first value
 };
 
 LiveStreams::OneStream LiveStreams::read_for_graph(const JobArguments& arguments) {
   Arrays arrays = read_graph_inputs(load_graph(arguments), arguments);
   const Model model = Model::load(arguments.model_path, arguments.load);
-  if (model.state_names().empty()) warn_of_no_state();
+  // Streams warns of what is uncarried.
+  if (model.state_names().empty() && model.uncarried().empty()) warn_of_no_state();
 
   std::vector<std::pair<std::string, Nest<Tensor>>> inputs;
   for (const std::string& name : model.input_names())

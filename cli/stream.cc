@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "commands.h"
 #include "data.h"
 #include "graph_job.h"
@@ -21,29 +23,73 @@ int64_t count_frames(const Arrays& frames) {
   return first.shape(0);
 }
 
+void warn_of_lost_state(const Graph& graph) {
+  if (const std::vector<std::string> uncarried = graph.uncarried(); !uncarried.empty()) {
+    fmt::print(stderr, "nestrnn: warning: {}\n", fmt::join(uncarried, ". "));
+  } else if (graph.state().empty()) {
+    warn_of_no_state();
+  }
+}
+
+// Whether it is state that the file's graph has no port for. Those have one name for both ends.
+bool is_carried(const StatePair& pair, const LoadOptions& options) {
+  return pair.output.starts_with("state/") && pair.input == pair.output &&
+         std::ranges::count(options.state, pair) == 0;
+}
+
+// An output as [frames, ...], from what each frame gave, and then each call of the flush.
+Tensor realign(std::vector<Tensor> calls, int64_t frames, const OutputTiming* timing) {
+  if (timing == nullptr) calls[frames - 1] = calls.back();
+  if (timing == nullptr || (timing->delay == 0 && timing->extra == 0))
+    return stack(std::span(calls).first(frames));
+  const auto [axis, delay, extra] = *timing;
+  const int64_t each = calls[0].shape(axis);
+  const Tensor joined = concat(calls, axis);
+  // A sequence may be too short for a window to give anything.
+  const int64_t begin = std::min(delay, joined.shape(axis));
+  const Tensor whole =
+      slice(joined, axis, begin, begin + std::max<int64_t>(frames * each + extra, 0));
+  return extra != 0 ? stack({whole}) : stack(split(whole, std::vector(frames, each), axis));
+}
+
 Arrays stream_graph(const JobArguments& arguments) {
   const Graph graph = load_graph(arguments);
   Arrays frames = read_graph_inputs(graph, arguments);
-  if (graph.state().empty()) warn_of_no_state();
+  warn_of_lost_state(graph);
   Arrays inputs;
   for (const StatePair& pair : graph.state()) inputs.insert(frames.extract(pair.input));
 
   std::map<std::string, std::vector<Tensor>> outputs;
-  const int64_t count = about(arguments.input_path, [&] { return count_frames(frames); });
-  for (int64_t t = 0; t < count; ++t) {
-    for (const auto& [name, all] : frames) inputs[name] = squeeze(slice(all, 0, t, t + 1), 0);
-    Arrays results = about(fmt::format("{}: frame {}", arguments.input_path, t),
+  const auto call = [&](const std::string& what) {
+    Arrays results = about(fmt::format("{}: {}", arguments.input_path, what),
                            [&] { return graph.run(inputs, graph_run_options(arguments)); });
     for (const StatePair& pair : graph.state()) {
       inputs[pair.input] = results[pair.output];
-      if (arguments.load.carry_state) results.erase(pair.output);  // which the file's graph lacks
+      if (is_carried(pair, arguments.load)) results.erase(pair.output);
     }
     for (const auto& [name, result] : results) outputs[name].push_back(result);
+  };
+  const int64_t count = about(arguments.input_path, [&] { return count_frames(frames); });
+  for (int64_t t = 0; t < count; ++t) {
+    for (const auto& [name, all] : frames) inputs[name] = squeeze(slice(all, 0, t, t + 1), 0);
+    call(fmt::format("frame {}", t));
   }
-  Arrays stacked;
-  for (const auto& output : outputs)
-    stacked[output.first] = about(output.first, [&] { return stack(output.second); });
-  return stacked;
+
+  const Timing& timing = graph.timing();
+  if (timing.delay > 0) {
+    const auto& [name, axis] = *timing.inputs.begin();
+    const int64_t steps = inputs.at(name).shape(axis);
+    if (steps == 0) refuse(fmt::format("{}: expected frames of a step or more", name));
+    inputs["state/end"] = inputs.at("state/position");
+    for (int64_t flushed = 0; flushed < timing.delay; flushed += steps) call("the flush");
+  }
+  Arrays aligned;
+  for (const auto& output : outputs) {
+    const auto found = timing.outputs.find(output.first);
+    const OutputTiming* own = found != timing.outputs.end() ? &found->second : nullptr;
+    aligned[output.first] = about(output.first, [&] { return realign(output.second, count, own); });
+  }
+  return aligned;
 }
 
 }  // namespace
