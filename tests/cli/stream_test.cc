@@ -58,7 +58,7 @@ TEST_F(StreamCommand, KeepsTheFilesOwnOutputsAndPairs) {
 TEST_F(StreamCommand, WarnsOnceAndAsExactlyAsItCan) {
   stream(learned_rnn(), zeros({3, 2, 1, 3}), "");
   EXPECT_EQ(warnings(), 1);
-  EXPECT_TRUE(says("err", "warning: RNN node 'y'"));
+  EXPECT_TRUE(says("err", "warning: RNN node 'y/h'"));
   stream(GraphWriter().input("x", {1}).node("Relu", {"x"}, {"y"}).output("y", {1}), zeros({3, 1}),
          "");
   EXPECT_EQ(warnings(), 1);

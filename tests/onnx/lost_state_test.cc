@@ -40,7 +40,7 @@ TEST_F(LostState, RefusesARecurrenceThatReadsBackwards) {
   for (const char* direction : {"bidirectional", "reverse"}) {
     GraphWriter graph = encoder();
     add_rnn(graph, "h", "late", "", direction).node("Identity", {"late/h"}, {"y"});
-    EXPECT_TRUE(refuses(graph, "RNN node 'late'")) << direction;
+    EXPECT_TRUE(refuses(graph, "RNN node 'late/h'")) << direction;
   }
   GraphWriter flips = encoder();
   flips.constant("start", full({1}, std::numeric_limits<int64_t>::min(), DType::int64));
@@ -111,7 +111,7 @@ TEST_F(LostState, IsWarnedOfOnceWithEachNodeAndTheOption) {
   EXPECT_EQ(model.uncarried().size(), 2);
   const std::vector<std::string> warnings = warnings_of(model, x);
   ASSERT_EQ(warnings.size(), 1);
-  for (const char* text : {"RNN node 'rnn'", "RNN node 'y'", "--carry-state"})
+  for (const char* text : {"RNN node 'rnn/h'", "RNN node 'y/h'", "--carry-state"})
     EXPECT_NE(warnings[0].find(text), std::string::npos) << warnings[0];
   EXPECT_TRUE(warnings_of(Model::load(file, {.carry_state = true}), x).empty());
 
