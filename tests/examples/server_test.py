@@ -26,9 +26,9 @@ ROUTE = "/v2/models/model"
 
 
 class Server:
-    def __init__(self, *flags):
+    def __init__(self, *flags, model=MODEL):
         self.process = subprocess.Popen(
-            [PROGRAM, MODEL, "--port", "0", *flags], stdout=subprocess.PIPE, text=True
+            [PROGRAM, model, "--port", "0", *flags], stdout=subprocess.PIPE, text=True
         )
         self.address = self.process.stdout.readline().strip().removeprefix("listening on http://")
         assert self.address.startswith("127.0.0.1:")
@@ -63,8 +63,8 @@ class Server:
 def start():
     servers = []
 
-    def start_one(*flags):
-        servers.append(Server(*flags))
+    def start_one(*flags, model=MODEL):
+        servers.append(Server(*flags, model=model))
         return servers[-1]
 
     yield start_one
@@ -84,6 +84,22 @@ def test_describes_itself(start):
         assert client.get_model_metadata("model", "1")["inputs"] == [
             {"name": "input", "datatype": "FP32", "shape": [-1, FEATURES]}
         ]
+
+
+def test_flushes_a_model_with_a_delay_at_the_end_of_a_sequence(start):
+    # A centred sum of five steps, which answers two steps late.
+    server = start("--carry-state", model=CASE.parent / "moving-sum.onnx")
+
+    def sums(values, **sequence):
+        calls = np.array(values, np.float32).reshape(-1, 1, 1, 1)
+        x = triton.InferInput("x", calls.shape, "FP32").set_data_from_numpy(calls)
+        with server.client() as client:
+            return client.infer("model", [x], **sequence).as_numpy("y").ravel().tolist()
+
+    assert sums([1, 2, 4], sequence_id=7, sequence_start=True) == [0, 0, 7]
+    assert sums([8], sequence_id=7, sequence_end=True) == [15, 15, 14]
+    assert sums([1, 2, 4, 8]) == [0, 0, 7, 15, 15, 14]
+    assert server.metric("nestrnn_open_streams") == 0
 
 
 @pytest.mark.parametrize("sequence_id", [7, 2**64 - 1, "call/7"])

@@ -70,7 +70,7 @@ TEST_F(LostState, RefusesADivisionByTheLength) {
   EXPECT_TRUE(refuses(graph, "Div node 'y'"));
 }
 
-// Small weights would hide the look-ahead from a trial with sample values.
+// The zeros would hide the reduction from a trial with sample values.
 TEST_F(LostState, JudgesByStructureAndNotByValues) {
   GraphWriter graph = encoder();
   graph.constant("nothing", zeros({})).node("Mul", {"h", "nothing"}, {"silent"});
@@ -87,7 +87,7 @@ TEST_F(LostState, RefusesAChunkThatIsNoMultipleOfTheStride) {
   const auto step = [&](int64_t steps) {
     return streams.step(Ids{1}, dict({{"x", counting({1, 1, 1, 1, steps})}}));
   };
-  // The second time, the shape has a plan.
+  // A shape that recurs is compiled, which must not lose the check.
   for (int i = 0; i < 3; ++i) EXPECT_TRUE(throws([&] { step(4); }, "multiple of 3"));
   EXPECT_TRUE(same(step(6)["y"], floats({3, 12}, {1, 1, 1, 1, 2})));
 }
