@@ -24,13 +24,10 @@ void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   const int64_t columns = out.shape(2);
   for (int64_t i = 0; i < out.shape(0); ++i) {
     const Tensor left = index_along(a, 0, i).contiguous();
-    const Tensor right = index_along(b, 0, i);
+    // Eigen's order of summing depends on the layout, and the bits must not. This is a layer's own.
+    const Tensor flipped = swap_axes(index_along(b, 0, i), 0, 1).contiguous();
     Eigen::Map<Matrix> result(raw<double>(out) + i * rows * columns, rows, columns);
-    if (const Tensor flipped = swap_axes(right, 0, 1); flipped.is_contiguous()) {
-      result.noalias() = map_matrix(left) * map_matrix(flipped).transpose();
-    } else {
-      result.noalias() = map_matrix(left) * map_matrix(right.contiguous());
-    }
+    result.noalias() = map_matrix(left) * map_matrix(flipped).transpose();
   }
 }
 
