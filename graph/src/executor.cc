@@ -67,7 +67,7 @@ struct TileIo {
                                  schedule.lanes);
       for (size_t i = 0; i < ports.inputs.size(); ++i) load(i);
     }
-    schedule.run(context.arena, context.streams, context.pool, context.turn);
+    schedule.run(context);
     const Profile::Timer timer(profile, &ports.outputs, "store outputs and state", {},
                                schedule.lanes);
     for (size_t i = 0; i < ports.outputs.size(); ++i) store(i);
@@ -143,8 +143,13 @@ void Executor::run(const Plan& plan, int64_t streams, std::span<const Ring> inpu
   const Ports& ports = plan.ports();
   const auto run_tile = [&](size_t index, const Worker& worker) {
     const auto& [schedule, first, count] = tiles_[index];
-    const Context context{worker.arena, schedule->offsets.data(), count,
-                          threads == 1 ? pool : nullptr, turn_ + static_cast<int64_t>(index)};
+    std::array<int64_t, kWidestTile> iterations{};
+    const Context context{worker.arena,
+                          schedule->offsets.data(),
+                          count,
+                          threads == 1 ? pool : nullptr,
+                          turn_ + static_cast<int64_t>(index),
+                          iterations.data()};
     TileIo{ports,
            *schedule,
            context,

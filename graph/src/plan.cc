@@ -16,6 +16,23 @@ constexpr int64_t kCacheBytes = 1 << 20;
 // A program with more instructions gets just two widths, to save time and memory.
 constexpr size_t kLongProgram = 5'000;
 constexpr int64_t kBytesOfAKernel = 1024;
+// A convolution's kernel has a table with an entry for each position of its result, at most.
+constexpr int64_t kBytesOfAPosition = 16;
+constexpr int64_t kMostPositions = 1 << 25;
+
+int64_t count_positions(const Program& program) {
+  int64_t count = 0;
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.is<primitive::Convolution>()) {
+      const Value& result = program.values[instruction.outputs[0]];
+      count += std::min(result.size() / result.shape[1], kMostPositions);
+    } else if (const auto* branch = instruction.as<Branch>()) {
+      for (const Branch::Side& side : branch->sides)
+        count += side.program != nullptr ? count_positions(*side.program) : 0;
+    }
+  }
+  return count;
+}
 
 // For one tile, with moving its inputs and outputs.
 double tile_cycles(const Schedule& schedule, const Ports& ports) {
@@ -64,6 +81,8 @@ Plan::Plan(const Function& function, std::span<const TensorSpec> inputs,
       throw Unrecordable("its state changes shape");
   }
   ports_ = optimize(program, options.state);
+  const int64_t positions = count_positions(program);
+  if (positions >= kMostPositions) throw Unrecordable("its convolutions need too large tables");
 
   ConstantCopies constants;
   schedules_.push_back(std::make_shared<Schedule>(lower_program(program, 1, constants)));
@@ -81,7 +100,8 @@ Plan::Plan(const Function& function, std::span<const TensorSpec> inputs,
 
   // Tables of offsets and folded constants grow with the values, as the arena does.
   footprint_ = schedules_[0]->arena_bytes + program.packed_bytes;
-  for (const auto& schedule : schedules_) footprint_ += footprint_of(*schedule);
+  for (const auto& schedule : schedules_)
+    footprint_ += footprint_of(*schedule) + positions * kBytesOfAPosition;
   for (const auto& constant : constants) footprint_ += byte_size(constant.second);
 }
 

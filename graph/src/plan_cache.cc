@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kUsesToCompile = 2;
 constexpr size_t kMostSeen = 32;
 constexpr std::chrono::seconds kTimeToCompile(60);
+// Recording computes constants that no call may need, such as those of a branch that none takes.
+constexpr int64_t kBytesToCompile = int64_t{1} << 30;
 
 }  // namespace
 
@@ -87,6 +89,7 @@ std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string&
   inputs.insert(inputs.end(), state_.begin(), state_.end());
   try {
     const Deadline deadline(kTimeToCompile);
+    const MemoryBudget budget(kBytesToCompile);
     return std::make_shared<Plan>(function_, inputs, PlanOptions{state_.size(), has_streams_});
   } catch (const Unrecordable& error) {
     reason = error.what();

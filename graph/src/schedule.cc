@@ -6,8 +6,7 @@
 
 namespace nestrnn::internal::graph {
 
-void Schedule::run(std::byte* arena, int64_t streams, ThreadPool* pool, int64_t turn) const {
-  const Context context{arena, offsets.data(), streams, pool, turn};
+void Schedule::run(const Context& context) const {
   const bool has_deadline = Deadline::time_left().has_value();
   Profile* const profile = Profile::current();
   for (const Kernel& kernel : kernels) {

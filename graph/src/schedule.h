@@ -29,8 +29,9 @@ struct Context {
   const int64_t* offsets;  // of each buffer
   /// The lanes from this one on repeat the last stream, so no lane holds values that no stream has.
   int64_t streams;
-  ThreadPool* pool;  // for a kernel to share its work with; may be null
-  int64_t turn;      // counts the runs
+  ThreadPool* pool;     // for a kernel to share its work with; may be null
+  int64_t turn;         // counts the runs
+  int64_t* iterations;  // for each lane; see region_iterations
 
   template <class T = float>
   T* at(const Address& address) const {
@@ -60,7 +61,7 @@ struct Schedule {
   double cycles = 0;  // an estimate for one tile
 
   /// An error names the node.
-  void run(std::byte* arena, int64_t streams, ThreadPool* pool, int64_t turn) const;
+  void run(const Context& context) const;
 };
 
 }  // namespace nestrnn::internal::graph

@@ -1,5 +1,6 @@
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
+#include "graph/internal/call_limits.h"
 #include "serve/src/session_impl.h"
 
 namespace nestrnn {
@@ -11,6 +12,11 @@ SessionImpl::SessionImpl(const Model& model, const SessionOptions& options)
   if (options.threads > 1) workspace_.pool = std::make_unique<ThreadPool>(options.threads);
   workspace_.serves_a_host = true;
   workspace_.leave_compiling_to_caller(cell_);
+}
+
+void SessionImpl::prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const {
+  const Deadline deadline(graph::time_to_compile(time_limit_));
+  internal::prepare_plan(cell_, inputs, leading_axes);
 }
 
 void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
@@ -56,7 +62,7 @@ RnnResult Session::run(const Nest<Tensor>& inputs, const RnnOptions& options) {
 
 void Session::run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options) {
   internal::require(impl_ != nullptr, "this Session was moved from");
-  internal::prepare_plan(impl_->cell(), inputs, 2);
+  impl_->prepare_plan(inputs, 2);
   impl_->run_into(result, inputs, options);
 }
 

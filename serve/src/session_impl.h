@@ -11,12 +11,13 @@
 
 namespace nestrnn::internal {
 
-/// What stands behind a Session. It never compiles: see `prepare_plan`.
+/// What stands behind a Session. Only `prepare_plan` compiles.
 class SessionImpl {
  public:
   SessionImpl(const Model& model, const SessionOptions& options);
 
-  const Cell& cell() const { return cell_; }
+  /// Any thread may call it, even during a run.
+  void prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const;
 
   void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options);
 

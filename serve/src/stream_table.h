@@ -52,6 +52,11 @@ class StreamTable {
     return action(index_, now);
   }
 
+  /// It takes no lock.
+  void prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const {
+    session_.prepare_plan(inputs, leading_axes);
+  }
+
   /// It never compiles, since all streams would wait: call `prepare_plan` first.
   void step(const StreamStep& step, Nest<Tensor>& outputs);
 

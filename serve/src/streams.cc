@@ -60,7 +60,7 @@ Nest<Tensor> Streams::step(std::span<const StreamId> ids, const Nest<Tensor>& in
 
 void Streams::step_into(Nest<Tensor>& outputs, std::span<const StreamId> ids,
                         const Nest<Tensor>& inputs, const Tensor& lengths) {
-  prepare_plan(model().cell(), inputs, 2);
+  StreamTable::of(*this).prepare_plan(inputs, 2);
   StreamTable::of(*this).step({ids, inputs, lengths}, outputs);
 }
 

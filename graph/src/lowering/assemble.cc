@@ -11,8 +11,14 @@ namespace {
 // From the row-major index of an element to its offset from the view's first.
 class Offsets {
  public:
-  explicit Offsets(const View& view) {
+  // A table pays only if much of it is read. Many small reads of one view would be quadratic.
+  Offsets(const View& view, size_t reads) {
     if (view.is_row_major()) return;
+    shape_ = view.shape;
+    strides_ = view.strides;
+    if (compute(view.size() - 1) > std::numeric_limits<int32_t>::max())
+      throw Unrecordable("a view spans too many elements");
+    if (std::cmp_greater(view.size(), 8 * reads)) return;
     table_.reserve(view.size());
     table_.push_back(0);
     for (int axis = view.rank() - 1; axis >= 0; --axis) {
@@ -21,21 +27,29 @@ class Offsets {
         for (size_t j = 0; j < inner; ++j) table_.push_back(table_[j] + i * view.strides[axis]);
       }
     }
-    if (table_.back() > std::numeric_limits<int32_t>::max())
-      throw Unrecordable("a view spans too many elements");
   }
 
   int32_t operator()(int32_t index) const {
-    return table_.empty() ? index : static_cast<int32_t>(table_[index]);
+    if (shape_.rank() == 0) return index;
+    return static_cast<int32_t>(table_.empty() ? compute(index) : table_[index]);
   }
 
  private:
+  int64_t compute(int64_t index) const {
+    int64_t offset = 0;
+    for (int axis = shape_.rank() - 1; axis >= 0; index /= shape_[axis--])
+      offset += index % shape_[axis] * strides_[axis];
+    return offset;
+  }
+
+  Shape shape_;  // with no axes for a row-major view
+  Strides strides_;
   std::vector<int64_t> table_;
 };
 
 // The result as a view of the one input, if its elements lie evenly there.
 std::optional<View> as_view(const Assemble& assemble, const View& x, const Shape& shape) {
-  const Offsets offsets(x);
+  const Offsets offsets(x, assemble.sources.size());
   const auto offset_of = [&](int64_t i) { return offsets(assemble.sources[i].index); };
   View view = x;
   view.shape = view.strides = shape;
@@ -55,7 +69,9 @@ std::optional<View> as_view(const Assemble& assemble, const View& x, const Shape
 // The runs that each input gives.
 std::vector<std::vector<CopyRun>> find_runs(const Assemble& assemble, const Views& inputs) {
   std::vector<Offsets> offsets;
-  for (const View& input : inputs) offsets.emplace_back(input);
+  offsets.reserve(inputs.size());
+  for (const View& input : inputs)
+    offsets.emplace_back(input, assemble.sources.size() / inputs.size());
   std::vector<std::vector<CopyRun>> runs(inputs.size());
   for (int32_t to = 0; const auto [input, index] : assemble.sources) {
     const int32_t from = offsets[input](index);

@@ -9,13 +9,17 @@ namespace {
 constexpr int64_t kCacheLine = 64;
 constexpr double kCyclesToStartAKernel = 40;
 
+void check_size(int64_t bytes) {
+  if (bytes > kLargestArena) throw Unrecordable("its values take too much memory");
+}
+
 }  // namespace
 
 Builder::Builder(int64_t lanes, ConstantCopies& constants)
     : schedule_{lanes}, constants_(constants) {}
 
 int32_t Builder::add_buffer(int64_t bytes) {
-  if (bytes > kLargestArena) throw Unrecordable("its values take too much memory");
+  check_size(bytes);
   buffers_.push_back({round_up(bytes + kSlackFloats * 4, kCacheLine)});
   return static_cast<int32_t>(buffers_.size() - 1);
 }
@@ -70,6 +74,7 @@ Schedule Builder::finish(std::span<const View> inputs, std::span<const View> out
   }
   for (const View& view : outputs) schedule_.outputs.push_back(address(view));
   schedule_.arena_bytes = plan_memory(buffers_, schedule_.offsets);
+  check_size(schedule_.arena_bytes);
   return std::move(schedule_);
 }
 

@@ -5,6 +5,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/dispatch.h"
+#include "graph/internal/call_limits.h"
 #include "graph/src/lowering/lower.h"
 #include "nestrnn/nest/small_vector.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 // What a region does is unknown, so it counts as a few dozen eager ops.
 constexpr double kRegionCycles = 20'000;
+
+constinit thread_local int64_t* iterations_of_stream = nullptr;
 
 using Lanes = std::bitset<kWidestTile>;
 
@@ -69,7 +72,14 @@ struct BranchKernel {
         if (!taking[lane]) input.copy_lane(to, model, to, lane, lanes);
       }
     }
-    side.run(inside.arena, context.streams, context.pool, context.turn);
+    std::array<int64_t, kWidestTile> iterations{};
+    for (int64_t lane = 0; lane < lanes; ++lane)
+      iterations[lane] = context.iterations[taking[lane] ? lane : model];
+    inside.iterations = iterations.data();
+    side.run(inside);
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      if (taking[lane]) context.iterations[lane] = iterations[lane];
+    }
     const bool is_unanimous = std::cmp_equal(taking.count(), lanes);
     for (size_t i = 0; const Passage& output : outputs) {
       const auto* from = inside.at<std::byte>(side.outputs[i++]);
@@ -85,11 +95,12 @@ struct BranchKernel {
 // `function` gives a range of tensors.
 template <class Function>
 Views each_stream(const Site& site, std::string_view name, std::string reason, double cycles,
-                  Function function) {
+                  const Function& function) {
   Builder& builder = site.builder;
   Views results;
   std::vector<std::optional<TensorRef>> inputs;
   std::vector<TensorRef> outputs;
+  inputs.reserve(site.inputs.size());
   for (size_t i = 0; i < site.inputs.size(); ++i)
     inputs.push_back(site.has(i) ? std::optional(builder.stream_tensor(site[i])) : std::nullopt);
   for (const TensorSpec& spec : site.results) {
@@ -102,6 +113,7 @@ Views each_stream(const Site& site, std::string_view name, std::string reason, d
       detail::SmallVector<Tensor> in;
       for (const std::optional<TensorRef>& x : inputs)
         in.emplace_back(x ? (*x)(context, stream) : Tensor());
+      iterations_of_stream = context.iterations + stream;
       const int64_t end = stream + 1 == context.streams ? lanes : stream + 1;
       for (size_t i = 0; const Tensor& result : function(in)) {
         const TensorRef& to = outputs[i++];
@@ -119,6 +131,8 @@ Views each_stream(const Site& site, std::string_view name, std::string reason, d
 }
 
 }  // namespace
+
+int64_t& region_iterations() { return *iterations_of_stream; }
 
 View stream_by_stream(const Site& site, std::string_view name, std::string reason, double cycles,
                       std::function<Tensor(Inputs)> op) {

@@ -30,6 +30,7 @@ Schedule lower_program(const Program& program, int64_t lanes, ConstantCopies& co
     Views in;
     for (const ValueId id : instruction.inputs) in.push_back(id == kNoValue ? View() : views[id]);
     std::vector<TensorSpec> results;
+    results.reserve(instruction.outputs.size());
     for (const ValueId id : instruction.outputs) results.push_back(program.values[id].spec());
     const ValueId first = instruction.inputs[0];
     const Site site{builder, in, results,

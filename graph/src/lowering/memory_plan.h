@@ -8,8 +8,8 @@
 
 namespace nestrnn::internal::graph {
 
-/// It keeps sums of sizes far from overflow.
-inline constexpr int64_t kLargestArena = int64_t{1} << 36;
+/// A larger program runs eagerly, which takes memory only for the branches that it takes.
+inline constexpr int64_t kLargestArena = int64_t{1} << 30;
 
 /// A buffer, and the first and last kernels that use it.
 struct BufferUse {

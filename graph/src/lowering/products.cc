@@ -94,7 +94,7 @@ View linear_on_rows(const primitive::Linear& op, const Site& site) {
                      {width, 1},
                      0};
   };
-  const double products = static_cast<double>(y.size() * (builder.lanes() + 1) * x.shape[-1]);
+  const auto products = static_cast<double>(y.size() * (builder.lanes() + 1) * x.shape[-1]);
   builder.emit(kernel_name("linear on rows", y), products / (2 * kProductsInACycle),
                [op, from = as_matrix(x), to = as_matrix(y)](const Context& context) {
                  op.weights->run(from(context), to(context));
@@ -167,7 +167,7 @@ View lower(const primitive::MatMul& /*op*/, const Site& site) {
   Builder& builder = site.builder;
   const int64_t lanes = builder.lanes();
   const Shape& shape = site.shape();
-  const double products = static_cast<double>(shape.elements() * site[0].shape[-1]);
+  const auto products = static_cast<double>(shape.elements() * site[0].shape[-1]);
   if (lanes == 1 || site.dtype() != DType::float32) {
     const int64_t matrices = shape.elements() / (shape[-2] * shape[-1]);
     return stream_by_stream(site, "matmul", "it is in float64",

@@ -88,6 +88,14 @@ void for_each_source(Program& program, const Visit& visit) {
 
 void load_only_what_is_read(Program& program, Ports& ports) {
   std::vector<int32_t> other_uses = program.use_counts();
+  // An input that nothing reads may be of any size, so it must not get the tables below.
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const ValueId id = program.inputs[i];
+    if (id == kNoValue || other_uses[id] > 0) continue;
+    ports.inputs[i].ranges.clear();
+    ports.inputs[i].used = 0;
+    program.values[id].shape = {0};
+  }
   for (const Instruction& instruction : program.instructions) {
     if (!instruction.is<Assemble>()) continue;
     for (const ValueId input : instruction.inputs) --other_uses[input];

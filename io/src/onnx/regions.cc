@@ -1,5 +1,7 @@
 #include "io/src/onnx/regions.h"
 
+#include "graph/internal/call_limits.h"
+
 namespace nestrnn::internal::onnx {
 namespace {
 
@@ -44,6 +46,7 @@ void record_as_region(const Call& call, std::string reason, std::span<const Tens
   const BoundNode& node = call.step();
   const Frame& outer = call.frame();
   std::vector<Tensor> in;
+  in.reserve(node.reads.size());
   for (const int slot : node.reads) in.push_back(tensor_in(outer.slots[slot]));
   std::vector<TensorSpec> wanted;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -52,9 +55,11 @@ void record_as_region(const Call& call, std::string reason, std::span<const Tens
 
   const auto function = [&node, slots = outer.slots.size(),
                          iterations = outer.iterations_left](Inputs tensors) {
-    Frame frame{.slots = std::vector<Value>(slots), .iterations_left = iterations};
+    int64_t& taken = graph::region_iterations();
+    Frame frame{.slots = std::vector<Value>(slots), .iterations_left = iterations - taken};
     for (size_t i = 0; const int slot : node.reads) frame.slots[slot].tensor = tensors[i++];
     evaluate_node(node, frame);
+    taken = iterations - frame.iterations_left;
     Results out;
     for (const int slot : node.outputs) {
       if (slot != kNoSlot) out.push_back(frame.slots[slot].tensor);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/internal/budgets.h"
+#include "graph/internal/call_limits.h"
 #include "io/src/onnx/loaded_graph.h"
 
 namespace nestrnn::internal::onnx {
@@ -70,7 +71,11 @@ std::shared_ptr<const graph::Plan> LoadedGraph::plan_for(Inputs values, int thre
 Tensors LoadedGraph::run(Inputs values, const GraphRunOptions& options) const {
   check_thread_count(options.threads);
   check_inputs(values);
-  const std::shared_ptr<const graph::Plan> plan = plan_for(values, options.threads);
+  std::shared_ptr<const graph::Plan> plan;
+  {
+    const Deadline deadline(graph::time_to_compile(options.time_limit));
+    plan = plan_for(values, options.threads);
+  }
   const Deadline deadline(options.time_limit);
   if (plan == nullptr) return evaluate(values);
   return with_scratch([&](Scratch& scratch) {
