@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "io/src/onnx/schedule.h"
@@ -36,9 +39,14 @@ Tensor weight_of(const GraphProto& graph, const NodeProto& node, size_t input) {
   return fits ? found->second : Tensor();
 }
 
+// For each operator, group count, epsilon's bits and list of weights: the prefix of the folded
+// weights' names. An unrolled export uses the same ones many times.
+using Folded =
+    std::map<std::tuple<std::string, int64_t, uint32_t, std::vector<std::string>>, std::string>;
+
 // It leaves alone whatever is unusual or wrong, for the operators to run or refuse.
 void fold_into(GraphProto& graph, NodeProto& convolution, NodeProto& norm,
-               const std::string& prefix) {
+               const std::string& new_prefix, Folded& folded) {
   const auto group = convolution.attribute_or<int64_t>("group", 1);
   const auto epsilon = norm.attribute_or<float>("epsilon", 1e-5F);
   const Tensor weight = weight_of(graph, convolution, 1);
@@ -59,14 +67,21 @@ void fold_into(GraphProto& graph, NodeProto& convolution, NodeProto& norm,
                            [&](const Tensor& x) { return TensorSpec({outputs}).accepts(x); }))
     return;
 
-  const auto& [bias, scale, offset, mean, variance] = vectors;
-  const Tensor slope = scale / sqrt(variance + *epsilon);
-  const Shape by_output = is_transposed
-                              ? Shape{*group, weight.shape(0) / *group, weight.shape(1), -1}
-                              : Shape{1, 1, outputs, -1};
-  graph.initializers[prefix + "weight"] = reshape(
-      reshape(weight, by_output) * reshape(slope, {by_output[0], 1, -1, 1}), weight.shape());
-  graph.initializers[prefix + "bias"] = (bias - mean) * slope + offset;
+  std::vector<std::string> names(convolution.inputs.begin() + 1, convolution.inputs.end());
+  names.insert(names.end(), norm.inputs.begin() + 1, norm.inputs.end());
+  const auto [entry, is_new] = folded.try_emplace(
+      {convolution.op, *group, std::bit_cast<uint32_t>(*epsilon), std::move(names)}, new_prefix);
+  const std::string& prefix = entry->second;
+  if (is_new) {
+    const auto& [bias, scale, offset, mean, variance] = vectors;
+    const Tensor slope = scale / sqrt(variance + *epsilon);
+    const Shape by_output = is_transposed
+                                ? Shape{*group, weight.shape(0) / *group, weight.shape(1), -1}
+                                : Shape{1, 1, outputs, -1};
+    graph.initializers[prefix + "weight"] = reshape(
+        reshape(weight, by_output) * reshape(slope, {by_output[0], 1, -1, 1}), weight.shape());
+    graph.initializers[prefix + "bias"] = (bias - mean) * slope + offset;
+  }
   convolution.inputs = {convolution.inputs[0], prefix + "weight", prefix + "bias"};
   norm.op = "Identity";
   norm.inputs.resize(1);
@@ -87,13 +102,14 @@ void fold_batch_norms(GraphProto& graph) {
         node.inputs.size() <= 3)
       convolutions[node.outputs[0]] = &node;
   }
+  Folded folded;
   for (NodeProto& node : graph.nodes) {
     if (!is_norm(node) || readers[node.inputs[0]] != 1) continue;
     const std::string prefix = node.outputs[0] + "/folded/";
     const auto found = convolutions.find(node.inputs[0]);
     if (found != convolutions.end() && !readers.contains(prefix + "weight") &&
         !readers.contains(prefix + "bias"))
-      fold_into(graph, *found->second, node, prefix);
+      fold_into(graph, *found->second, node, prefix, folded);
   }
 }
 

@@ -12,8 +12,11 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Of the largest weight: a few roundings of float32.
+// Of a row's largest weight: a few roundings of float32.
 constexpr double kTolerance = 5e-7;
+// Rows that should be zeros hold float64's rounding, so a row counts as at least this much of the
+// largest weight of all.
+constexpr double kLeastScale = 1e-5;
 constexpr int64_t kFewestTaps = 64;
 
 // The cosine and sine of each multiple of 2 pi / count.
@@ -41,7 +44,11 @@ struct Sinusoid {
 // By least squares. Empty if it leaves more than rounding.
 std::optional<Sinusoid> fit(std::span<const float> row, std::span<const float> window, int64_t k,
                             const Circle& circle, double tolerance) {
-  double cc = 0, ss = 0, cs = 0, rc = 0, rs = 0;  // NOLINT(readability-isolate-declaration)
+  double cc = 0;
+  double ss = 0;
+  double cs = 0;
+  double rc = 0;
+  double rs = 0;
   for (int64_t n = 0; n < std::ssize(row); ++n) {
     const double c = window[n] * circle[k * n].first;
     const double s = window[n] * circle[k * n].second;
@@ -68,9 +75,11 @@ std::vector<Sinusoid> fit_rows(const Tensor& weight, const Circle& circle) {
   const int64_t outputs = weight.shape(0);
   const int64_t taps = weight.shape(3);
   const std::span<const float> all = weight.data<float>();
-  const double tolerance = kTolerance * reduce_max(abs(weight)).item<float>();
+  const std::vector<float> scales = reduce_max(abs(weight), {{3}}).to_vector<float>();
+  const double least_scale = kLeastScale * std::ranges::max(scales);
   std::vector<Sinusoid> rows;
   for (int64_t r = 0; r < outputs; ++r) {
+    const double tolerance = kTolerance * std::max<double>(scales[r], least_scale);
     std::optional<Sinusoid> found;
     for (const int64_t k : {r % (outputs / 2), r / 2, r}) {
       if (!found) found = fit(all.subspan(r * taps, taps), all.first(taps), k, circle, tolerance);
@@ -153,9 +162,12 @@ std::shared_ptr<const FourierConvolution> FourierConvolution::match(const Tensor
 
 bool FourierConvolution::suits(const Tensor& x, const Windows& windows) {
   const auto& [down, across] = windows;
-  return x.dtype() == DType::float32 && x.shape(1) == 1 && x.size() > 0 && down.stride == 1 &&
-         down.before == 0 && down.outputs == x.shape(2) && across.dilation == 1 &&
-         across.outputs > 0;
+  // The padding is written out, so there must be little.
+  const bool has_little_padding = across.before >= 0 && across.before <= across.taps &&
+                                  across.reach() - across.before - x.shape(3) <= across.taps;
+  return has_little_padding && x.dtype() == DType::float32 && x.shape(1) == 1 && x.size() > 0 &&
+         down.stride == 1 && down.before == 0 && down.outputs == x.shape(2) &&
+         across.dilation == 1 && across.outputs > 0;
 }
 
 Tensor FourierConvolution::operator()(const Tensor& x, const Windows& windows) const {
