@@ -40,7 +40,7 @@ void tune_command(const JobArguments& job, const TuneArguments& settings,
 void inspect_command(const std::string& path, const LoadOptions& options);
 
 /// `inspect --plan`.
-void print_plan(const std::string& path, const LoadOptions& options);
+void print_plan(const JobArguments& arguments);
 
 struct DemoArguments {
   std::vector<std::string> words;

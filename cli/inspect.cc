@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <sstream>
 
 #include "commands.h"
@@ -49,6 +50,26 @@ void inspect_onnx(const std::string& path, const LoadOptions& options) {
   }
 }
 
+// In the order of the cell's input leaves. Empty if there is no input file.
+std::vector<TensorSpec> input_shapes(const JobArguments& arguments) {
+  if (arguments.input_path.empty()) return {};
+  const Graph graph = load_graph(arguments);
+  std::vector<std::pair<std::string, Nest<TensorSpec>>> entries;
+  for (const auto& [name, array] : read_graph_inputs(graph, arguments)) {
+    if (!is_state_input(graph, name)) entries.emplace_back(name, spec_of(array));
+  }
+  const Nest<TensorSpec> specs = dict_of(entries);
+  return {specs.leaves().begin(), specs.leaves().end()};
+}
+
+bool has_open_sizes(const Model& model) {
+  const std::optional<Nest<TensorSpec>>& input = model.cell().spec().input;
+  // The first axis is that of the streams.
+  return input && std::ranges::any_of(input->leaves(), [](const TensorSpec& leaf) {
+           return std::ranges::count(leaf.shape().without_axis(0), kUnknown) > 0;
+         });
+}
+
 }  // namespace
 
 void inspect_command(const std::string& path, const LoadOptions& options) {
@@ -71,9 +92,13 @@ void inspect_command(const std::string& path, const LoadOptions& options) {
   fmt::print("instruction set: {}\n", instruction_set());
 }
 
-void print_plan(const std::string& path, const LoadOptions& options) {
-  require_graph("--plan", path, options);
-  std::istringstream plan(detail::describe_plan(Model::load(path, options)));
+void print_plan(const JobArguments& arguments) {
+  require_graph("--plan", arguments.model_path, arguments.load);
+  const Model model = Model::load(arguments.model_path, arguments.load);
+  const std::vector<TensorSpec> inputs = input_shapes(arguments);
+  if (inputs.empty() && has_open_sizes(model))
+    fmt::print("open sizes are taken as 1; give an INPUT file after the graph to use its shapes\n");
+  std::istringstream plan(detail::describe_plan(model, inputs));
   for (std::string line; std::getline(plan, line);) fmt::print("{}\n", escaped(line));
 }
 

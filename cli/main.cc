@@ -59,7 +59,7 @@ Examples:
 
 constexpr auto kInspectExamples = R"(Examples:
   nestrnn inspect checkpoint.safetensors --prefix encoder.
-  nestrnn inspect model.onnx --state h=h_next --plan)";
+  nestrnn inspect model.onnx input.npz --state h=h_next --plan)";
 
 constexpr auto kTuneExamples =
     R"(DATA holds `input`, optionally `lengths`, and `target`: floats like the output, for the
@@ -215,9 +215,12 @@ int dispatch(int argc, char** argv) {
   inspect.add_option("FILE", job.model_path, "An ONNX, safetensors, npz or npy file")->required();
   add_load_flags(inspect, job.load);
   bool plan = false;
-  inspect.add_flag("--plan", plan, "Prints the kernels that a graph compiles to");
+  CLI::Option* plan_flag =
+      inspect.add_flag("--plan", plan, "Prints the kernels that a graph compiles to");
+  inspect.add_option("INPUT", job.input_path, "Inputs as for run, whose shapes the plan is for")
+      ->needs(plan_flag);
   inspect.footer(kInspectExamples)->callback([&] {
-    plan ? print_plan(job.model_path, job.load) : inspect_command(job.model_path, job.load);
+    plan ? print_plan(job) : inspect_command(job.model_path, job.load);
   });
 
   DemoArguments words;

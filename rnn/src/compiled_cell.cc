@@ -6,6 +6,7 @@
 #include "nest/internal/checks.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
+#include "rnn/internal/describe_plan.h"
 #include "rnn/src/destinations.h"
 
 namespace nestrnn::internal {
@@ -138,8 +139,11 @@ std::shared_ptr<const graph::Plan> CompiledCell::plan_for(const Nest<Tensor>& in
   return may_compile ? plans_.prepare(signature, calls) : plans_.find(signature);
 }
 
-std::string CompiledCell::describe_plan() const {
+std::string CompiledCell::describe_plan(std::span<const TensorSpec> given) const {
   std::vector<TensorSpec> inputs = declared_inputs();
+  require(given.empty() || given.size() == inputs.size(), "expected {} inputs, got {}",
+          inputs.size(), given.size());
+  std::ranges::copy(given, inputs.begin());
   std::string text = "for one stream's inputs";
   for (TensorSpec& input : inputs) {
     Shape shape = input.shape();
@@ -220,9 +224,9 @@ void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes
     compiled->plan_for(inputs, leading_axes, true);
 }
 
-std::optional<std::string> describe_plan(const Cell& cell) {
+std::optional<std::string> describe_plan(const Cell& cell, std::span<const TensorSpec> inputs) {
   const CompiledCell* compiled = CompiledCell::from(CellImpl::of(cell));
-  return compiled != nullptr ? std::optional(compiled->describe_plan()) : std::nullopt;
+  return compiled != nullptr ? std::optional(compiled->describe_plan(inputs)) : std::nullopt;
 }
 
 }  // namespace nestrnn::internal

@@ -21,7 +21,7 @@ class CompiledCell final : public CellImpl {
   std::shared_ptr<const graph::Plan> plan_for(const Nest<Tensor>& inputs, int leading_axes,
                                               bool may_compile) const;
 
-  std::string describe_plan() const;
+  std::string describe_plan(std::span<const TensorSpec> given) const;
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override;
   bool is_strict() const override { return true; }

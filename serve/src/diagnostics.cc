@@ -1,12 +1,13 @@
 #include "nestrnn/serve/diagnostics.h"
 
 #include "graph/internal/profile.h"
-#include "rnn/internal/run.h"
+#include "rnn/internal/describe_plan.h"
 
 namespace nestrnn::detail {
 
-std::string describe_plan(const Model& model) {
-  return internal::describe_plan(model.cell()).value_or("no plan: only graphs are compiled\n");
+std::string describe_plan(const Model& model, const std::vector<TensorSpec>& inputs) {
+  return internal::describe_plan(model.cell(), inputs)
+      .value_or("no plan: only graphs are compiled\n");
 }
 
 struct Profiler::Impl : internal::graph::Profile {};

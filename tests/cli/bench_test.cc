@@ -167,6 +167,26 @@ TEST_F(Bench, PrintsThePlan) {
   EXPECT_TRUE(says("out", "Add node 'sum_out'"));
 }
 
+TEST_F(Bench, PrintsThePlanForTheShapesOfAnInputFile) {
+  GraphWriter graph;
+  graph.input("x", {-1, -1}).input("a", {1}).constant("w", counting({3, 2}));
+  graph.node("MatMul", {"x", "w"}, {"y"}).node("Add", {"y", "a"}, {"z"}).output("z", {-1, 2});
+  put("open.onnx", graph.model());
+  ASSERT_EQ(run("inspect open.onnx --plan"), 0) << bytes_of("err");
+  EXPECT_TRUE(says("out", "no plan"));
+  EXPECT_TRUE(says("out", "give an INPUT file"));
+
+  put_arrays("wide.npz", {{"x", zeros({1, 3})}, {"a", zeros({1})}});
+  ASSERT_EQ(run("inspect open.onnx wide.npz --plan"), 0) << bytes_of("err");
+  EXPECT_TRUE(says("out", "linear float32"));
+  EXPECT_FALSE(says("out", "give an INPUT file"));
+
+  EXPECT_EQ(run("inspect open.onnx x.npz --plan"), 1);
+  EXPECT_TRUE(says("err", "the input a is missing"));
+  EXPECT_NE(run("inspect open.onnx wide.npz"), 0);
+  EXPECT_TRUE(says("err", "--plan"));
+}
+
 TEST_F(Bench, EscapesTheNamesOfNodes) {
   put("odd.onnx", running_sum("\x1b[2J\""));
   put_arrays("x.npz", {{"x", zeros({1, 2})}, {"sum", zeros({1, 2})}});

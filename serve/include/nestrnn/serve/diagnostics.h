@@ -9,9 +9,10 @@
 
 namespace nestrnn::detail {
 
-/// The plan for the model's declared input shapes, with open sizes taken as 1, as lines of text. It
-/// says which regions run a stream at a time, and why; or why there is no plan.
-std::string describe_plan(const Model& model);
+/// The model's plan, as lines of text. It says which regions run a stream at a time, and why; or
+/// why there is no plan. `inputs` are the leaves of one stream's input for one step. If there are
+/// none, it takes the declared ones, with open sizes as 1.
+std::string describe_plan(const Model& model, const std::vector<TensorSpec>& inputs = {});
 
 struct KernelTime {
   std::string kernel;
