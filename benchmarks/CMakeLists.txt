@@ -2,6 +2,7 @@ find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nestrnn_add_program(nestrnn_benchmarks SOURCES ${sources} LIBRARIES benchmark::benchmark_main)
+target_include_directories(nestrnn_benchmarks SYSTEM PRIVATE "${NESTRNN_PROTOZERO_DIR}")
 nestrnn_add_program(nestrnn_custom_cell SOURCES custom_cell/main.cc)
 
 nestrnn_add_program(nestrnn_floors SOURCES floors/main.cc floors/machine.cc LIBRARIES hwy::hwy)

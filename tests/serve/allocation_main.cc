@@ -1,10 +1,12 @@
 // A program of its own, since it counts allocations by standing in front of the C library's.
 #include <atomic>
 #include <cstdlib>
+#include <numeric>
 
 #include <malloc.h>
 
 #include "serve/c_handles.h"
+#include "support/stream_graphs.h"
 
 namespace {
 std::atomic<int64_t> allocations{0};
@@ -78,6 +80,38 @@ TEST(Allocation, NoneInTenThousandStreamedSteps) {
                      {.initial_state = result.state});
   };
   EXPECT_EQ(allocations_once_warm(step, 10000), 0);
+}
+
+using GraphAllocation = FileTest;
+
+// A helper thread is warm only once it has run a tile, and it may get none for a while.
+int64_t allocations_once_threads_are_warm(const std::function<void()>& action) {
+  int64_t count = 1;
+  for (int attempt = 0; attempt < 4 && count > 0; ++attempt)
+    count = allocations_once_warm(action, 10);
+  return count;
+}
+
+TEST_F(GraphAllocation, NoneInAWarmSessionOrStep) {
+  for (const StreamGraph& graph : stream_graphs()) {
+    const Model model = Model::load(put("model.onnx", graph.model), stream_graph_options());
+    for (const auto& [threads, batch] : {std::pair(1, 1), {1, 37}, {2, 1}, {2, 37}}) {
+      SCOPED_TRACE(::testing::Message()
+                   << graph.name << ", " << threads << " threads, " << batch << " streams");
+      const Tensors x = dict({{"x", Weights()(graph.chunk(2, batch))}});
+      Session session(model, {threads});
+      RnnResult result;
+      const auto run = [&] { session.run_into(result, x, {.initial_state = result.state}); };
+      EXPECT_EQ(allocations_once_threads_are_warm(run), 0);
+
+      Streams streams(model, {.session = {threads}});
+      std::vector<StreamId> ids(batch);
+      std::iota(ids.begin(), ids.end(), 0);
+      for (const StreamId id : ids) streams.open(id);
+      Tensors outputs;
+      EXPECT_EQ(allocations_once_threads_are_warm([&] { streams.step_into(outputs, ids, x); }), 0);
+    }
+  }
 }
 
 TEST_F(CApi, AllocatesNothingInTenThousandWarmSteps) {

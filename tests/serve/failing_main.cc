@@ -7,7 +7,7 @@
 #include <new>
 
 #include "serve/c_handles.h"
-#include "support/graphs.h"
+#include "support/stream_graphs.h"
 
 namespace {
 
@@ -97,7 +97,7 @@ void fail_each(const std::function<nestrnn_status*()>& call,
 
 struct Scenario {
   const char* name;
-  const char* file;
+  const char* file;  // null for the stream graph of that name
   Shape chunk;
   bool has_state_pair;
 };
@@ -105,7 +105,7 @@ struct Scenario {
 void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
 
 // The flag says whether memory stays short after the first failure.
-class NoMemory : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
+class NoMemory : public FileTest, public ::testing::WithParamInterface<std::tuple<Scenario, bool>> {
  protected:
   void SetUp() override {
     const Scenario& scenario = std::get<0>(GetParam());
@@ -116,8 +116,10 @@ class NoMemory : public ::testing::TestWithParam<std::tuple<Scenario, bool>> {
     options.state_inputs = names.data();
     options.state_outputs = &names[1];
     options.state_count = scenario.has_state_pair ? 1 : 0;
-    const std::string path = data_file(scenario.file);
-    fail_each([&] { return nestrnn_model_load(path.c_str(), &options, &model_.get); },
+    const std::string file = scenario.file != nullptr
+                                 ? data_file(scenario.file)
+                                 : put("model.onnx", stream_graph(scenario.name).model);
+    fail_each([&] { return nestrnn_model_load(file.c_str(), &options, &model_.get); },
               [&] { return model_.get == nullptr; });
     x_ = Weights()(scenario.chunk);
     lend(x_, input_);
@@ -234,7 +236,10 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Combine(
         ::testing::Values(Scenario{"weights", "lstm-one-step/model.safetensors", {3, 2, 14}, false},
                           Scenario{
-                              "graph", "onnx/script-gru-chunk/model.onnx", {1, 2, 1, 2, 6}, true}),
+                              "graph", "onnx/script-gru-chunk/model.onnx", {1, 2, 1, 2, 6}, true},
+                          Scenario{"ring", nullptr, {2, 2, 1, 1, 32}, true},
+                          Scenario{"gather", nullptr, {1, 2, 1, 8}, true},
+                          Scenario{"branch", nullptr, {1, 2, 1, 8}, true}),
         ::testing::Bool()));
 
 using NoMemoryForFiles = CApi;
