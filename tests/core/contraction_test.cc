@@ -3,30 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <random>
 
 #include "core/internal/backend.h"
 #include "core/internal/lanes.h"
 #include "core/internal/thread_pool.h"
 #include "core/src/cpu/tiling.h"
-#include "support/common.h"
+#include "support/dice.h"
 
 namespace nestrnn::test {
 namespace {
 
 using namespace internal;
 using Index = std::array<int64_t, 4>;
-
-struct Draw {
-  int64_t between(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(engine() % (high - low + 1));
-  }
-  int64_t one_of(std::initializer_list<int64_t> values) {
-    return values.begin()[between(0, std::ssize(values) - 1)];
-  }
-
-  std::mt19937_64 engine;
-};
 
 Index sizes_of(const Tensor& x) { return {x.shape(0), x.shape(1), x.shape(2), x.shape(3)}; }
 
@@ -79,7 +67,7 @@ Tensor reference(const ConvolutionLayer& layer, const Tensor& x, const Windows& 
 
 // Images whose axes lie in a random order, some with gaps and some backwards.
 struct Tile {
-  Tile(Draw& draw, const Index& sizes, int64_t width, int64_t slack) : lanes(width) {
+  Tile(Dice& draw, const Index& sizes, int64_t width, int64_t slack) : lanes(width) {
     std::array<int, 4> order{3, 2, 1, 0};
     const bool is_plain = draw.between(0, 2) == 0;
     for (int i = 3; i > 0 && !is_plain; --i) std::swap(order[i], order[draw.between(0, i)]);
@@ -113,7 +101,7 @@ struct Tile {
 };
 
 // The results have the bits of `want`, and nothing else is written.
-Verdict gives(Draw& draw, const Filter& filter, const Windows& windows, int64_t lanes,
+Verdict gives(Dice& draw, const Filter& filter, const Windows& windows, int64_t lanes,
               const Tensor& x, const Tensor& want, ThreadPool* pool = nullptr) {
   const auto one_lane = [&](const Tensor& all) {
     return Index{all.shape(0) / lanes, all.shape(1), all.shape(2), all.shape(3)};
@@ -131,26 +119,27 @@ Verdict gives(Draw& draw, const Filter& filter, const Windows& windows, int64_t 
   return ::testing::AssertionFailure() << "other bits with " << lanes << " lanes";
 }
 
-WindowAxis draw_axis(Draw& draw, int64_t size, bool is_transposed) {
-  WindowAxis axis{draw.one_of({1, 1, 2, 3, 3, 5}), draw.one_of({1, 1, 1, 2, 3, 4}),
-                  draw.one_of({1, 1, 1, 2, 3}), draw.one_of({0, 0, 1, 1, 2, 5, -1})};
+WindowAxis draw_axis(Dice& draw, int64_t size, bool is_transposed) {
+  WindowAxis axis{draw.one_of<int64_t>({1, 1, 2, 3, 3, 5}),
+                  draw.one_of<int64_t>({1, 1, 1, 2, 3, 4}), draw.one_of<int64_t>({1, 1, 1, 2, 3}),
+                  draw.one_of<int64_t>({0, 0, 1, 1, 2, 5, -1})};
   const int64_t whole = is_transposed ? (size - 1) * axis.stride + axis.span() - axis.before
                                       : (size + axis.before - axis.span()) / axis.stride + 1;
-  axis.outputs = std::max<int64_t>(whole + draw.one_of({0, 0, 1, 2, -1}), 1);
+  axis.outputs = std::max<int64_t>(whole + draw.one_of<int64_t>({0, 0, 1, 2, -1}), 1);
   return axis;
 }
 
 void check_convolution(uint64_t seed) {
   SCOPED_TRACE(seed);
-  Draw draw{std::mt19937_64(seed)};
+  Dice draw(seed);
   Random random(seed);
   const bool is_transposed = draw.between(0, 2) == 0;
-  const int64_t groups = draw.one_of({1, 1, 1, 2, 3, draw.one_of({8, 19, 70})});
-  const int64_t channels = groups > 3 ? 1 : draw.one_of({1, 2, 5});
+  const auto groups = draw.one_of<int64_t>({1, 1, 1, 2, 3, draw.one_of<int64_t>({8, 19, 70})});
+  const int64_t channels = groups > 3 ? 1 : draw.one_of<int64_t>({1, 2, 5});
   const int64_t outputs =
-      groups > 3 ? 1 : draw.one_of({1, 1, 2, 3, 7, 8, 16, 23, groups == 1 ? 150 : 37});
-  const int64_t height = draw.one_of({1, 1, 2, 3});
-  const int64_t width = draw.one_of({1, 2, 4, 9, groups * outputs > 16 ? 17 : 50});
+      groups > 3 ? 1 : draw.one_of<int64_t>({1, 1, 2, 3, 7, 8, 16, 23, groups == 1 ? 150 : 37});
+  const auto height = draw.one_of<int64_t>({1, 1, 2, 3});
+  const auto width = draw.one_of<int64_t>({1, 2, 4, 9, groups * outputs > 16 ? 17 : 50});
   const Windows windows{height > 1 ? draw_axis(draw, height, is_transposed) : WindowAxis{},
                         draw_axis(draw, width, is_transposed)};
   const ConvolutionLayer layer{
@@ -195,14 +184,14 @@ TEST(Contraction, TransposedConvolutionWithLongStrides) {
 TEST(Contraction, GivesTheBitsOfALinearLayerOnAnyThreads) {
   ThreadPool pool(3);
   for_each_instruction_set([&] {
-    Draw draw{std::mt19937_64(1)};
+    Dice draw(1);
     Random random(1);
     for (int trial = 0; trial < 100; ++trial) {
       SCOPED_TRACE(trial);
-      const int64_t inputs = draw.one_of({1, 16, 130});
-      const int64_t outputs = draw.between(1, draw.one_of({20, 300}));
+      const auto inputs = draw.one_of<int64_t>({1, 16, 130});
+      const int64_t outputs = draw.between(1, draw.one_of<int64_t>({20, 300}));
       const int64_t rows = draw.between(1, 13);
-      const int64_t lanes = draw.one_of({1, 2, 4, 8, 16});
+      const auto lanes = draw.one_of<int64_t>({1, 2, 4, 8, 16});
       const auto linear = cpu_backend().pack(random.normal({outputs, inputs}),
                                              random.normal({outputs}), Precision::float32);
       const Tensor x = random.normal({lanes * rows, inputs, 1, 1});
@@ -216,7 +205,7 @@ TEST(Contraction, GivesTheBitsOfALinearLayerOnAnyThreads) {
 
 TEST(Contraction, SkipsTheZerosOfABandedMatrixAsALinearLayerDoes) {
   for_each_instruction_set([] {
-    Draw draw{std::mt19937_64(1)};
+    Dice draw(1);
     Random random(1);
     const Tensor distance = abs(reshape(counting({70}), {70, 1}) * 3 - counting({120}));
     const Tensor weight = where(less(distance, 4), random.normal({70, 120}), 0);

@@ -1,10 +1,9 @@
 #include "core/internal/lanes.h"
 
 #include <algorithm>
-#include <random>
 
 #include "core/internal/tensor_access.h"
-#include "support/common.h"
+#include "support/dice.h"
 
 namespace nestrnn::test {
 namespace {
@@ -12,20 +11,20 @@ namespace {
 using internal::raw;
 using Bytes = std::vector<std::byte>;
 
-Bytes random_bytes(int64_t count, std::mt19937& engine) {
+Bytes random_bytes(int64_t count, Dice& dice) {
   Bytes bytes(count);
-  for (std::byte& byte : bytes) byte = static_cast<std::byte>(engine());
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(dice.between(0, 255));
   return bytes;
 }
 
 void check_interleaving(int64_t lanes, int64_t count, int64_t bytes) {
   SCOPED_TRACE(::testing::Message() << lanes << " lanes of " << count << " by " << bytes);
-  std::mt19937 engine(count);
+  Dice dice(count);
   std::vector<Bytes> rows(lanes);
   std::vector<const std::byte*> sources;
   Bytes want(lanes * count * bytes);
   for (int64_t lane = 0; lane < lanes; ++lane) {
-    rows[lane] = random_bytes(count * bytes, engine);
+    rows[lane] = random_bytes(count * bytes, dice);
     sources.push_back(rows[lane].data());
     for (int64_t i = 0; i < count; ++i)
       std::copy_n(sources[lane] + i * bytes, bytes, want.data() + (i * lanes + lane) * bytes);
@@ -55,9 +54,9 @@ TEST(Lanes, InterleaveAndBack) {
 
 TEST(Lanes, CopyRunsTouchesOnlyTheRuns) {
   for_each_instruction_set([] {
-    std::mt19937 engine(1);
+    Dice dice(1);
     for (const int64_t bytes : {1, 2, 4, 8, 12, 16, 32, 64, 128}) {
-      const Bytes from = random_bytes(1200 * bytes, engine);
+      const Bytes from = random_bytes(1200 * bytes, dice);
       std::vector<internal::CopyRun> runs;
       int32_t end = 0;
       for (const int32_t stride : {1, 0, 2, -1}) {
