@@ -94,9 +94,6 @@ bool is_compiled(const Cell& cell);
 /// and compiles for them if that pays. It does nothing for other cells, or inputs that don't fit.
 void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes);
 
-/// For the declared inputs, with open sizes taken as 1. Empty unless the cell is a compiled one.
-std::optional<std::string> describe_plan(const Cell& cell);
-
 /// Runs a compiled cell on time-major inputs from rows of a table, into `result.outputs`. The next
 /// state waits in `workspace.stepper`. False, with nothing done, if there is no plan.
 bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
