@@ -13,7 +13,7 @@ namespace {
 namespace p = primitive;
 using Kind = TimeFact::Kind;
 
-constexpr TimeFact kSummary{Kind::summary};
+const TimeFact kSummary{Kind::summary};
 
 // Axes along which it is broadcast have size 1.
 Tensor without_repeats(Tensor x) {

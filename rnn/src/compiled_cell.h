@@ -22,7 +22,7 @@ class CompiledCell final : public CellImpl {
   std::shared_ptr<const graph::Plan> plan_for(const Nest<Tensor>& inputs, int leading_axes,
                                               bool may_compile) const;
 
-  std::string describe_plan() const;
+  std::string describe_plan(std::span<const TensorSpec> given) const;
 
   Nest<Tensor> first_row() const override { return first_row_; }
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override;

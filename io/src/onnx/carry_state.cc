@@ -54,6 +54,7 @@ void set_size(ValueProto& port, int axis, int64_t size) {
 
 // A size is open if it changes with the open sizes of the inputs.
 void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto& graph, Carried& carried) {
+  const bool is_one_stream = question.open_size == 1;
   question.open_size *= 2;
   const TimeAnswer wider = follow_time(question);
   if (!wider.has_failed && wider.history != answer.history)
@@ -68,8 +69,12 @@ void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto
     graph.inputs.push_back(port);
     port.name = state.output;
     graph.outputs.push_back(port);
-    carried.shapes[state.input] = shape;
-    if (state.first.defined()) carried.first_state[state.input] = state.first;
+    if (is_one_stream) carried.shapes[state.input] = shape;
+    Tensor first = state.first;
+    for (int axis = 0; axis < shape.rank() && first.defined() && !is_one_stream; ++axis) {
+      if (port.spec.shape()[axis] == kUnknown) first = narrow(first, axis, 0, 1);
+    }
+    if (first.defined()) carried.first_state[state.input] = first;
     ++i;
   }
   carried.count = answer.states.size();
@@ -156,7 +161,7 @@ Carried carry_state(ModelProto& model, std::span<const StatePair> pairs, const L
   GraphProto& graph = rewritten.graph = answer.graph;
   Carried carried{.timing = answer.timing};
   add_state_ports(question, answer, graph, carried);
-  for (const auto [input, axis] : question.axes) {
+  for (const auto& [input, axis] : question.axes) {
     const std::string name = graph.inputs[input].name;
     carried.timing.inputs[name] = axis;
     if (question.is_frozen) continue;

@@ -12,14 +12,17 @@ namespace {
 using Indices = Nest<size_t>;
 using Entries = std::vector<std::pair<std::string, Indices>>;
 
+// For state, `sizes` has what its open sizes are where they are not 1.
 Nest<TensorSpec> specs_at(const Indices& indices, const std::vector<GraphPort>& ports,
-                          bool is_state) {
+                          const std::map<std::string, Shape>* sizes = nullptr) {
   const auto rows_of = [&](size_t index) {
     const auto& [name, spec] = ports[index];
     if (!spec.has_rank())
       fail(ErrorCode::unsupported, "{} has no declared rank, which a cell needs", printable(name));
     Shape row = spec.shape();
-    if (is_state) std::ranges::replace(row, kUnknown, 1);
+    for (int axis = 0; axis < row.rank() && sizes != nullptr; ++axis) {
+      if (row[axis] == kUnknown) row[axis] = sizes->contains(name) ? sizes->at(name)[axis] : 1;
+    }
     return per_row(row, spec.dtype());
   };
   return map_structure(rows_of, indices);
@@ -84,9 +87,9 @@ Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
     for (const size_t index : gives) results.push_back(all[index]);
     return results;
   };
-  const Nest<TensorSpec> state = specs_at(state_in, graph->inputs, true);
+  const Nest<TensorSpec> state = specs_at(state_in, graph->inputs, &graph->row_shapes);
   return compiled_cell(
-      {specs_at(inputs, graph->inputs, false), specs_at(outputs, graph->outputs, false), state},
+      {specs_at(inputs, graph->inputs), specs_at(outputs, graph->outputs), state},
       function, graph->description, graph->translation.device, first_row(*graph, state_in, state));
 }
 

@@ -10,6 +10,7 @@
 #include "io/src/onnx/context.h"
 #include "io/src/onnx/find_state.h"
 #include "io/src/onnx/fuse.h"
+#include "io/src/onnx/fuse_recurrences.h"
 #include "io/src/onnx/ports.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/specs.h"
@@ -73,8 +74,13 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& g
   for (const auto& [name, value] : given.bound_inputs) bound[name] = bind_input(model, name, value);
   LoadOptions options = given;
   options.time_axes = checked_time_axes(model.graph, given);
-  const bool is_carrying = add_state(model, options);
   description = describe_graph(model);
+  // Fusing bakes in the weights, which an optional input may replace. The time rules follow a
+  // masked loop as it is written.
+  const bool may_carry = options.carry_state || options.auto_state;
+  if (model.optional_inputs.empty() || options.carry_state)
+    fuse_recurrences(model, options.limits, !may_carry && options.device.is_cpu());
+  const bool is_carrying = add_state(model, options);
 
   const size_t added = options.context.size() + carried;
   const Target target{options.device, options.precision,
@@ -128,6 +134,7 @@ bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
     Carried result = carry_state(model, state, options);
     carried = result.count;
     first_state.merge(result.first_state);
+    row_shapes = std::move(result.shapes);
     timing = std::move(result.timing);
   }
   for (const auto& [input, size] : options.context)

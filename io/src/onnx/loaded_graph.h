@@ -48,6 +48,7 @@ struct LoadedGraph {
   std::vector<StatePair> state;
   size_t carried = 0;  // the last inputs and outputs, which are state that the file hides
   Arrays first_state;  // as in Carried, for any state input
+  std::map<std::string, Shape> row_shapes;  // as `Carried::shapes`
   Timing timing;
   std::vector<std::string> uncarried;  // as in Graph
   std::string description;

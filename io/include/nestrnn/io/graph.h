@@ -65,7 +65,7 @@ class Graph {
 
   /// A cell whose step is one call. Its input, output and state are dicts by the graph's names, and
   /// a row of each leaf is what the graph takes or gives for one stream, with any batch axis of its
-  /// own at size 1. Rows share a call where the graph allows, and otherwise take turns.
+  /// own at size 1. Rows run side by side, and cannot mix.
   Cell cell() const;
 
  private:

@@ -19,15 +19,13 @@ void follow_range(Walk& walk) {
   walk.evaluate(walk.near);
   const double far_count = std::ceil((number_in(walk.input(1, walk.far).tensor) - number_in(walk.input(0))) / number_in(walk.input(2)));
   const int64_t count = walk.output(0, walk.near).tensor.size();
-  const Ratio rate(count, walk.near.steps);
-  if (walk.varies(0) || walk.varies(2) || count == 0 || static_cast<double>((rate * walk.far.steps).ceil()) != far_count)
+  if (walk.varies(0) || walk.varies(2) || count == 0 || !(far_count > static_cast<double>(count) && far_count < 1 << 30))
     throw NotStreamable("counts positions that are not those of the steps");
-  Rewriter& rewriter = walk.rewriter;
+  const Ratio rate(static_cast<int64_t>(far_count) - count, walk.far.steps - walk.near.steps);
+  if (rate.den > walk.near.steps) throw NotStreamable("counts positions up to a bound");
   const NodeProto& range = walk.original();
-  const std::string position = rewriter.clock()[0];
-  const std::string within = rewriter.detach(walk.step().node, 0);
-  rewriter.define(range.outputs[0], rewriter.add("nestrnn.Positions", {within, range.inputs[0], range.inputs[2], position},
-                                                 {{"num", rate.num}, {"den", rate.den}})[0]);
+  walk.rewriter.detach(walk.step().node, 0);
+  walk.rewriter.define(range.outputs[0], walk.rewriter.positions(range.inputs[0], range.inputs[2], rate));
   walk.set_output(0, {Kind::sequence, 0, 1, rate}, {}, true);
 }
 

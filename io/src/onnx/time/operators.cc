@@ -84,11 +84,12 @@ NodeFunction live(Node& node) {
   };
 }
 
-// (a Range over the chunk, start, delta, position): the same part of the Range over the whole.
+// (chunk, start, delta, position): the chunk's part of a Range over the whole.
 NodeFunction positions(Node& node) {
-  return [indices_at = indexer(node)](Call& in) {
+  return [axis = axis_of(node), indices_at = indexer(node), num = node.required<int64_t>("num"),
+          den = node.required<int64_t>("den")](Call& in) {
     const auto scalar = [&](size_t i) { return reshape(in[i], {}); };
-    return cast(indices_at(in[3], in[0].size()), in[0].dtype()) * scalar(2) + scalar(1);
+    return cast(indices_at(in[3], in[0].shape(axis) * num / den), in[1].dtype()) * scalar(2) + scalar(1);
   };
 }
 

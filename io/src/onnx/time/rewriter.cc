@@ -79,7 +79,7 @@ void Rewriter::replace_reads(NodeProto& node, const std::string& from, const std
   std::ranges::replace(node.inputs, from, to);
   for (auto& [name, attribute] : node.attributes) {
     auto* subgraph = std::get_if<Subgraph>(&attribute);
-    if (subgraph == nullptr || !names_read({.attributes = {{name, attribute}}}).contains(from)) continue;
+    if (subgraph == nullptr || !names_read({"", "", {}, {}, {{name, attribute}}}).contains(from)) continue;
     auto copy = std::make_shared<GraphProto>(**subgraph);
     for (NodeProto& inner : copy->nodes) replace_reads(inner, from, to);
     for (ValueProto& output : copy->outputs) {
@@ -109,6 +109,11 @@ const std::vector<std::string>& Rewriter::clock() {
   add_state(std::string(kEndState), number, full({}, -1, DType::int64));
   set_next(clock_[1]);
   return clock_;
+}
+
+std::string Rewriter::positions(const std::string& start, const std::string& delta, Ratio rate) {
+  return add("nestrnn.Positions", {clock_input_, start, delta, clock()[0]},
+             {{"axis", clock_axis_}, {"num", rate.num}, {"den", rate.den}})[0];
 }
 
 std::vector<std::string> Rewriter::live(const Sequence& x) {

@@ -82,6 +82,8 @@ class Rewriter {
 
   /// The names of the stream's position and end.
   const std::vector<std::string>& clock();
+  /// The chunk's part of start, start + delta, ..., with so many for each step.
+  std::string positions(const std::string& start, const std::string& delta, Ratio rate);
   /// Which of its elements are the whole's: to broadcast over it, and as a list.
   std::vector<std::string> live(const Sequence& x);
   /// With `fill` before the whole's start and, if `at_end`, after its end.
