@@ -45,11 +45,12 @@ class Rules {
   TimeFact operator()(const p::Broadcast&) { return join(); }
 
   TimeFact operator()(const p::Transpose& op) {
-    return moved(fact(0), static_cast<int>(std::ranges::find(op.order, fact(0).axis) - op.order.begin()));
+    return moved(fact(0),
+                 static_cast<int>(std::ranges::find(op.order, fact(0).axis) - op.order.begin()));
   }
 
-  // Time keeps its place in the row-major order: after the same number of outer elements. Later axes
-  // may merge into it, or split off from it as frames.
+  // Time keeps its place in the row-major order: after the same number of outer elements. Later
+  // axes may merge into it, or split off from it as frames.
   TimeFact operator()(const p::Reshape&) {
     TimeFact time = fact(0);
     const int64_t before = split_at(shape(0), time.axis).outer * time.outer;
@@ -74,8 +75,11 @@ class Rules {
   }
 
   TimeFact operator()(const p::Concat& op) {
-    const auto is_along = [&](ValueId id) { return facts_[id].is_sequence() && facts_[id].axis == op.axis; };
-    return std::ranges::any_of(instruction_.inputs, is_along) ? refuse("joins sequences along time") : join();
+    const auto is_along = [&](ValueId id) {
+      return facts_[id].is_sequence() && facts_[id].axis == op.axis;
+    };
+    return std::ranges::any_of(instruction_.inputs, is_along) ? refuse("joins sequences along time")
+                                                              : join();
   }
 
   TimeFact operator()(const p::Gather& op) {
@@ -84,7 +88,8 @@ class Rules {
     const int axis = fact(0).axis;
     if (axis != op.axis) return moved(fact(0), axis < op.axis ? axis : axis + shape(1).rank() - 1);
     const Tensor& index = value(1).constant;
-    if (!index.defined() || index.size() != 1) return refuse("reorders the steps, or picks them by the data");
+    if (!index.defined() || index.size() != 1)
+      return refuse("reorders the steps, or picks them by the data");
     return cut({cast(index, DType::int64).item<int64_t>(), 1, 1});
   }
 
@@ -97,7 +102,8 @@ class Rules {
     const int64_t block = value(2).size() / indices.size();
     const Tensor written = mod(indices * block / inner, steps);
     const auto step = reduce_min(written).item<int64_t>();
-    if (inner % block != 0 || reduce_max(written).item<int64_t>() != step) return refuse("writes several steps at once");
+    if (inner % block != 0 || reduce_max(written).item<int64_t>() != step)
+      return refuse("writes several steps at once");
     cut({step, 1, 1});
     TimeFact time = fact(0);
     time.is_uniform = false;
@@ -105,10 +111,13 @@ class Rules {
   }
 
   TimeFact operator()(const p::Reduce& op) {
-    return unless(fact(0).axis >= op.first && fact(0).axis <= op.last, "is a reduction over all the steps");
+    return unless(fact(0).axis >= op.first && fact(0).axis <= op.last,
+                  "is a reduction over all the steps");
   }
   TimeFact operator()(const p::TopK&) { return unless(is_last_axis(), "sorts all the steps"); }
-  TimeFact operator()(const p::Linear&) { return unless(is_last_axis(), "multiplies all the steps together"); }
+  TimeFact operator()(const p::Linear&) {
+    return unless(is_last_axis(), "multiplies all the steps together");
+  }
   TimeFact operator()(const p::CumSum& op) { return unless(fact(0).axis == op.axis, kInSubgraph); }
   TimeFact operator()(const p::Convolution& op) { return windows(op.windows); }
   TimeFact operator()(const p::MaxPool& op) { return windows(op.windows); }
@@ -129,7 +138,8 @@ class Rules {
       if (fact(0).axis == 0) effects_.scans.push_back(instruction_.nodes[0]);
       return refuse(kInSubgraph);
     }
-    for (const ValueId state : std::span(instruction_.outputs).subspan(1)) facts_[state] = moved(fact(0), 0);
+    for (const ValueId state : std::span(instruction_.outputs).subspan(1))
+      facts_[state] = moved(fact(0), 0);
     return fact(0);
   }
 
@@ -143,14 +153,17 @@ class Rules {
       follow_program(*side.program, 0, inner, effects_);
       std::vector<TimeFact> own;
       for (const ValueId output : side.program->outputs) own.push_back(inner[output]);
-      if (!results.empty() && own != results) return refuse("has branches that treat time differently");
+      if (!results.empty() && own != results)
+        return refuse("has branches that treat time differently");
       results = own;
     }
     for (size_t i = 0; const ValueId output : instruction_.outputs) facts_[output] = results[i++];
     return results.empty() ? kSummary : results[0];
   }
 
-  TimeFact operator()(const Region& region) { return refuse("can't be followed: " + region.reason); }
+  TimeFact operator()(const Region& region) {
+    return refuse("can't be followed: " + region.reason);
+  }
   // Passes make these, after any time rules.
   TimeFact operator()(const Map&) { return refuse("is fused"); }
   TimeFact operator()(const Assemble&) { return refuse("is fused"); }
@@ -169,7 +182,9 @@ class Rules {
   TimeFact fact(size_t input) const { return facts_[instruction_.inputs[input]]; }
   bool is_last_axis() const { return fact(0).axis == shape(0).rank() - 1; }
 
-  TimeFact unless(bool is_refused, std::string_view reason) { return is_refused ? refuse(reason) : fact(0); }
+  TimeFact unless(bool is_refused, std::string_view reason) {
+    return is_refused ? refuse(reason) : fact(0);
+  }
 
   TimeFact cut(TimeEffects::Cut cut) {
     if (fact(0).outer > 1) return refuse("cuts an axis in which time is merged with another");
@@ -181,7 +196,8 @@ class Rules {
     const int axis = fact(0).axis;
     if (axis < 2) return unless(axis == 1, "takes the steps as channels");
     const WindowAxis& window = windows[axis - 2];
-    return unless(window.taps > 1 || window.stride > 1 || result()[axis] != shape(0)[axis], kInSubgraph);
+    return unless(window.taps > 1 || window.stride > 1 || result()[axis] != shape(0)[axis],
+                  kInSubgraph);
   }
 
   // For inputs whose last axes line up: the sequences agree, and the others are alike at each step.
@@ -191,16 +207,19 @@ class Rules {
       if (!fact(i).is_sequence()) continue;
       const TimeFact own = moved(fact(i), fact(i).axis + result().rank() - shape(i).rank());
       const bool is_free = !time.is_sequence() || time.is_uniform || own.is_uniform;
-      if (shape(i)[fact(i).axis] != result()[own.axis] || (time.is_sequence() && own.axis != time.axis) ||
-          (!is_free && own != time))
+      if (shape(i)[fact(i).axis] != result()[own.axis] ||
+          (time.is_sequence() && own.axis != time.axis) || (!is_free && own != time))
         return refuse("pairs steps with other steps");
       if (!time.is_sequence() || time.is_uniform) time = own;
     }
     for (size_t i = 0; i < instruction_.inputs.size(); ++i) {
       const int axis = time.axis - result().rank() + shape(i).rank();
-      if (fact(i).is_sequence() || axis < 0 || shape(i)[axis] == 1 || value(i).size() == 0) continue;
+      if (fact(i).is_sequence() || axis < 0 || shape(i)[axis] == 1 || value(i).size() == 0)
+        continue;
       const Tensor& constant = value(i).constant;
-      if (!constant.defined() || !reduce_all(equal(without_repeats(constant), narrow(without_repeats(constant), axis, 0, 1))).item<bool>())
+      if (!constant.defined() || !reduce_all(equal(without_repeats(constant),
+                                                   narrow(without_repeats(constant), axis, 0, 1)))
+                                      .item<bool>())
         return refuse("uses a table with an entry for each position");
     }
     return time;
@@ -218,9 +237,11 @@ void follow_instruction(const Program& program, const Instruction& instruction,
   bool has_summary = false;
   for (const ValueId input : instruction.inputs) {
     if (input == kNoValue) continue;
-    if (program.is_constant(input)) effects.constants.push_back(without_repeats(program.values[input].constant));
+    if (program.is_constant(input))
+      effects.constants.push_back(without_repeats(program.values[input].constant));
     has_summary = has_summary || facts[input].kind == Kind::summary;
-    if (facts[input].is_sequence() && sequence.axis != TimeFact::kAnyUnitAxis) sequence = facts[input];
+    if (facts[input].is_sequence() && sequence.axis != TimeFact::kAnyUnitAxis)
+      sequence = facts[input];
   }
   const bool has_axis = sequence.is_sequence() && sequence.axis != TimeFact::kAnyUnitAxis;
   for (const ValueId output : instruction.outputs)

@@ -159,7 +159,7 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
 
 void StreamTable::finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
                          const Tensor& lengths, Nest<Tensor>& outputs) {
-  prepare_plan(model_.cell(), inputs, 2);
+  prepare_plan(inputs, 2);
   const std::vector<Boundaries> boundaries(ids.size(), {.ends = true});
   step({ids, inputs, lengths, boundaries}, outputs);
 }

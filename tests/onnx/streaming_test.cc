@@ -137,7 +137,6 @@ TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
   };
   EXPECT_TRUE(refuses(onnx_case("script-tagger"), "LSTM node '/rnn/LSTM' is bidirectional"));
   EXPECT_TRUE(refuses(onnx_case("script-gru-chunk"), "starts from an input"));
-  EXPECT_TRUE(refuses(onnx_case("script-conv1d-gru"), "MaxPool node"));
   const auto ending_in = [&](const std::string& op,
                              const std::map<std::string, GraphWriter::Attribute>& attributes) {
     Weights draw;
@@ -149,7 +148,7 @@ TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
     return put("m.onnx", graph.model(11));
   };
   EXPECT_TRUE(
-      refuses(ending_in("ReduceMean", {{"axes", Ints{0}}}), "ReduceMean node 'y' mixes steps"));
+      refuses(ending_in("ReduceMean", {{"axes", Ints{0}}}), "ReduceMean node 'y' is a reduction"));
   EXPECT_TRUE(refuses(ending_in("ArgMax", {{"axis", 0}}), "ArgMax node 'y'"));
   EXPECT_TRUE(refuses(ending_in("Softmax", {{"axis", 0}}), "Softmax node 'y'"));
   EXPECT_TRUE(refuses(ending_in("ReduceMax", {}), "ReduceMax node 'y'"));

@@ -19,29 +19,43 @@ constexpr std::chrono::seconds kTimeToFollow(60);
 const TimeCandidate& choose(const std::vector<TimeCandidate>& candidates, const ModelProto& model,
                             bool has_pairs, bool is_given) {
   if (is_given) return candidates[0];
-  const std::vector<const TimeCandidate*> best = likeliest(candidates, scans_from_nothing(model.graph), has_pairs);
+  const std::vector<const TimeCandidate*> best =
+      likeliest(candidates, scans_from_nothing(model.graph), has_pairs);
   if (best.empty()) {
-    const auto has_failed = [](const TimeCandidate& candidate) { return candidate.answer.has_failed && candidate.is_open; };
+    const auto has_failed = [](const TimeCandidate& candidate) {
+      return candidate.answer.has_failed && candidate.is_open;
+    };
     const auto failed = std::ranges::find_if(candidates, has_failed);
     if (failed != candidates.end()) refuse(failed->answer.refusal);
-    refuse("no recurrence or window runs along an axis of its inputs; if it has a time axis, name that with time_axes (--time-axis IN=AXIS)");
+    refuse(
+        "no recurrence or window runs along an axis of its inputs; if it has a time axis, name "
+        "that with time_axes (--time-axis IN=AXIS)");
   }
   // Axes of size 1 can't be told apart, and need not be.
   const auto is_alike = [&](const TimeCandidate* other) {
-    return other->question.is_frozen && other->question.steps == 1 && other->answer.scans == best[0]->answer.scans &&
+    return other->question.is_frozen && other->question.steps == 1 &&
+           other->answer.scans == best[0]->answer.scans &&
            other->answer.history == best[0]->answer.history;
   };
-  const auto is_refused = [](const TimeCandidate* candidate) { return !candidate->answer.refusal.empty(); };
-  if (best.size() == 1 || std::ranges::all_of(best, is_alike) || std::ranges::all_of(best, is_refused)) return *best[0];
+  const auto is_refused = [](const TimeCandidate* candidate) {
+    return !candidate->answer.refusal.empty();
+  };
+  if (best.size() == 1 || std::ranges::all_of(best, is_alike) ||
+      std::ranges::all_of(best, is_refused))
+    return *best[0];
   std::vector<std::string> choices;
   choices.reserve(best.size());
   for (const TimeCandidate* candidate : best) choices.push_back(candidate->text());
-  refuse(fmt::format("its time axis could be {}; name it with time_axes (--time-axis IN=AXIS)", list_names(choices)));
+  refuse(fmt::format("its time axis could be {}; name it with time_axes (--time-axis IN=AXIS)",
+                     list_names(choices)));
 }
 
 TimeAnswer checked(TimeAnswer answer) {
   if (!answer.refusal.empty()) refuse(answer.refusal);
-  if (answer.is_too_short) refuse(fmt::format("its strides need chunks of a multiple of {} steps, at which it was not exported", answer.timing.chunk_multiple));
+  if (answer.is_too_short)
+    refuse(fmt::format(
+        "its strides need chunks of a multiple of {} steps, at which it was not exported",
+        answer.timing.chunk_multiple));
   return answer;
 }
 
@@ -53,19 +67,22 @@ void set_size(ValueProto& port, int axis, int64_t size) {
 }
 
 // A size is open if it changes with the open sizes of the inputs.
-void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto& graph, Carried& carried) {
+void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto& graph,
+                     Carried& carried) {
   const bool is_one_stream = question.open_size == 1;
   question.open_size *= 2;
   const TimeAnswer wider = follow_time(question);
   if (!wider.has_failed && wider.history != answer.history)
-    refuse(wider.refusal.empty() ? "its delays depend on the size of another open axis" : wider.refusal);
+    refuse(wider.refusal.empty() ? "its delays depend on the size of another open axis"
+                                 : wider.refusal);
   for (size_t i = 0; const NewState& state : answer.states) {
     const Shape& shape = state.spec.shape();
     ValueProto port{{state.input, state.spec}, std::vector<std::string>(shape.rank()), true};
     for (int axis = 0; axis < shape.rank() && !wider.has_failed; ++axis) {
       if (wider.states[i].spec.shape()[axis] != shape[axis]) set_size(port, axis, kUnknown);
     }
-    if (std::ranges::count(graph.inputs, port.name, &ValueProto::name) > 0) refuse(fmt::format("it has an input named {} already", port.name));
+    if (std::ranges::count(graph.inputs, port.name, &ValueProto::name) > 0)
+      refuse(fmt::format("it has an input named {} already", port.name));
     graph.inputs.push_back(port);
     port.name = state.output;
     graph.outputs.push_back(port);
@@ -80,17 +97,24 @@ void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto
   carried.count = answer.states.size();
 }
 
-void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int axis, int64_t multiple) {
+void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int axis,
+                              int64_t multiple) {
   const std::string name = input + "/in whole strides";
   for (NodeProto& node : graph.nodes) Rewriter::replace_reads(node, input, name);
-  graph.nodes.push_back({"nestrnn.CheckChunk", input, {input}, {name}, {{"axis", int64_t{axis}}, {"multiple", multiple}}});
+  graph.nodes.push_back({"nestrnn.CheckChunk",
+                         input,
+                         {input},
+                         {name},
+                         {{"axis", int64_t{axis}}, {"multiple", multiple}}});
 }
 
 // The graph's own arithmetic on sizes now sees chunks, so see that it still gives the right ones.
-void check_rewritten(const ModelProto& model, const TimeQuestion& question, const TimeAnswer& answer, const Limits& limits) {
+void check_rewritten(const ModelProto& model, const TimeQuestion& question,
+                     const TimeAnswer& answer, const Limits& limits) {
   const Translation translation = translate(model, {.allows_winograd = false}, limits);
   for (const int64_t times : {2, 3}) {
-    const int64_t steps = question.is_frozen ? question.steps : times * answer.timing.chunk_multiple;
+    const int64_t steps =
+        question.is_frozen ? question.steps : times * answer.timing.chunk_multiple;
     graph::TimeTracer tracer;
     Values values(model.graph.inputs.size());
     for (size_t i = 0; i < question.model.graph.inputs.size(); ++i) {
@@ -113,15 +137,19 @@ void check_rewritten(const ModelProto& model, const TimeQuestion& question, cons
       const std::string& name = model.graph.outputs[i].name;
       if (!answer.rates.contains(name)) continue;
       const int axis = answer.timing.outputs.at(name).axis;
-      if (axis >= values[i].tensor.rank() || answer.rates.at(name) * steps != values[i].tensor.shape(axis))
-        refuse(fmt::format("the output {} has a size that holds only for a whole sequence", printable(name)));
+      if (axis >= values[i].tensor.rank() ||
+          answer.rates.at(name) * steps != values[i].tensor.shape(axis))
+        refuse(fmt::format("the output {} has a size that holds only for a whole sequence",
+                           printable(name)));
     }
   }
 }
 
 }  // namespace
 
-std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<const StatePair> pairs, const Limits& limits) {
+std::vector<std::string> hidden_recurrences(const ModelProto& model,
+                                            std::span<const StatePair> pairs,
+                                            const Limits& limits) {
   std::vector<std::string> hidden = scans_from_nothing(model.graph);
   int64_t scans = 0;
   int64_t loops = 0;
@@ -135,10 +163,15 @@ std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<c
     const Translation translation = translate(model, {.allows_winograd = false}, limits);
     const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, {});
     // Where the graph can't be followed at all, a warning too many is the lesser fault.
-    if (std::ranges::all_of(candidates, [](const TimeCandidate& it) { return it.answer.has_failed && it.answer.scans.empty(); })) return hidden;
+    if (std::ranges::all_of(candidates, [](const TimeCandidate& it) {
+          return it.answer.has_failed && it.answer.scans.empty();
+        }))
+      return hidden;
     const std::vector<const TimeCandidate*> best = likeliest(candidates, hidden, !pairs.empty());
     std::erase_if(hidden, [&](const std::string& label) {
-      return std::ranges::none_of(best, [&](const TimeCandidate* it) { return std::ranges::count(it->answer.scans, label) > 0; });
+      return std::ranges::none_of(best, [&](const TimeCandidate* it) {
+        return std::ranges::count(it->answer.scans, label) > 0;
+      });
     });
   } catch (const Error& error) {
     if (error.code() == ErrorCode::out_of_memory) throw;  // any other is for the load to report
@@ -146,11 +179,14 @@ std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<c
   return hidden;
 }
 
-Carried carry_state(ModelProto& model, std::span<const StatePair> pairs, const LoadOptions& options) {
+Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
+                    const LoadOptions& options) {
   const Deadline deadline(kTimeToFollow);
   const Translation translation = translate(model, {.allows_winograd = false}, options.limits);
-  const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, options.time_axes);
-  const TimeCandidate& chosen = choose(candidates, model, !pairs.empty(), !options.time_axes.empty());
+  const std::vector<TimeCandidate> candidates =
+      try_time_axes(model, translation, pairs, options.time_axes);
+  const TimeCandidate& chosen =
+      choose(candidates, model, !pairs.empty(), !options.time_axes.empty());
   TimeQuestion question = chosen.question;
   TimeAnswer answer = checked(chosen.answer);
   question.flushes = answer.timing.delay > 0;
@@ -166,11 +202,13 @@ Carried carry_state(ModelProto& model, std::span<const StatePair> pairs, const L
     carried.timing.inputs[name] = axis;
     if (question.is_frozen) continue;
     set_size(graph.inputs[input], axis, kUnknown);
-    if (answer.timing.chunk_multiple > 1) check_chunks_at_run_time(graph, name, axis, answer.timing.chunk_multiple);
+    if (answer.timing.chunk_multiple > 1)
+      check_chunks_at_run_time(graph, name, axis, answer.timing.chunk_multiple);
   }
   for (ValueProto& output : std::span(graph.outputs).first(model.graph.outputs.size())) {
     if (!answer.rates.contains(output.name)) continue;
-    set_size(output, answer.timing.outputs[output.name].axis, question.is_frozen ? (answer.rates[output.name] * question.steps).num : kUnknown);
+    set_size(output, answer.timing.outputs[output.name].axis,
+             question.is_frozen ? (answer.rates[output.name] * question.steps).num : kUnknown);
   }
   check_rewritten(rewritten, question, answer, options.limits);
   if (question.is_frozen) carried.timing.chunk_multiple = question.steps;

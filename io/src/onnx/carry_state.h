@@ -29,11 +29,12 @@ struct Carried {
 
 /// Rewrites the graph so that chunks give the result of the whole. `pairs` are carried already.
 /// Throws unsupported, with the node to blame, if that can't be done.
-Carried carry_state(ModelProto& model, std::span<const StatePair> pairs, const LoadOptions& options);
+Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
+                    const LoadOptions& options);
 
 /// The labels of the nodes that recur along time and start from no input. It is quick where there
 /// are none.
-std::vector<std::string> hidden_recurrences(const ModelProto& model, std::span<const StatePair> pairs,
-                                            const Limits& limits);
+std::vector<std::string> hidden_recurrences(const ModelProto& model,
+                                            std::span<const StatePair> pairs, const Limits& limits);
 
 }  // namespace nestrnn::internal::onnx

@@ -99,7 +99,12 @@ LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& g
   Digest digest;
   digest.add(model.digest).add(is_carrying ? "carried" : "");
   for (const auto& [name, value] : bound) digest.add(name).add(value);
-  fingerprint = fingerprint_of(digest, state, options, is_carrying);
+  // Of carried state only the recurrent nodes' counts, so that stored streams outlast new leaves.
+  std::vector<StatePair> pairs(state.begin(), state.end() - static_cast<int64_t>(carried));
+  for (const StatePair& pair : std::span(state).last(carried)) {
+    if (pair.input.ends_with("/h") || pair.input.ends_with("/c")) pairs.push_back(pair);
+  }
+  fingerprint = fingerprint_of(digest, pairs, options, is_carrying);
 }
 
 // Settles the pairs among the file's own ports, and gives the graph ports for context and then for

@@ -221,8 +221,10 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
   std::set<std::string> operators;
   for_each_node(model.graph, [&](const NodeProto& node) {
     const Operator* op = find_operator(node.op);
-    const bool is_ours = node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
-    if (op == nullptr || (is_ours && !model.has_time_operators)) operators.insert(printable(node.op));
+    const bool is_ours =
+        node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
+    if (op == nullptr || (is_ours && !model.has_time_operators))
+      operators.insert(printable(node.op));
     if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
   });
   std::vector<std::string> all(operators.begin(), operators.end());

@@ -61,8 +61,8 @@ struct LoadOptions {
 
   // More for ONNX graphs.
 
-  /// Finds the state pairs that `state` leaves out, and carries any recurrence that is still hidden.
-  /// Pairs that are ambiguous are refused.
+  /// Finds the state pairs that `state` leaves out, and carries any recurrence that is still
+  /// hidden. Pairs that are ambiguous are refused.
   bool auto_state = false;
   /// The time axis of these inputs, where a graph with carried state leaves it in doubt.
   std::map<std::string, int> time_axes{};

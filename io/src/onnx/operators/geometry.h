@@ -93,8 +93,9 @@ class Geometry {
 
   void place_streamed(WindowAxis& axis, int64_t size) const {
     axis.before = streamed_[1];
-    axis.outputs = is_transposed_ ? (size - 1) * axis.stride + axis.span() - axis.before - streamed_[2]
-                                  : (size - axis.span() + axis.stride) / axis.stride;
+    axis.outputs = is_transposed_
+                       ? (size - 1) * axis.stride + axis.span() - axis.before - streamed_[2]
+                       : (size - axis.span() + axis.stride) / axis.stride;
   }
 
   void slide(WindowAxis& axis, int64_t size, int64_t after) const {

@@ -17,15 +17,19 @@ double number_in(const Tensor& x) { return cast(x, DType::float64).item<double>(
 // A Range over the steps becomes a counter.
 void follow_range(Walk& walk) {
   walk.evaluate(walk.near);
-  const double far_count = std::ceil((number_in(walk.input(1, walk.far).tensor) - number_in(walk.input(0))) / number_in(walk.input(2)));
+  const double far_count =
+      std::ceil((number_in(walk.input(1, walk.far).tensor) - number_in(walk.input(0))) /
+                number_in(walk.input(2)));
   const int64_t count = walk.output(0, walk.near).tensor.size();
-  if (walk.varies(0) || walk.varies(2) || count == 0 || !(far_count > static_cast<double>(count) && far_count < 1 << 30))
+  if (walk.varies(0) || walk.varies(2) || count == 0 ||
+      !(far_count > static_cast<double>(count) && far_count < 1 << 30))
     throw NotStreamable("counts positions that are not those of the steps");
   const Ratio rate(static_cast<int64_t>(far_count) - count, walk.far.steps - walk.near.steps);
   if (rate.den > walk.near.steps) throw NotStreamable("counts positions up to a bound");
   const NodeProto& range = walk.original();
   walk.rewriter.detach(walk.step().node, 0);
-  walk.rewriter.define(range.outputs[0], walk.rewriter.positions(range.inputs[0], range.inputs[2], rate));
+  walk.rewriter.define(range.outputs[0],
+                       walk.rewriter.positions(range.inputs[0], range.inputs[2], rate));
   walk.set_output(0, {Kind::sequence, 0, 1, rate}, {}, true);
 }
 
@@ -38,10 +42,13 @@ void follow_repeat(Walk& walk) {
   if (axis == shape.rank() || shape.rank() != longer.rank()) return;
   const int own = axis - shape.rank() + walk.input(0).rank();
   const bool has_data = walk.original().op != "ConstantOfShape";
-  if (has_data && walk.fact(0).kind == Kind::summary) throw NotStreamable("gives each step a value that needs later steps");
-  if (longer[axis] < shape[axis] || (has_data && (walk.varies(0) || (own >= 0 && walk.input(0).shape(own) != 1))))
+  if (has_data && walk.fact(0).kind == Kind::summary)
+    throw NotStreamable("gives each step a value that needs later steps");
+  if (longer[axis] < shape[axis] ||
+      (has_data && (walk.varies(0) || (own >= 0 && walk.input(0).shape(own) != 1))))
     throw NotStreamable(kUsesLength);
-  walk.set_output(0, {Kind::sequence, axis, 1, Ratio(longer[axis] - shape[axis], walk.far.steps - walk.near.steps), true});
+  walk.set_output(0, {Kind::sequence, axis, 1,
+                      Ratio(longer[axis] - shape[axis], walk.far.steps - walk.near.steps), true});
 }
 
 // Rounding the length is the same in every chunk only if it has nothing to round.
@@ -49,9 +56,11 @@ void follow_rounding(Walk& walk) {
   const std::string& op = walk.original().op;
   const bool divides = op == "Mod" || (op == "Div" && is_integer(walk.input(0).dtype()));
   const bool rounds = op == "Floor" || op == "Ceil" || op == "Round" ||
-                      (op == "Cast" && walk.wants(0) && is_floating(walk.input(0).dtype()) && is_integer(walk.output(0, walk.near).tensor.dtype()));
+                      (op == "Cast" && walk.wants(0) && is_floating(walk.input(0).dtype()) &&
+                       is_integer(walk.output(0, walk.near).tensor.dtype()));
   if ((!divides && !rounds) || !walk.varies(0) || walk.varies(1)) return;
-  Tensor growth = cast(walk.input(0, walk.far).tensor, DType::float64) - cast(walk.input(0), DType::float64);
+  Tensor growth =
+      cast(walk.input(0, walk.far).tensor, DType::float64) - cast(walk.input(0), DType::float64);
   if (divides) growth = growth / cast(walk.input(1), DType::float64);
   for (const double grown : growth.to_vector<double>()) {
     if (!(std::abs(grown) < 1 << 30)) continue;
@@ -66,9 +75,12 @@ void follow_rounding(Walk& walk) {
 // These work along one axis, but through flat indices that the primitives' rules can't follow.
 bool follow_indexed(Walk& walk) {
   const NodeProto& node = walk.original();
-  if (node.op != "TopK" && node.op != "GatherElements" && node.op != "ScatterElements") return false;
+  if (node.op != "TopK" && node.op != "GatherElements" && node.op != "ScatterElements")
+    return false;
   const TimeFact time = walk.fact(0);
-  const int axis = checked_axis(node.attribute_or<int64_t>("axis", node.op == "TopK" ? -1 : 0).value_or(0), walk.input(0).rank());
+  const int axis =
+      checked_axis(node.attribute_or<int64_t>("axis", node.op == "TopK" ? -1 : 0).value_or(0),
+                   walk.input(0).rank());
   if (!time.is_sequence() || time.axis == axis || walk.varies(1)) return false;
   for (size_t i = 1; i < node.inputs.size() && node.op != "TopK"; ++i) {
     if (walk.fact(i) != time) return false;
@@ -83,9 +95,13 @@ bool follow_indexed(Walk& walk) {
 
 bool follow_sizes(Walk& walk) {
   const std::string& op = walk.original().op;
-  const auto is_sequence = [&](const auto& read) { return walk.near.tracer.fact(read.second.tensor).is_sequence(); };
+  const auto is_sequence = [&](const auto& read) {
+    return walk.near.tracer.fact(read.second.tensor).is_sequence();
+  };
   const auto varies = [&](int slot) { return walk.varies_at(slot); };
-  if (std::ranges::none_of(walk.step().reads, varies) || std::ranges::any_of(walk.near.reads, is_sequence)) return false;
+  if (std::ranges::none_of(walk.step().reads, varies) ||
+      std::ranges::any_of(walk.near.reads, is_sequence))
+    return false;
   if (op == "Range") {
     follow_range(walk);
     return true;
@@ -105,8 +121,10 @@ void follow_pointwise(Walk& walk) {
   const std::string& op = walk.original().op;
   if (near.cuts.size() == 1 && far.cuts.size() == 1 && (op == "Slice" || op == "Gather"))
     return follow_cut(walk, near.cuts[0], far.cuts[0]);
-  if (!near.cuts.empty() || !far.cuts.empty()) throw NotStreamable("cuts the steps in a way that chunks can't follow");
-  if (!std::ranges::equal(near.constants, far.constants, have_same_bits)) throw NotStreamable(kUsesLength);
+  if (!near.cuts.empty() || !far.cuts.empty())
+    throw NotStreamable("cuts the steps in a way that chunks can't follow");
+  if (!std::ranges::equal(near.constants, far.constants, have_same_bits))
+    throw NotStreamable(kUsesLength);
   follow_rounding(walk);
 
   std::optional<Lag> lag;
@@ -114,7 +132,9 @@ void follow_pointwise(Walk& walk) {
     if (!walk.wants(i)) continue;
     const TimeFact fact = walk.near.tracer.fact(walk.output(i, walk.near).tensor);
     if (!fact.is_sequence()) continue;
-    if (!lag) lag = op == "CastLike" ? walk.align({walk.step().inputs[0].slot}) : walk.align(walk.step().reads);
+    if (!lag)
+      lag = op == "CastLike" ? walk.align({walk.step().inputs[0].slot})
+                             : walk.align(walk.step().reads);
     walk.set_output(i, fact, *lag);
     // Frames must start where the whole's do.
     if (!(lag->delay * fact.rate).is_whole() || !(lag->overlap * fact.rate).is_whole())

@@ -20,7 +20,8 @@ struct LoopPorts {
         body(std::get<Subgraph>(node.attributes.at("body"))),
         first_input(is_scan ? 0 : 2),
         first_output(is_scan ? 0 : 1),
-        carried(body->inputs.size() - (is_scan ? node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0) : 2)) {}
+        carried(body->inputs.size() -
+                (is_scan ? node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0) : 2)) {}
 
   // Whether the body hands it on as it came.
   bool is_invariant(size_t i) const {
@@ -40,7 +41,8 @@ struct LoopPorts {
 };
 
 int64_t listed(const NodeProto& node, std::string_view name, size_t i) {
-  const auto values = node.attribute_or(name, std::vector<int64_t>()).value_or(std::vector<int64_t>());
+  const auto values =
+      node.attribute_or(name, std::vector<int64_t>()).value_or(std::vector<int64_t>());
   return i < values.size() ? values[i] : 0;
 }
 
@@ -67,7 +69,8 @@ class LoopWatch {
       return value == nullptr || (value->tensor.defined() && !is_recorded(value->tensor));
     };
     const bool is_plain = std::ranges::all_of(step.outputs, gives_plain);
-    if (step.op == "SequenceInsert" && step.inputs.size() > 2 && call[2].defined()) misuse = "inserts into a list by position";
+    if (step.op == "SequenceInsert" && step.inputs.size() > 2 && call[2].defined())
+      misuse = "inserts into a list by position";
     if (step.op == "Shape" || step.op == "Size") {
       walk_.near.tracer.fact(call[0]).is_sequence() ? mark(lengths_, step) : void();
       return;
@@ -76,8 +79,11 @@ class LoopWatch {
       const int slot = step.inputs[i].slot;
       const bool counts = counters_.contains(slot);
       if (!counts && !lengths_.contains(slot)) continue;
-      const bool indexes = (i >= step.data_inputs && !step.has_subgraphs) || (i == 1 && step.op.starts_with("Scatter"));
-      const bool picks_step = walk_.near.tracer.fact(call[0]).is_sequence() || step.op.starts_with("Scatter") || step.op == "Expand" || step.op == "Reshape";
+      const bool indexes = (i >= step.data_inputs && !step.has_subgraphs) ||
+                           (i == 1 && step.op.starts_with("Scatter"));
+      const bool picks_step = walk_.near.tracer.fact(call[0]).is_sequence() ||
+                              step.op.starts_with("Scatter") || step.op == "Expand" ||
+                              step.op == "Reshape";
       if (is_plain ? counts && !keeps_counting(call) : !indexes || (counts && !picks_step))
         misuse = fmt::format("computes with the position or the length, in {}", step.label);
       if (is_plain) mark(counts ? counters_ : lengths_, step);
@@ -110,7 +116,8 @@ class LoopWatch {
 
   static bool keeps_counting(const Call& call) {
     static constexpr auto kOps = std::to_array<std::string_view>(
-        {"Add", "And", "Cast", "Concat", "ConstantOfShape", "Expand", "Gather", "Greater", "Identity", "Less", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze"});
+        {"Add", "And", "Cast", "Concat", "ConstantOfShape", "Expand", "Gather", "Greater",
+         "Identity", "Less", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze"});
     const std::string& op = call.step().op;
     // A comparison may end the loop, but is no number.
     return std::ranges::count(kOps, op) > 0 && (op != "Cast" || call[0].dtype() != DType::boolean);
@@ -121,7 +128,9 @@ class LoopWatch {
     if (!ports_.is_scan && body.inputs[0] != kNoSlot) counters_.insert(body.inputs[0]);
     for (size_t i = 0; i < ports_.carried; ++i) {
       const int slot = body.inputs[ports_.first_input + i];
-      if (slot == kNoSlot || !frame.slots[slot].tensor.defined() || is_recorded(frame.slots[slot].tensor)) continue;
+      if (slot == kNoSlot || !frame.slots[slot].tensor.defined() ||
+          is_recorded(frame.slots[slot].tensor))
+        continue;
       Tensor& start = frame.slots[slot].tensor;
       if (is_invariant[i]) {
         if (walk_.varies(ports_.first_input + i)) lengths_.insert(slot);
@@ -140,7 +149,8 @@ class LoopWatch {
 };
 
 // Keeps a carried value as it is in the iterations that are no step of the whole.
-void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_t>& states, const std::string& live) {
+void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_t>& states,
+                     const std::string& live) {
   Rewriter& rewriter = walk.rewriter;
   NodeProto& node = walk.node();
   auto body = std::make_shared<GraphProto>(*std::get<Subgraph>(node.attributes.at("body")));
@@ -149,7 +159,8 @@ void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_
     node.inputs.push_back(live);
     node.attributes["num_scan_inputs"] = static_cast<int64_t>(node.inputs.size() - ports.carried);
     for (const char* name : {"scan_input_axes", "scan_input_directions"}) {
-      if (const auto found = node.attributes.find(name); found != node.attributes.end()) std::get<std::vector<int64_t>>(found->second).push_back(0);
+      if (const auto found = node.attributes.find(name); found != node.attributes.end())
+        std::get<std::vector<int64_t>>(found->second).push_back(0);
     }
     body->inputs.push_back({{is_live, TensorSpec({}, DType::boolean)}, {}, true});
   } else {
@@ -159,7 +170,8 @@ void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_
   for (const size_t i : states) {
     std::string& next = body->outputs[ports.first_output + i].name;
     const std::string computed = std::exchange(next, rewriter.fresh_name());
-    body->nodes.push_back({"Where", "", {is_live, computed, body->inputs[ports.first_input + i].name}, {next}, {}});
+    body->nodes.push_back(
+        {"Where", "", {is_live, computed, body->inputs[ports.first_input + i].name}, {next}, {}});
   }
   node.attributes["body"] = Subgraph(std::move(body));
 }
@@ -170,14 +182,16 @@ Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& p
   for (const int slot : walk.step().reads) {
     if (!walk.near.tracer.fact(walk.near.reads[slot].tensor).is_sequence()) continue;
     const Sequence x = walk.sequence_at(slot);
-    if (x.spec.shape()[x.fact.axis] != watch.iterations || (found && found->fact.rate != x.fact.rate))
+    if (x.spec.shape()[x.fact.axis] != watch.iterations ||
+        (found && found->fact.rate != x.fact.rate))
       throw NotStreamable("does not take one iteration for each step");
     if (!found || found->fact.is_uniform) found = x;
   }
   if (!found) throw NotStreamable("steps through no sequence");
   const Tensor& trips = walk.input(0, walk.far).tensor;
   if (!ports.is_scan && walk.has_far() && trips.defined() &&
-      only_integer(trips) < watch.iterations + found->elements(walk.far.steps - walk.near.steps))
+      only_integer(trips) <
+          watch.iterations + found->fact.rate.of(walk.far.steps - walk.near.steps))
     throw NotStreamable("stops after a fixed number of steps");
   const Lag lag = walk.align(walk.step().reads);
   if (lag.overlap != Ratio()) throw NotStreamable("steps through padding");
@@ -185,7 +199,8 @@ Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& p
   return *found;
 }
 
-void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports, const std::vector<Value>& finals) {
+void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports,
+                const std::vector<Value>& finals) {
   const Sequence x = stepped_sequence(walk, watch, ports);
   std::vector<size_t> states;
   bool gives_state = false;
@@ -194,17 +209,20 @@ void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports, cons
     const Value& start = walk.input(input, walk.near);
     const TimeFact fact = walk.near.tracer.fact(finals[i].tensor);
     if (finals[i].sequence != nullptr) {
-      if (start.sequence == nullptr || !start.sequence->empty() || std::ssize(*finals[i].sequence) != watch.iterations)
+      if (start.sequence == nullptr || !start.sequence->empty() ||
+          std::ssize(*finals[i].sequence) != watch.iterations)
         throw NotStreamable("carries a list that does not hold one element for each step");
       if (walk.wants(i)) walk.lists[walk.step().outputs[i]] = {x.fact.rate, x.lag};
     } else if (fact.is_sequence()) {
       walk.set_output(i, fact, x.lag, true);
     } else if (watch.is_invariant[i]) {
-      if (walk.wants(i) && walk.has_far()) walk.far.frame.slots[walk.step().outputs[i]] = walk.input(input, walk.far);
+      if (walk.wants(i) && walk.has_far())
+        walk.far.frame.slots[walk.step().outputs[i]] = walk.input(input, walk.far);
     } else if (!is_recorded(finals[i].tensor)) {
       if (walk.wants(i)) throw NotStreamable("gives the number of steps, which no chunk knows");
     } else {
-      if (!start.tensor.defined() || spec_of(start.tensor) != spec_of(finals[i].tensor)) throw NotStreamable("carries a value that grows with the steps");
+      if (!start.tensor.defined() || spec_of(start.tensor) != spec_of(finals[i].tensor))
+        throw NotStreamable("carries a value that grows with the steps");
       carry_through(walk, input, i, "loop", {});
       states.push_back(i);
       gives_state = gives_state || walk.wants(i);
@@ -213,42 +231,57 @@ void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports, cons
   }
   for (size_t i = ports.carried; i < walk.step().outputs.size(); ++i) {
     if (!walk.wants(i)) continue;
-    if (listed(walk.original(), "scan_output_directions", i - ports.carried) != 0) throw NotStreamable("stacks its steps in reverse");
+    if (listed(walk.original(), "scan_output_directions", i - ports.carried) != 0)
+      throw NotStreamable("stacks its steps in reverse");
     const Tensor& stacked = walk.output(i, walk.near).tensor;
     if (!is_recorded(stacked)) throw NotStreamable("stacks positions");
-    const int axis = checked_axis(listed(walk.original(), "scan_output_axes", i - ports.carried), stacked.rank());
+    const int axis = checked_axis(listed(walk.original(), "scan_output_axes", i - ports.carried),
+                                  stacked.rank());
     walk.set_output(i, {Kind::sequence, axis, 1, x.fact.rate}, x.lag, true);
   }
-  if (gives_state && x.pending() < 0) throw NotStreamable("ends before the last step, which no chunk knows");
-  if (gives_state) walk.answer.timing.delay = std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
-  if (x.delay() > 0 || (gives_state && walk.rewriter.flushes())) skip_dead_steps(walk, ports, states, walk.rewriter.live(x)[1]);
+  if (gives_state && x.pending() < 0)
+    throw NotStreamable("ends before the last step, which no chunk knows");
+  if (gives_state)
+    walk.answer.timing.delay =
+        std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  if (x.delay() > 0 || (gives_state && walk.rewriter.flushes()))
+    skip_dead_steps(walk, ports, states, walk.rewriter.live(x)[1]);
 }
 
 }  // namespace
 
 bool follow_loop(Walk& walk) {
   const NodeProto& node = walk.original();
-  const auto is_sequence = [&](const auto& read) { return walk.near.tracer.fact(read.second.tensor).is_sequence(); };
-  if ((node.op != "Loop" && node.op != "Scan") || std::ranges::none_of(walk.near.reads, is_sequence)) return false;
+  const auto is_sequence = [&](const auto& read) {
+    return walk.near.tracer.fact(read.second.tensor).is_sequence();
+  };
+  if ((node.op != "Loop" && node.op != "Scan") ||
+      std::ranges::none_of(walk.near.reads, is_sequence))
+    return false;
   const LoopPorts ports(node);
   LoopWatch watch(walk, ports);
   std::vector<Value> finals;
-  for (size_t i = 0; i < ports.carried; ++i) finals.push_back(walk.input(ports.first_input + i, walk.near));
+  for (size_t i = 0; i < ports.carried; ++i)
+    finals.push_back(walk.input(ports.first_input + i, walk.near));
   const BoundGraph* body = nullptr;
   Frame& frame = walk.near.frame;
-  const Watcher watcher{
-      .begin = [&](const BoundGraph& graph) {
-        if (body == nullptr) body = &graph;
-        if (body == &graph) watch.begin_iteration(graph, frame);
-      },
-      .after = [&](const Call& call) {
-        if (&call.step() == &walk.step()) return;
-        watch.take_effects();
-        watch.after(call);
-      },
-      .end = [&](const BoundGraph& graph, const Values& results) {
-        if (body == &graph) finals.assign(results.begin() + ports.first_output, results.begin() + ports.first_output + ports.carried);
-      }};
+  const Watcher watcher{.begin =
+                            [&](const BoundGraph& graph) {
+                              if (body == nullptr) body = &graph;
+                              if (body == &graph) watch.begin_iteration(graph, frame);
+                            },
+                        .after =
+                            [&](const Call& call) {
+                              if (&call.step() == &walk.step()) return;
+                              watch.take_effects();
+                              watch.after(call);
+                            },
+                        .end =
+                            [&](const BoundGraph& graph, const Values& results) {
+                              if (body == &graph)
+                                finals.assign(results.begin() + ports.first_output,
+                                              results.begin() + ports.first_output + ports.carried);
+                            }};
   frame.watcher = &watcher;
   try {
     walk.evaluate(walk.near);
@@ -263,7 +296,8 @@ bool follow_loop(Walk& walk) {
   if (!watch.has_cuts && !is_one_step) return false;
   if (!watch.is_in_order) {
     ++walk.answer.backward_scans;
-    throw NotStreamable("reads other steps than its own, as a backward scan does, and so needs the whole future");
+    throw NotStreamable(
+        "reads other steps than its own, as a backward scan does, and so needs the whole future");
   }
   walk.answer.scans.push_back(walk.step().label);
   if (!watch.misuse.empty()) throw NotStreamable(watch.misuse);

@@ -15,6 +15,12 @@ Tensor or_number(const Tensor& state, int64_t first, Device device) {
   return state.defined() ? state : full({}, first, DType::int64, device);
 }
 
+// A list that broadcasts along this axis of x.
+Tensor along(Tensor list, int axis, const Tensor& x) {
+  while (list.rank() < x.rank() - axis) list = expand_dims(list, -1);
+  return list;
+}
+
 // (x, state, first state): x after `size` earlier elements, and those for the next chunk, which
 // starts with the last `overlap` of this one.
 NodeFunction delay_line(Node& node) {
@@ -43,7 +49,8 @@ NodeFunction crop(Node& node) {
 NodeFunction check_chunk(Node& node) {
   return [axis = axis_of(node), multiple = node.required<int64_t>("multiple")](Call& in) {
     require(in[0].shape(axis) % multiple == 0,
-            "the model's strides need a multiple of {} steps on axis {}, got {}", multiple, axis, in[0]);
+            "the model's strides need a multiple of {} steps on axis {}, got {}", multiple, axis,
+            in[0]);
     return in[0];
   };
 }
@@ -76,11 +83,10 @@ NodeFunction live(Node& node) {
           delay = node.integer("delay", 0)](Call& in) {
     const Tensor indices = indices_at(in[1], in[0].shape(axis));
     const Tensor limit = indices_at(in[2], 1) + (delay + extra);
-    const Tensor flags = logical_and(greater_equal(indices, 0), logical_or(less(in[2], 0), less(indices, limit)));
+    const Tensor flags =
+        logical_and(greater_equal(indices, 0), logical_or(less(in[2], 0), less(indices, limit)));
     in.set(1, {flags});
-    Tensor mask = flags;
-    while (mask.rank() < in[0].rank() - axis) mask = expand_dims(mask, -1);
-    return mask;
+    return along(flags, axis, in[0]);
   };
 }
 
@@ -89,7 +95,18 @@ NodeFunction positions(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node), num = node.required<int64_t>("num"),
           den = node.required<int64_t>("den")](Call& in) {
     const auto scalar = [&](size_t i) { return reshape(in[i], {}); };
-    return cast(indices_at(in[3], in[0].shape(axis) * num / den), in[1].dtype()) * scalar(2) + scalar(1);
+    return cast(indices_at(in[3], in[0].shape(axis) * num / den), in[1].dtype()) * scalar(2) +
+           scalar(1);
+  };
+}
+
+// (x, prefix, position): x, with the prefix as the first elements of the whole.
+NodeFunction prefix(Node& node) {
+  return [axis = axis_of(node), indices_at = indexer(node)](Call& in) {
+    const Tensor indices = indices_at(in[2], in[0].shape(axis));
+    const int64_t count = in[1].shape(axis);
+    return where(along(less(indices, count), axis, in[0]),
+                 gather(in[1], clip(indices, 0, count - 1), axis), in[0]);
   };
 }
 
@@ -99,7 +116,8 @@ NodeFunction rotate(Node& node) {
     const int64_t steps = in[0].shape(axis);
     const Tensor first = argmax(in[1]);
     const Tensor indices = arange(steps, DType::int64, first.device());
-    if (!is_back) in.set(1, {broadcast_to(reduce_sum(cast(in[1], DType::int64)), {in[0].shape(1 - axis)})});
+    if (!is_back)
+      in.set(1, {broadcast_to(reduce_sum(cast(in[1], DType::int64)), {in[0].shape(1 - axis)})});
     return gather(in[0], mod(is_back ? indices - first : indices + first, steps), axis);
   };
 }
@@ -108,7 +126,8 @@ NodeFunction rotate(Node& node) {
 NodeFunction hold(Node& node) {
   return [axis = axis_of(node)](Call& in) {
     const Tensor indices = arange(in[1].size(), DType::int64, in[1].device());
-    const Tensor last = gather(in[0], reduce_max(where(in[1], indices, 0), {.keep_dims = true}), axis);
+    const Tensor last =
+        gather(in[0], reduce_max(where(in[1], indices, 0), {.keep_dims = true}), axis);
     return where(reduce_any(in[1]), last, in[2].defined() ? in[2] : zeros_like(last));
   };
 }
@@ -122,6 +141,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"nestrnn.Hold", hold, 3},
     {"nestrnn.Live", live, 3, 0, 2},
     {"nestrnn.Positions", positions, 4},
+    {"nestrnn.Prefix", prefix, 3},
     {"nestrnn.Rotate", rotate, 2, 0, 2},
 });
 

@@ -66,7 +66,8 @@ std::vector<std::string> Rewriter::add(std::string op, std::vector<std::string> 
 }
 
 // Stored streams hold these names: "state/0/h" is of the first recurrent node along time.
-std::string Rewriter::add_state(const std::string& part, const TensorSpec& spec, const Tensor& first) {
+std::string Rewriter::add_state(const std::string& part, const TensorSpec& spec,
+                                const Tensor& first) {
   const bool is_named = part.starts_with("state/");
   const bool is_zero = !first.defined() || !reduce_any(not_equal(first, 0)).item<bool>();
   states_.push_back({is_named ? part : fmt::format("state/{}/{}", part, counts_[part]++), "", spec,
@@ -79,7 +80,8 @@ void Rewriter::replace_reads(NodeProto& node, const std::string& from, const std
   std::ranges::replace(node.inputs, from, to);
   for (auto& [name, attribute] : node.attributes) {
     auto* subgraph = std::get_if<Subgraph>(&attribute);
-    if (subgraph == nullptr || !names_read({"", "", {}, {}, {{name, attribute}}}).contains(from)) continue;
+    if (subgraph == nullptr || !names_read({"", "", {}, {}, {{name, attribute}}}).contains(from))
+      continue;
     auto copy = std::make_shared<GraphProto>(**subgraph);
     for (NodeProto& inner : copy->nodes) replace_reads(inner, from, to);
     for (ValueProto& output : copy->outputs) {
@@ -119,7 +121,12 @@ std::string Rewriter::positions(const std::string& start, const std::string& del
 std::vector<std::string> Rewriter::live(const Sequence& x) {
   check_single(x);
   return add("nestrnn.Live", {x.name, clock()[0], clock()[1]},
-             {{"axis", x.fact.axis}, {"num", x.fact.rate.num}, {"den", x.fact.rate.den}, {"delay", x.delay()}, {"extra", x.extra}}, 2);
+             {{"axis", x.fact.axis},
+              {"num", x.fact.rate.num},
+              {"den", x.fact.rate.den},
+              {"delay", x.delay()},
+              {"extra", x.extra}},
+             2);
 }
 
 Sequence Rewriter::masked(Sequence x, const Tensor& fill, bool at_end) {
@@ -138,7 +145,8 @@ Sequence Rewriter::with_history(Sequence x, int64_t count, bool is_padding, cons
   std::vector inputs{x.name, add_state("past", TensorSpec(shape, x.spec.dtype()), first)};
   if (first.defined()) inputs.push_back(first_name.empty() ? constant(first) : first_name);
   const std::vector<std::string> outputs =
-      add("nestrnn.DelayLine", inputs, {{"axis", x.fact.axis}, {"size", count}, {"overlap", x.overlap()}}, 2);
+      add("nestrnn.DelayLine", inputs,
+          {{"axis", x.fact.axis}, {"size", count}, {"overlap", x.overlap()}}, 2);
   set_next(outputs[1]);
   x.name = outputs[0];
   const Ratio steps = Ratio(count) / x.fact.rate;
@@ -150,8 +158,10 @@ Sequence Rewriter::with_history(Sequence x, int64_t count, bool is_padding, cons
 Sequence Rewriter::cropped(Sequence x, int64_t front, int64_t back) {
   if (front + back == 0) return x;
   check_single(x);
-  x.name = add("nestrnn.Crop", {x.name}, {{"axis", x.fact.axis}, {"front", front}, {"back", back}})[0];
-  x.lag = {x.lag.delay - Ratio(front) / x.fact.rate, x.lag.overlap - Ratio(front + back) / x.fact.rate};
+  x.name =
+      add("nestrnn.Crop", {x.name}, {{"axis", x.fact.axis}, {"front", front}, {"back", back}})[0];
+  x.lag = {x.lag.delay - Ratio(front) / x.fact.rate,
+           x.lag.overlap - Ratio(front + back) / x.fact.rate};
   return x;
 }
 

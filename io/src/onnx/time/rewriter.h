@@ -54,8 +54,8 @@ class Rewriter {
  public:
   using Integers = std::map<std::string, int64_t>;
 
-  /// The steps of `clock_input` along `clock_axis` count the position. If the graph `flushes`, steps
-  /// after the stream's end come too.
+  /// The steps of `clock_input` along `clock_axis` count the position. If the graph `flushes`,
+  /// steps after the stream's end come too.
   Rewriter(GraphProto graph, std::string clock_input, int clock_axis, bool flushes);
 
   GraphProto& graph() { return graph_; }
@@ -76,7 +76,8 @@ class Rewriter {
 
   /// Makes a node, and its subgraphs, read another value.
   static void replace_reads(NodeProto& node, const std::string& from, const std::string& to);
-  /// Gives a node's output a fresh name, which it returns, for what comes between it and its readers.
+  /// Gives a node's output a fresh name, which it returns, for what comes between it and its
+  /// readers.
   std::string detach(size_t node, size_t output);
   void define(const std::string& name, const std::string& value);
 
@@ -90,8 +91,8 @@ class Rewriter {
   Sequence masked(Sequence x, const Tensor& fill, bool at_end);
   /// With so many earlier elements before each chunk, which start as `first`, or zeros. If
   /// `is_padding`, these are a part of the whole. `first_name` is for a value with a batch axis.
-  Sequence with_history(Sequence x, int64_t count, bool is_padding = false, const Tensor& first = {},
-                        const std::string& first_name = "");
+  Sequence with_history(Sequence x, int64_t count, bool is_padding = false,
+                        const Tensor& first = {}, const std::string& first_name = "");
   /// Without some of its overlap, at either end of each chunk.
   Sequence cropped(Sequence x, int64_t front, int64_t back);
   /// `lag` starts no later and ends no later than its own.

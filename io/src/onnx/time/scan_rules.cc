@@ -24,7 +24,9 @@ Sequence without_overlap(Walk& walk, Sequence x) {
 bool has_full_lengths(const Walk& walk, int time) {
   const auto is_full = [&](const Walk::Side& side) {
     const Tensor& lengths = walk.input(kLengths, side).tensor;
-    return !lengths.defined() || (!is_recorded(lengths) && reduce_all(equal(lengths, walk.input(0, side).tensor.shape(time))).item<bool>());
+    return !lengths.defined() ||
+           (!is_recorded(lengths) &&
+            reduce_all(equal(lengths, walk.input(0, side).tensor.shape(time))).item<bool>());
   };
   return is_full(walk.near) && (!walk.has_far() || is_full(walk.far));
 }
@@ -34,10 +36,16 @@ void follow_rows(Walk& walk, int batch) {
   const int state_axis = batch;
   for (size_t i = kLengths; i < walk.step().inputs.size(); ++i) {
     const TimeFact fact = walk.fact(i);
-    const bool fits = fact.is_sequence() ? fact.axis == (i == kLengths ? 0 : state_axis) || fact.axis < 0 : fact.kind == Kind::fixed;
+    const bool fits = fact.is_sequence()
+                          ? fact.axis == (i == kLengths ? 0 : state_axis) || fact.axis < 0
+                          : fact.kind == Kind::fixed;
     const Tensor& start = walk.input(i);
-    const bool is_per_row = i < kInitialH + 2 && start.defined() && !fact.is_sequence() && walk.fact(0).axis >= 0;
-    if (!fits || (is_per_row && (is_recorded(start) || !reduce_all(equal(start, slice(start, i == kLengths ? 0 : batch, 0, 1))).item<bool>())))
+    const bool is_per_row =
+        i < kInitialH + 2 && start.defined() && !fact.is_sequence() && walk.fact(0).axis >= 0;
+    if (!fits ||
+        (is_per_row &&
+         (is_recorded(start) ||
+          !reduce_all(equal(start, slice(start, i == kLengths ? 0 : batch, 0, 1))).item<bool>())))
       throw NotStreamable("has a first state or a length for each position");
   }
   walk.evaluate_both();
@@ -51,7 +59,8 @@ void follow_rows(Walk& walk, int batch) {
 
 }  // namespace
 
-void carry_through(Walk& walk, size_t input, size_t output, const std::string& part, const TensorSpec& spec) {
+void carry_through(Walk& walk, size_t input, size_t output, const std::string& part,
+                   const TensorSpec& spec) {
   if (walk.is_carried(input)) return;
   Rewriter& rewriter = walk.rewriter;
   const Tensor& first = walk.input(input);
@@ -70,7 +79,8 @@ bool follow_recurrent(Walk& walk) {
   const NodeProto& node = walk.original();
   if (!node.is_recurrent() || !walk.fact(0).is_sequence()) return false;
   for (const size_t i : {1, 2, 3}) {
-    if (walk.fact(i).kind != Kind::fixed || walk.varies(i)) throw NotStreamable("takes its weights from the steps");
+    if (walk.fact(i).kind != Kind::fixed || walk.varies(i))
+      throw NotStreamable("takes its weights from the steps");
   }
   const int time = node.attribute_or<int64_t>("layout", 0) == 0 ? 0 : 1;
   if (!walk.runs_along(0, time)) {
@@ -78,9 +88,11 @@ bool follow_recurrent(Walk& walk) {
     follow_rows(walk, 1 - time);
     return true;
   }
-  if (const auto direction = node.attribute_or<std::string>("direction", "forward"); direction != "forward") {
+  if (const auto direction = node.attribute_or<std::string>("direction", "forward");
+      direction != "forward") {
     ++walk.answer.backward_scans;
-    throw NotStreamable(fmt::format("is {}, and so needs the whole future", direction.value_or("")));
+    throw NotStreamable(
+        fmt::format("is {}, and so needs the whole future", direction.value_or("")));
   }
   walk.answer.scans.push_back(walk.step().label);
   if (!has_full_lengths(walk, time)) throw NotStreamable("takes its lengths from an input");
@@ -92,23 +104,29 @@ bool follow_recurrent(Walk& walk) {
   if (node.inputs.size() > kLengths) walk.node().inputs[kLengths].clear();
   const Shape rows{walk.input(0).shape(1 - time), walk.input(2).shape(2)};
   for (size_t part = 0; part < (node.op == "LSTM" ? 2 : 1); ++part) {
-    carry_through(walk, kInitialH + part, 1 + part, fmt::format("state/{}/{}", walk.recurrent_nodes, part == 0 ? 'h' : 'c'),
+    carry_through(walk, kInitialH + part, 1 + part,
+                  fmt::format("state/{}/{}", walk.recurrent_nodes, part == 0 ? 'h' : 'c'),
                   TensorSpec(rows.with_axis(time, 1), x.spec.dtype()));
   }
   ++walk.recurrent_nodes;
 
   // It skips the steps that come before a delayed sequence starts, and after its end.
   const bool gives_state = walk.wants(1) || walk.wants(2);
-  if (gives_state && x.pending() < 0) throw NotStreamable("ends before the last step, which no chunk knows");
-  if (gives_state) walk.answer.timing.delay = std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  if (gives_state && x.pending() < 0)
+    throw NotStreamable("ends before the last step, which no chunk knows");
+  if (gives_state)
+    walk.answer.timing.delay =
+        std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
   if (x.delay() > 0 || (gives_state && rewriter.flushes())) {
     const std::string live = rewriter.live(x)[1];
-    const std::vector<std::string> rotated = rewriter.add("nestrnn.Rotate", {x.name, live}, {{"axis", time}}, 2);
+    const std::vector<std::string> rotated =
+        rewriter.add("nestrnn.Rotate", {x.name, live}, {{"axis", time}}, 2);
     walk.node().inputs[0] = rotated[0];
     walk.node().inputs[kLengths] = rotated[1];
     if (walk.wants(0)) {
       const std::string y = rewriter.detach(walk.step().node, 0);
-      rewriter.define(node.outputs[0], rewriter.add("nestrnn.Rotate", {y, live}, {{"axis", time}, {"back", 1}})[0]);
+      rewriter.define(node.outputs[0],
+                      rewriter.add("nestrnn.Rotate", {y, live}, {{"axis", time}, {"back", 1}})[0]);
     }
   }
   walk.set_output(0, {Kind::sequence, time, 1, x.fact.rate}, x.lag);
@@ -131,17 +149,20 @@ bool follow_cumsum(Walk& walk) {
 
   Rewriter& rewriter = walk.rewriter;
   const DType dtype = walk.input(0).dtype();
-  const Sequence x = rewriter.masked(without_overlap(walk, walk.sequence(0, axis)), zeros({}, dtype), false);
+  const Sequence x =
+      rewriter.masked(without_overlap(walk, walk.sequence(0, axis)), zeros({}, dtype), false);
   Shape shape = x.spec.shape();
   shape[axis] = 1;
   const std::string state = rewriter.add_state("sum", TensorSpec(shape, dtype));
-  const std::string terms = rewriter.add("nestrnn.DelayLine", {x.name, state}, {{"axis", axis}, {"size", 1}, {"overlap", 0}})[0];
+  const std::string terms = rewriter.add("nestrnn.DelayLine", {x.name, state},
+                                         {{"axis", axis}, {"size", 1}, {"overlap", 0}})[0];
   walk.node().inputs[0] = terms;
   walk.node().attributes.erase("exclusive");
   const std::string sums = rewriter.detach(walk.step().node, 0);
   rewriter.set_next(rewriter.add("nestrnn.Crop", {sums}, {{"axis", axis}, {"last", 1}})[0]);
   const char* dropped = node.attribute_or<int64_t>("exclusive", 0) != 0 ? "back" : "front";
-  rewriter.define(node.outputs[0], rewriter.add("nestrnn.Crop", {sums}, {{"axis", axis}, {dropped, 1}})[0]);
+  rewriter.define(node.outputs[0],
+                  rewriter.add("nestrnn.Crop", {sums}, {{"axis", axis}, {dropped, 1}})[0]);
   walk.set_output(0, {Kind::sequence, axis, 1, x.fact.rate}, x.lag);
   return true;
 }

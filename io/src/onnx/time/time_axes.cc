@@ -16,15 +16,17 @@ constexpr std::array<int64_t, 4> kLengths{24, 960, 23'040, 161'280};
 constexpr std::array<int64_t, 2> kOpenSizes{1, 48};
 
 // This axis, and those of the other inputs that have its name; or else its place and size.
-Axes axes_like(const GraphProto& graph, const std::vector<size_t>& inputs, size_t chosen, int axis, bool by_name) {
+Axes axes_like(const GraphProto& graph, const std::vector<size_t>& inputs, size_t chosen, int axis,
+               bool by_name) {
   const ValueProto& first = graph.inputs[chosen];
   Axes axes{{chosen, axis}};
   for (const size_t i : inputs) {
     const ValueProto& input = graph.inputs[i];
     for (int other = 0; other < input.spec.shape().rank(); ++other) {
-      const bool is_alike = by_name && !first.axis_names[axis].empty()
-                                ? input.axis_names[other] == first.axis_names[axis]
-                                : other == axis && input.spec.shape()[other] == first.spec.shape()[axis];
+      const bool is_alike =
+          by_name && !first.axis_names[axis].empty()
+              ? input.axis_names[other] == first.axis_names[axis]
+              : other == axis && input.spec.shape()[other] == first.spec.shape()[axis];
       if (is_alike) axes.emplace(i, other);
     }
   }
@@ -45,15 +47,19 @@ TimeCandidate try_axes(TimeQuestion question) {
     question.is_frozen = is_frozen;
     TimeAnswer answer = follow_time(question);
     const bool tells = !answer.has_failed && !answer.is_too_short;
-    const auto evidence = [](const TimeAnswer& it) { return std::ssize(it.scans) + it.backward_scans + it.windows; };
+    const auto evidence = [](const TimeAnswer& it) {
+      return std::ssize(it.scans) + it.backward_scans + it.windows;
+    };
     if (tells || !best || evidence(answer) > evidence(best->answer))
       best.emplace(TimeCandidate{question, std::move(answer), declared == kUnknown});
     return tells;
   };
   for (const int64_t open_size : kOpenSizes) {
     question.open_size = open_size;
-    const bool takes_any = declared == kUnknown ? std::ranges::any_of(kLengths, [&](int64_t steps) { return settles(steps, false); })
-                                                : settles(declared < 3 ? kLengths[0] : declared, false);
+    const bool takes_any =
+        declared == kUnknown
+            ? std::ranges::any_of(kLengths, [&](int64_t steps) { return settles(steps, false); })
+            : settles(declared < 3 ? kLengths[0] : declared, false);
     if (takes_any && (declared == kUnknown || best->answer.refusal.empty())) break;
     if (declared != kUnknown && settles(declared, true)) break;
   }
@@ -63,21 +69,28 @@ TimeCandidate try_axes(TimeQuestion question) {
 using Reached = std::unordered_set<std::string_view>;
 
 bool has_hidden_state(const NodeProto& node, const Reached& reached) {
-  const auto is_reached = [&](size_t i) { return i < node.inputs.size() && reached.contains(node.inputs[i]); };
+  const auto is_reached = [&](size_t i) {
+    return i < node.inputs.size() && reached.contains(node.inputs[i]);
+  };
   if (node.op == "CumSum") return node.attribute_or<int64_t>("reverse", 0) == 0;
   if (node.is_recurrent())
-    return node.attribute_or<std::string>("direction", "forward") == "forward" && (!is_reached(5) || (node.op == "LSTM" && !is_reached(6)));
+    return node.attribute_or<std::string>("direction", "forward") == "forward" &&
+           (!is_reached(5) || (node.op == "LSTM" && !is_reached(6)));
   const Subgraph body = node.attribute_or<Subgraph>("body", nullptr).value_or(nullptr);
   if (body == nullptr) return false;
   const size_t first = node.op == "Scan" ? 0 : 2;
-  const auto scanned = static_cast<size_t>(node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0));
+  const auto scanned =
+      static_cast<size_t>(node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0));
   for (size_t i = first; i + scanned < body->inputs.size() && i + scanned >= i; ++i) {
-    // Counters, weights and lists are handed on too, but no data reaches what the body reads of them.
+    // Counters, weights and lists are handed on too, but no data reaches what the body reads of
+    // them.
     const size_t next = i - first / 2;
     const auto computes_with = [&](const NodeProto& inner) {
-      return inner.op != "SequenceInsert" && !inner.op.starts_with("Scatter") && std::ranges::count(inner.inputs, body->inputs[i].name) > 0;
+      return inner.op != "SequenceInsert" && !inner.op.starts_with("Scatter") &&
+             std::ranges::count(inner.inputs, body->inputs[i].name) > 0;
     };
-    if (!is_reached(i) && next < body->outputs.size() && reached.contains(body->outputs[next].name) &&
+    if (!is_reached(i) && next < body->outputs.size() &&
+        reached.contains(body->outputs[next].name) &&
         std::ranges::any_of(body->nodes, computes_with))
       return true;
   }
@@ -114,23 +127,27 @@ std::string TimeCandidate::text() const {
 }
 
 std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translation& translation,
-                                         std::span<const StatePair> pairs, const std::map<std::string, int>& given) {
+                                         std::span<const StatePair> pairs,
+                                         const std::map<std::string, int>& given) {
   const GraphProto& graph = model.graph;
   TimeQuestion question{model, translation, {}};
   std::vector<size_t> inputs;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const auto& [name, spec] = static_cast<const GraphPort&>(graph.inputs[i]);
-    if (!spec.has_rank()) fail(ErrorCode::unsupported, "the input {} has no declared rank", printable(name));
+    if (!spec.has_rank())
+      fail(ErrorCode::unsupported, "the input {} has no declared rank", printable(name));
     if (std::ranges::count(pairs, name, &StatePair::input) > 0) {
       question.state |= influence_of(i);
     } else if (translation.graph.inputs[i] != kNoSlot) {
       inputs.push_back(i);
     }
-    if (const auto found = given.find(name); found != given.end()) question.axes[i] = checked_axis(found->second, spec.shape().rank());
+    if (const auto found = given.find(name); found != given.end())
+      question.axes[i] = checked_axis(found->second, spec.shape().rank());
   }
   if (!question.axes.empty()) {
     const auto [input, axis] = *question.axes.begin();
-    if (!graph.inputs[input].axis_names[axis].empty()) question.axes.merge(axes_like(graph, inputs, input, axis, true));
+    if (!graph.inputs[input].axis_names[axis].empty())
+      question.axes.merge(axes_like(graph, inputs, input, axis, true));
     return {try_axes(question)};
   }
 
@@ -142,11 +159,13 @@ std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translat
       // Exporters may give one axis another name in each input, or two axes one size.
       std::optional<TimeCandidate> best;
       std::set<Axes> seen;
-      for (const Axes& axes : {axes_like(graph, inputs, input, axis, true), axes_like(graph, inputs, input, axis, false), Axes{{input, axis}}}) {
+      for (const Axes& axes : {axes_like(graph, inputs, input, axis, true),
+                               axes_like(graph, inputs, input, axis, false), Axes{{input, axis}}}) {
         if (!seen.insert(axes).second || (best && best->answer.refusal.empty())) continue;
         question.axes = axes;
         TimeCandidate candidate = try_axes(question);
-        if (!best || candidate.answer.refusal.empty() || (best->answer.has_failed && !candidate.answer.has_failed))
+        if (!best || candidate.answer.refusal.empty() ||
+            (best->answer.has_failed && !candidate.answer.has_failed))
           best.emplace(std::move(candidate));
       }
       tried.insert(best->question.axes.begin(), best->question.axes.end());
@@ -160,16 +179,25 @@ std::vector<const TimeCandidate*> likeliest(std::span<const TimeCandidate> candi
                                             std::span<const std::string> hidden, bool has_pairs) {
   const auto claim_of = [&](const TimeCandidate& candidate) {
     const TimeAnswer& answer = candidate.answer;
-    const auto is_fed = [&](const std::string& label) { return std::ranges::count(hidden, label) == 0; };
+    const auto is_fed = [&](const std::string& label) {
+      return std::ranges::count(hidden, label) == 0;
+    };
     const bool has_state = answer.caches > 0 || std::ranges::any_of(answer.scans, is_fed);
     // A model with state pairs takes a frame or any number, so a long fixed axis is another.
-    const bool may_be_time = !has_pairs || has_state || candidate.is_open || declared_steps(candidate.question) == 1;
-    const bool is_used = may_be_time && (!answer.scans.empty() || answer.backward_scans > 0 || answer.windows > 0);
-    return std::array{is_used, is_used && has_state, is_used && candidate.is_open, is_used && !answer.scans.empty(),
-                      is_used && answer.backward_scans > 0 && answer.scans.empty(), is_used && declared_steps(candidate.question) != 1};
+    const bool may_be_time =
+        !has_pairs || has_state || candidate.is_open || declared_steps(candidate.question) == 1;
+    const bool is_used =
+        may_be_time && (!answer.scans.empty() || answer.backward_scans > 0 || answer.windows > 0);
+    return std::array{is_used,
+                      is_used && has_state,
+                      is_used && candidate.is_open,
+                      is_used && !answer.scans.empty(),
+                      is_used && answer.backward_scans > 0 && answer.scans.empty(),
+                      is_used && declared_steps(candidate.question) != 1};
   };
   std::array<bool, 6> strongest{true};
-  for (const TimeCandidate& candidate : candidates) strongest = std::max(strongest, claim_of(candidate));
+  for (const TimeCandidate& candidate : candidates)
+    strongest = std::max(strongest, claim_of(candidate));
   std::vector<const TimeCandidate*> best;
   for (const TimeCandidate& candidate : candidates) {
     if (claim_of(candidate) == strongest) best.push_back(&candidate);

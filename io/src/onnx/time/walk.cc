@@ -45,7 +45,8 @@ Walk::Walk(const TimeQuestion& question) : rewriter(rewriter_for(question)), que
         fact = {Kind::sequence, found->second};
         shape[fact.axis] = side->steps;
       }
-      side->frame.slots[slot].tensor = side->tracer.placeholder(TensorSpec(shape, port.spec.dtype()), fact);
+      side->frame.slots[slot].tensor =
+          side->tracer.placeholder(TensorSpec(shape, port.spec.dtype()), fact);
       names_[slot] = port.name;
     }
   }
@@ -65,7 +66,9 @@ bool Walk::varies_at(int slot) const {
   return a.defined() && b.defined() && !is_recorded(a) && !is_recorded(b) && !have_same_bits(a, b);
 }
 
-bool Walk::varies(size_t i) const { return i < step_->inputs.size() && varies_at(step_->inputs[i].slot); }
+bool Walk::varies(size_t i) const {
+  return i < step_->inputs.size() && varies_at(step_->inputs[i].slot);
+}
 
 bool Walk::runs_along(size_t i, int axis) const {
   const TimeFact time = fact(i);
@@ -76,7 +79,8 @@ bool Walk::runs_along(size_t i, int axis) const {
 bool Walk::is_carried(size_t i) const {
   if (varies(i)) throw NotStreamable("starts from a value that depends on the length");
   if (!is_recorded(input(i))) return false;
-  if (fact(i).kind != Kind::fixed) throw NotStreamable("starts from a value that needs later steps");
+  if (fact(i).kind != Kind::fixed)
+    throw NotStreamable("starts from a value that needs later steps");
   if ((step_->inputs[i].influence & question_.state) == 0)
     throw NotStreamable("starts from an input; name that as state");
   return true;
@@ -86,7 +90,8 @@ Sequence Walk::sequence_of(const Tensor& tensor, int slot, std::optional<int> ax
   Sequence x{names_.at(slot), near.tracer.fact(tensor), {}, spec_of(tensor)};
   if (const auto found = lags_.find(slot); found != lags_.end()) x.lag = found->second;
   x.fact.axis = axis.value_or(x.fact.axis);
-  if (x.fact.axis == TimeFact::kAnyUnitAxis) throw NotStreamable("needs a delay on an axis of one step that a reshape has hidden");
+  if (x.fact.axis == TimeFact::kAnyUnitAxis)
+    throw NotStreamable("needs a delay on an axis of one step that a reshape has hidden");
   x.extra = tensor.shape(x.fact.axis) / x.fact.outer - x.elements(near.steps);
   return x;
 }
@@ -95,7 +100,9 @@ Sequence Walk::sequence_at(int slot, std::optional<int> axis) const {
   return sequence_of(near.reads.at(slot).tensor, slot, axis);
 }
 
-Sequence Walk::sequence(size_t i, std::optional<int> axis) const { return sequence_at(step_->inputs[i].slot, axis); }
+Sequence Walk::sequence(size_t i, std::optional<int> axis) const {
+  return sequence_at(step_->inputs[i].slot, axis);
+}
 
 graph::TimeEffects Walk::evaluate(Side& side) const {
   for (const auto& [slot, value] : side.reads) side.frame.slots[slot] = value;
@@ -109,7 +116,9 @@ void Walk::evaluate_both() {
   if (has_far()) evaluate(far);
 }
 
-bool Walk::wants(size_t output) const { return output < step_->outputs.size() && step_->outputs[output] != kNoSlot; }
+bool Walk::wants(size_t output) const {
+  return output < step_->outputs.size() && step_->outputs[output] != kNoSlot;
+}
 
 void Walk::set_output(size_t i, const TimeFact& fact, const Lag& lag, bool infers_far) {
   if (!wants(i)) return;
@@ -120,7 +129,8 @@ void Walk::set_output(size_t i, const TimeFact& fact, const Lag& lag, bool infer
   if (!has_far()) return;
   Tensor& other = far.frame.slots[slot].tensor;
   Shape shape = (infers_far ? tensor : other).shape();
-  if (infers_far && fact.is_sequence()) shape[fact.axis] += fact.outer * (fact.rate * (far.steps - near.steps)).ceil();
+  if (infers_far && fact.is_sequence())
+    shape[fact.axis] += fact.outer * fact.rate.of(far.steps - near.steps);
   other = far.tracer.placeholder(TensorSpec(shape, tensor.dtype()), fact);
 }
 
@@ -166,13 +176,15 @@ void Walk::check_outputs() {
     Shape expected = tensor.shape();
     if (fact.is_sequence()) need_multiple_of(fact.rate.den);
     if (!has_far()) continue;
-    if (fact.is_sequence() && (fact.axis == TimeFact::kAnyUnitAxis || expected[fact.axis] < 2 * fact.outer)) {
+    if (fact.is_sequence() &&
+        (fact.axis == TimeFact::kAnyUnitAxis || expected[fact.axis] < 2 * fact.outer)) {
       answer.is_too_short = true;
     } else if (fact.is_sequence()) {
-      expected[fact.axis] += fact.outer * (fact.rate * (far.steps - near.steps)).ceil();
+      expected[fact.axis] += fact.outer * fact.rate.of(far.steps - near.steps);
     }
     if (!output(i, far).tensor.defined() || output(i, far).tensor.shape() != expected)
-      throw NotStreamable("depends on the position or the length, in a way that chunks can't follow");
+      throw NotStreamable(
+          "depends on the position or the length, in a way that chunks can't follow");
   }
 }
 
@@ -185,9 +197,10 @@ void Walk::visit() {
     if (wants(i)) names_[step_->outputs[i]] = original().outputs[i];
   }
   try {
-    const std::array rules{follow_list, follow_sizes, follow_window, follow_pad, follow_concat,
-                           follow_recurrent, follow_cumsum, follow_loop};
-    if (std::ranges::none_of(rules, [&](auto rule) { return rule(*this); })) follow_pointwise(*this);
+    const std::array rules{follow_list,   follow_sizes,     follow_window, follow_pad,
+                           follow_concat, follow_recurrent, follow_cumsum, follow_loop};
+    if (std::ranges::none_of(rules, [&](auto rule) { return rule(*this); }))
+      follow_pointwise(*this);
     check_outputs();
   } catch (const NotStreamable& error) {
     // It goes on, to learn what else runs along this axis.
@@ -202,7 +215,10 @@ void Walk::visit() {
                read.second.tensor.shape(fact.axis) == tensor.shape(fact.axis);
       };
       const auto like = std::ranges::find_if(near.reads, is_like);
-      set_output(i, like != near.reads.end() ? near.tracer.fact(like->second.tensor) : TimeFact{Kind::summary}, {}, true);
+      set_output(i,
+                 like != near.reads.end() ? near.tracer.fact(like->second.tensor)
+                                          : TimeFact{Kind::summary},
+                 {}, true);
     }
   }
 }
@@ -258,7 +274,8 @@ TimeAnswer Walk::run() {
     try {
       finish_output(i);
     } catch (const NotStreamable& error) {
-      answer.refusal = fmt::format("the output {} {}", printable(question_.model.graph.outputs[i].name), error.what());
+      answer.refusal = fmt::format("the output {} {}",
+                                   printable(question_.model.graph.outputs[i].name), error.what());
     }
   }
   if (rewriter.flushes()) rewriter.clock();

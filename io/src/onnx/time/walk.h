@@ -89,7 +89,9 @@ class Walk {
   /// On both, for a rule that knows better than the primitives.
   void evaluate_both();
   bool wants(size_t output) const;
-  const Value& output(size_t i, const Side& side) const { return side.frame.slots[step_->outputs[i]]; }
+  const Value& output(size_t i, const Side& side) const {
+    return side.frame.slots[step_->outputs[i]];
+  }
   /// Gives an output its fact. With `infers_far`, its far size follows from that.
   void set_output(size_t i, const TimeFact& fact, const Lag& lag = {}, bool infers_far = false);
   /// Delays the sequences in these slots to one lag, which it returns.
@@ -134,7 +136,8 @@ bool follow_window(Walk& walk);
 bool follow_pad(Walk& walk);
 bool follow_concat(Walk& walk);
 /// For a Slice or Gather, once it has been evaluated.
-void follow_cut(Walk& walk, const graph::TimeEffects::Cut& near, const graph::TimeEffects::Cut& far);
+void follow_cut(Walk& walk, const graph::TimeEffects::Cut& near,
+                const graph::TimeEffects::Cut& far);
 // scan_rules.cc
 bool follow_recurrent(Walk& walk);
 bool follow_cumsum(Walk& walk);
@@ -144,7 +147,8 @@ bool follow_list(Walk& walk);
 
 /// Makes state of what a scan starts from at this input and ends with at this output, unless a pair
 /// carries it. `spec` is for a start that is left out.
-void carry_through(Walk& walk, size_t input, size_t output, const std::string& part, const TensorSpec& spec);
+void carry_through(Walk& walk, size_t input, size_t output, const std::string& part,
+                   const TensorSpec& spec);
 
 bool have_same_bits(const Tensor& a, const Tensor& b);
 

@@ -16,22 +16,29 @@ std::vector<int64_t> list_in(const Tensor& x) { return cast(x, DType::int64).to_
 // Of the attribute that early opsets have, or else of the input. Empty if there is neither.
 std::vector<int64_t> setting(const Walk& walk, std::string_view name, size_t input) {
   if (walk.input(input).defined()) return list_in(walk.input(input));
-  return walk.original().attribute_or(name, std::vector<int64_t>()).value_or(std::vector<int64_t>());
+  return walk.original()
+      .attribute_or(name, std::vector<int64_t>())
+      .value_or(std::vector<int64_t>());
 }
 
-void set_setting(Walk& walk, const std::string& name, size_t input, const std::vector<int64_t>& values) {
+void set_setting(Walk& walk, const std::string& name, size_t input,
+                 const std::vector<int64_t>& values) {
   walk.rewriter.note(values);
   if (walk.input(input).defined()) {
-    const std::string constant = walk.rewriter.constant(Tensor::of<int64_t>(values, {std::ssize(values)}));
+    const std::string constant =
+        walk.rewriter.constant(Tensor::of<int64_t>(values, {std::ssize(values)}));
     walk.node().inputs[input] = constant;
   } else if (walk.original().attributes.contains(name)) {
     walk.node().attributes[name] = values;
   }
 }
 
-// Where this axis of the first input is in a list of axes, which if empty means all. -1 if it is not.
+// Where this axis of the first input is in a list of axes, which if empty means all. -1 if it is
+// not.
 int64_t index_in(const Walk& walk, const std::vector<int64_t>& axes, int axis) {
-  const auto is_it = [&](int64_t given) { return checked_axis(given, walk.input(0).rank()) == axis; };
+  const auto is_it = [&](int64_t given) {
+    return checked_axis(given, walk.input(0).rank()) == axis;
+  };
   const auto found = std::ranges::find_if(axes, is_it);
   if (axes.empty()) return axis;
   return found == axes.end() ? -1 : found - axes.begin();
@@ -71,7 +78,8 @@ Sequence trimmed(Rewriter& rewriter, Sequence x, int64_t front, int64_t back) {
 // Gives x the history that windows need, with each chunk starting where a window does. Returns it,
 // and the fact and lag of the windows.
 std::pair<Sequence, Sequence> slid(Walk& walk, Sequence x, int64_t span, int64_t stride) {
-  if (x.fact.outer > 1) throw NotStreamable("slides over an axis in which time is merged with another");
+  if (x.fact.outer > 1)
+    throw NotStreamable("slides over an axis in which time is merged with another");
   int64_t history = std::max<int64_t>(span - stride - x.overlap(), 0);
   history += floor_mod(-(x.delay() + history), stride);
   x = walk.rewriter.with_history(std::move(x), history);
@@ -86,11 +94,15 @@ std::pair<Sequence, Sequence> slid(Walk& walk, Sequence x, int64_t span, int64_t
 void slide_windows(Walk& walk, int axis, const WindowAxis& window) {
   const Tensor& input = walk.input(0);
   const int64_t after = std::max<int64_t>(window.reach() - window.before - input.shape(axis), 0);
-  const double lowest = walk.original().op == "MaxPool" ? -std::numeric_limits<double>::infinity() : 0;
-  const auto [x, y] = slid(walk, padded(walk.rewriter, walk.sequence(0, axis), window.before, after, full({}, lowest, input.dtype())),
+  const double lowest =
+      walk.original().op == "MaxPool" ? -std::numeric_limits<double>::infinity() : 0;
+  const auto [x, y] = slid(walk,
+                           padded(walk.rewriter, walk.sequence(0, axis), window.before, after,
+                                  full({}, lowest, input.dtype())),
                            window.span(), window.stride);
   walk.node().inputs[0] = x.name;
-  walk.node().attributes[std::string(Geometry::kStreamedPads)] = std::vector<int64_t>{axis - 2, 0, 0};
+  walk.node().attributes[std::string(Geometry::kStreamedPads)] =
+      std::vector<int64_t>{axis - 2, 0, 0};
   walk.set_output(0, y.fact, y.lag);
 }
 
@@ -106,7 +118,8 @@ void spread_windows(Walk& walk, int axis, const WindowAxis& window) {
   TimeFact fact = given.fact;
   fact.rate = fact.rate * window.stride;
   fact.is_uniform = false;
-  if (fact.outer > 1) throw NotStreamable("slides over an axis in which time is merged with another");
+  if (fact.outer > 1)
+    throw NotStreamable("slides over an axis in which time is merged with another");
   walk.set_output(0, fact, {given.lag.delay + Ratio(window.before) / fact.rate, given.lag.overlap});
 }
 
@@ -125,9 +138,11 @@ void pick_last(Walk& walk, const Cut& cut) {
   const int64_t surplus = -x.pending();  // at the end of each chunk, and not in the whole
   const int64_t fewest = x.overlap() + (walk.has_far() ? 1 : x.elements(walk.near.steps));
   const bool holds = x.pending() > 0 || rewriter.flushes();
-  if (cut.step != 1 || count + std::max<int64_t>(surplus, 0) > fewest || (holds && (count > 1 || surplus > 0)))
+  if (cut.step != 1 || count + std::max<int64_t>(surplus, 0) > fewest ||
+      (holds && (count > 1 || surplus > 0)))
     throw NotStreamable("picks steps that the last chunk may not hold");
-  walk.answer.timing.delay = std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  walk.answer.timing.delay =
+      std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
 
   std::string picked;
   if (holds) {
@@ -135,9 +150,12 @@ void pick_last(Walk& walk, const Cut& cut) {
     Shape shape = x.spec.shape();
     shape[x.fact.axis] = 1;
     const std::string state = rewriter.add_state("last", TensorSpec(shape, x.spec.dtype()));
-    rewriter.set_next(picked = rewriter.add("nestrnn.Hold", {x.name, live, state}, {{"axis", x.fact.axis}})[0]);
+    rewriter.set_next(
+        picked = rewriter.add("nestrnn.Hold", {x.name, live, state}, {{"axis", x.fact.axis}})[0]);
   } else {
-    picked = rewriter.add("nestrnn.Crop", {x.name}, {{"axis", x.fact.axis}, {"back", surplus + count - cut.count}, {"last", cut.count}})[0];
+    picked = rewriter.add(
+        "nestrnn.Crop", {x.name},
+        {{"axis", x.fact.axis}, {"back", surplus + count - cut.count}, {"last", cut.count}})[0];
   }
   walk.node().inputs[0] = picked;
   walk.set_output(0, {TimeFact::Kind::summary});
@@ -161,26 +179,34 @@ void keep_all_steps(Walk& walk) {
 
 bool follow_window(Walk& walk) {
   const NodeProto& node = walk.original();
-  if ((node.op != "Conv" && node.op != "ConvTranspose" && node.op != "MaxPool") || !walk.fact(0).is_sequence()) return false;
+  if ((node.op != "Conv" && node.op != "ConvTranspose" && node.op != "MaxPool") ||
+      !walk.fact(0).is_sequence())
+    return false;
   for (const size_t i : {1, 2}) {
-    if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i)) throw NotStreamable("takes its weights from the steps");
+    if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))
+      throw NotStreamable("takes its weights from the steps");
   }
   walk.evaluate_both();
   SharedWeights none;
   Node attributes(node, {}, walk.opset(), {}, none, nullptr);
   const Geometry geometry(attributes);
   const Shape& shape = walk.input(0).shape();
-  const Windows windows = geometry.place(shape, node.op == "MaxPool" ? Shape(geometry.taps()) : walk.input(1).shape());
-  if (walk.fact(0).axis == 1 && node.op != "MaxPool") throw NotStreamable("takes the steps as channels");
+  const Windows windows =
+      geometry.place(shape, node.op == "MaxPool" ? Shape(geometry.taps()) : walk.input(1).shape());
+  if (walk.fact(0).axis == 1 && node.op != "MaxPool")
+    throw NotStreamable("takes the steps as channels");
 
   for (int axis = 2; axis < shape.rank(); ++axis) {
     const WindowAxis& window = windows[axis + 2 - shape.rank()];
     const bool is_causal = window.before > 0 && window.reach() == window.before + shape[axis];
-    const bool is_pointwise = window.taps == 1 && window.stride == 1 && window.outputs == shape[axis] && window.before == 0;
-    if (!walk.runs_along(0, axis) || is_pointwise || (walk.fact(0).axis != axis && !is_causal)) continue;
+    const bool is_pointwise = window.taps == 1 && window.stride == 1 &&
+                              window.outputs == shape[axis] && window.before == 0;
+    if (!walk.runs_along(0, axis) || is_pointwise || (walk.fact(0).axis != axis && !is_causal))
+      continue;
     ++walk.answer.windows;
     if (walk.wants(1)) throw NotStreamable("gives positions along time");
-    node.op == "ConvTranspose" ? spread_windows(walk, axis, window) : slide_windows(walk, axis, window);
+    node.op == "ConvTranspose" ? spread_windows(walk, axis, window)
+                               : slide_windows(walk, axis, window);
     return true;
   }
   walk.set_output(0, walk.fact(0), walk.align(walk.step().reads));
@@ -197,29 +223,37 @@ bool follow_pad(Walk& walk) {
   const int64_t after = std::exchange(pads[index + pads.size() / 2], 0);
   if (before == 0 && after == 0 && !walk.varies(1)) return false;
   ++walk.answer.windows;
-  if (walk.varies(1) || walk.varies(2)) throw NotStreamable("pads by the length of the whole sequence");
-  if (node.attribute_or<std::string>("mode", "constant") != "constant" || is_recorded(walk.input(2)))
+  if (walk.varies(1) || walk.varies(2))
+    throw NotStreamable("pads by the length of the whole sequence");
+  if (node.attribute_or<std::string>("mode", "constant") != "constant" ||
+      is_recorded(walk.input(2)))
     throw NotStreamable("pads along time with anything but a constant");
 
   walk.evaluate_both();
   set_setting(walk, "pads", 1, pads);
-  const Tensor fill = walk.input(2).defined() && walk.input(2).size() > 0
-                          ? reshape(walk.input(2), {})
-                          : full({}, node.attribute_or<float>("value", 0).value_or(0), walk.input(0).dtype());
-  const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)), std::max<int64_t>(-before, 0), std::max<int64_t>(-after, 0));
-  finish(walk, padded(walk.rewriter, x, std::max<int64_t>(before, 0), std::max<int64_t>(after, 0), fill));
+  const Tensor fill =
+      walk.input(2).defined() && walk.input(2).size() > 0
+          ? reshape(walk.input(2), {})
+          : full({}, node.attribute_or<float>("value", 0).value_or(0), walk.input(0).dtype());
+  const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)),
+                             std::max<int64_t>(-before, 0), std::max<int64_t>(-after, 0));
+  finish(walk,
+         padded(walk.rewriter, x, std::max<int64_t>(before, 0), std::max<int64_t>(after, 0), fill));
   return true;
 }
 
 bool follow_concat(Walk& walk) {
   const NodeProto& node = walk.original();
   if (node.op != "Concat" || node.inputs.size() == 1) return false;
-  const int axis = checked_axis(node.attribute_or<int64_t>("axis", 0).value_or(0), walk.input(0).rank());
+  const int axis =
+      checked_axis(node.attribute_or<int64_t>("axis", 0).value_or(0), walk.input(0).rank());
   size_t at = 0;
-  while (at < node.inputs.size() && !(walk.fact(at).is_sequence() && walk.fact(at).axis == axis)) ++at;
+  while (at < node.inputs.size() && !(walk.fact(at).is_sequence() && walk.fact(at).axis == axis))
+    ++at;
   if (at == node.inputs.size()) return false;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (i != at && (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))) throw NotStreamable("joins sequences along time");
+    if (i != at && (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i)))
+      throw NotStreamable("joins sequences along time");
   }
   ++walk.answer.windows;
   walk.answer.caches += is_recorded(walk.input(0)) && at > 0 ? 1 : 0;
@@ -229,7 +263,7 @@ bool follow_concat(Walk& walk) {
   Sequence x = walk.sequence(at);
   const auto fill_of = [&](size_t i) {
     Tensor fill = is_recorded(walk.input(i)) ? Tensor() : only_value(walk.input(i));
-    if (!fill.defined()) throw NotStreamable("puts steps that differ after the end, or before a delayed sequence");
+    if (!fill.defined()) throw NotStreamable("puts anything but one constant after the last step");
     return fill;
   };
   for (size_t i = at + 1; i < node.inputs.size(); ++i) {
@@ -239,7 +273,15 @@ bool follow_concat(Walk& walk) {
     const int64_t count = walk.input(i).shape(axis);
     if (walk.input(i).size() == 0) continue;
     if (x.delay() > 0) {
-      x = padded(rewriter, x, count, 0, fill_of(i));
+      if (is_recorded(walk.input(i)))
+        throw NotStreamable("puts an input before a delayed sequence");
+      x = rewriter.with_history(x, count, true);
+      const std::string position = rewriter.clock()[0];
+      x.name = rewriter.add("nestrnn.Prefix", {x.name, node.inputs[i], position},
+                            {{"axis", axis},
+                             {"num", x.fact.rate.num},
+                             {"den", x.fact.rate.den},
+                             {"delay", x.delay()}})[0];
     } else if (walk.is_carried(i)) {
       x.name = rewriter.add("Concat", {node.inputs[i], x.name}, {{"axis", axis}})[0];
       x.lag.overlap = x.lag.overlap + Ratio(count) / x.fact.rate;
@@ -260,18 +302,23 @@ void follow_cut(Walk& walk, const Cut& near, const Cut& far) {
   const int64_t end = near.begin + (near.count - 1) * near.step + 1;
   // At one length, only what drops no more than padding is a shift.
   const int64_t steps = walk.sequence(0).elements(walk.near.steps);
-  const bool is_shift = walk.has_far() ? far.begin == near.begin && far.step == near.step && (far.count - near.count) * near.step == growth
-                                       : near.count * near.step >= steps && (near.count > 1 || end < length);
+  const bool is_shift = walk.has_far()
+                            ? far.begin == near.begin && far.step == near.step &&
+                                  (far.count - near.count) * near.step == growth
+                            : near.count * near.step >= steps && (near.count > 1 || end < length);
   const bool is_slice = walk.original().op == "Slice";
   if (is_shift && is_slice) {
     keep_all_steps(walk);
-    const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)), near.begin, std::max<int64_t>(length - end - near.step + 1, 0));
+    const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)), near.begin,
+                               std::max<int64_t>(length - end - near.step + 1, 0));
     if (near.step == 1) return finish(walk, x);
     auto [aligned, y] = slid(walk, x, 1, near.step);
-    y.name = walk.rewriter.add("nestrnn.Crop", {aligned.name}, {{"axis", axis}, {"step", near.step}})[0];
+    y.name =
+        walk.rewriter.add("nestrnn.Crop", {aligned.name}, {{"axis", axis}, {"step", near.step}})[0];
     return finish(walk, y);
   }
-  if (far.begin != near.begin + growth || far.count != near.count || (!walk.has_far() && end < length))
+  if (far.begin != near.begin + growth || far.count != near.count ||
+      (!walk.has_far() && end < length))
     throw NotStreamable("picks steps by their position from the start");
   pick_last(walk, near);
   if (is_slice) return keep_all_steps(walk);
