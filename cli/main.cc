@@ -46,7 +46,7 @@ An array named as a state input is the starting state, which is otherwise zeros.
 For weights, the files are those of run.
 
 Examples:
-  nestrnn stream silero_vad.onnx frames.npz --state state=stateN --bind sr=16000
+  nestrnn stream silero_vad.onnx frames.npz --auto-state --context input=64 --bind sr=16000
   nestrnn stream tagger.onnx chunks.npz --carry-state -o output.npz)";
 
 constexpr auto kBenchExamples =

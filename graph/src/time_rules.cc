@@ -134,7 +134,8 @@ class Rules {
   }
 
   TimeFact operator()(const Recurrent&) {
-    if (!fact(0).is_sequence() || fact(0).axis != 1) {
+    if (!fact(0).is_sequence()) return refuse("takes its first state from the steps");
+    if (fact(0).axis != 1) {
       if (fact(0).axis == 0) effects_.scans.push_back(instruction_.nodes[0]);
       return refuse(kInSubgraph);
     }
@@ -247,6 +248,7 @@ void follow_instruction(const Program& program, const Instruction& instruction,
   for (const ValueId output : instruction.outputs)
     facts[output] = has_axis || (has_summary && !sequence.is_sequence()) ? kSummary : sequence;
   if (sequence.is_sequence() && !has_axis && instruction.is<Recurrent>() &&
+      facts[instruction.inputs[0]].is_sequence() &&
       program.values[instruction.inputs[0]].shape[0] == 1)
     effects.scans.push_back(instruction.nodes[0]);
   if (!has_axis) return;

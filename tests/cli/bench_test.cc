@@ -77,7 +77,7 @@ TEST_F(Bench, CarriesHiddenStateAndWarnsOfNone) {
   EXPECT_EQ(measure(files + " --carry-state").at("frames_per_batch"), 2);
   EXPECT_EQ(bytes_of("err"), "");
   EXPECT_EQ(bench(files), 0);
-  EXPECT_TRUE(says("err", "warning: no state passes"));
+  EXPECT_TRUE(says("err", "warning: GRU node '/GRU' starts afresh"));
 }
 
 TEST_F(Bench, OpensMoreStreamsForALargeBatchAndFewerForAHugeState) {

@@ -131,6 +131,61 @@ TEST_F(OnnxStreams, WithCarriedStateGiveInChunksWhatTheyGiveWhole) {
                   random_streams(3, "x", {1, 2, 7}));
 }
 
+// Its export also picks the first step, but only for a shape.
+TEST_F(OnnxStreams, CarryTheStateOfAMaskedKerasLoop) {
+  const std::filesystem::path file = onnx_case("keras3-mask-zero-lstm");
+  const Graph graph = Graph::load(file, {.carry_state = true});
+  const std::string& name = graph.inputs()[0].name;
+  const Tensor x = read_arrays(file.parent_path() / "input.npz").arrays.at(name);
+  Arrays inputs;
+  Arrays outputs;
+  for (const Tensor& chunk : split(x, {1, 2, x.shape(1) - 3}, 1)) {
+    inputs[name] = chunk;
+    outputs = graph.run(inputs);
+    for (const StatePair& pair : graph.state()) inputs[pair.input] = outputs[pair.output];
+  }
+  const auto [output, expected] = *read_arrays(file.parent_path() / "expected.npz").arrays.begin();
+  EXPECT_TRUE(near(outputs[output], expected, 1e-5));
+}
+
+TEST_F(OnnxStreams, CarryWhatIsHiddenBehindTheGraphsOwnCache) {
+  Weights draw;
+  GraphWriter graph;
+  graph.input("x", {1, 2, -1}).input("cache", {1, 2, 2}).constant("w", draw({2, 2, 3}));
+  for (const auto& [name, value] : {std::pair("from", -2), {"to", 1 << 30}, {"time", 2}, {"k", 1}})
+    graph.constant(name, Tensor::of<int64_t>({value}));
+  graph.node("Concat", {"cache", "x"}, {"all"}, {{"axis", 2}})
+      .node("Slice", {"all", "from", "to", "time"}, {"cache_out"})
+      .node("Conv", {"all", "w"}, {"a"})
+      .node("Conv", {"a", "w"}, {"b"}, {{"pads", Ints{2, 0}}})
+      .node("TopK", {"b", "k"}, {"y"}, {{"axis", 1}});
+  graph.output("y", {1, 1, -1}).output("cache_out", {1, 2, 2});
+  const Graph whole = load(graph, {.state = {{"cache", "cache_out"}}});
+  const Graph carried = load(graph, {.state = {{"cache", "cache_out"}}, .carry_state = true});
+  ASSERT_EQ(carried.state().size(), 2);
+
+  const Tensor x = draw({1, 2, 7});
+  Arrays inputs;
+  std::vector<Tensor> pieces;
+  for (const Tensor& chunk : split(x, {1, 4, 2}, 2)) {
+    inputs["x"] = chunk;
+    Arrays outputs = carried.run(inputs);
+    for (const StatePair& pair : carried.state()) inputs[pair.input] = outputs[pair.output];
+    pieces.push_back(outputs["y"]);
+  }
+  EXPECT_TRUE(same(concat(pieces, 2), whole.run({{"x", x}})["y"]));
+}
+
+TEST_F(OnnxStreams, WithADelayStartFromZeroStateToo) {
+  GraphWriter graph;
+  graph.input("x", {1, 1, -1}).constant("w", full({1, 1, 3}, 1)).output("y", {1, 1, -1});
+  graph.node("Conv", {"x", "w"}, {"y"}, {{"pads", Ints{1, 1}}});
+  const Cell cell = load(graph, {.carry_state = true}).cell();
+  const Step step =
+      cell(dict({{"x", floats({1, 2, 4}, {1, 1, 1, 3})}}), zero_state(cell.spec().state, 1));
+  EXPECT_TRUE(same(step.output["y"], floats({0, 3, 7}, {1, 1, 1, 3})));
+}
+
 TEST_F(OnnxStreams, CantCarryTheStateOfAGraphThatLooksAheadOrMixesSteps) {
   const auto refuses = [](const std::filesystem::path& file, const std::string& text) {
     return throws([&] { Graph::load(file, {.carry_state = true}); }, text, ErrorCode::unsupported);

@@ -77,14 +77,15 @@ auto indexer(Node& node) {
   };
 }
 
-// (x, position, end): which elements of x are the whole's, to broadcast over x, and as a list.
+// (x, position, end): which elements of x are the whole's, to broadcast over x, and as a list. An
+// end of 0 counts as none, so that a state of zeros is one that has just begun.
 NodeFunction live(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node), extra = node.required<int64_t>("extra"),
           delay = node.integer("delay", 0)](Call& in) {
     const Tensor indices = indices_at(in[1], in[0].shape(axis));
     const Tensor limit = indices_at(in[2], 1) + (delay + extra);
-    const Tensor flags =
-        logical_and(greater_equal(indices, 0), logical_or(less(in[2], 0), less(indices, limit)));
+    const Tensor flags = logical_and(greater_equal(indices, 0),
+                                     logical_or(less_equal(in[2], 0), less(indices, limit)));
     in.set(1, {flags});
     return along(flags, axis, in[0]);
   };

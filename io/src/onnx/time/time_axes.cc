@@ -56,10 +56,11 @@ TimeCandidate try_axes(TimeQuestion question) {
   };
   for (const int64_t open_size : kOpenSizes) {
     question.open_size = open_size;
+    // A declared length may be one at which nothing tells, and yet not be frozen in.
     const bool takes_any =
-        declared == kUnknown
-            ? std::ranges::any_of(kLengths, [&](int64_t steps) { return settles(steps, false); })
-            : settles(declared < 3 ? kLengths[0] : declared, false);
+        (declared >= 3 && settles(declared, false)) ||
+        std::ranges::any_of(std::span(kLengths).first(declared == kUnknown ? kLengths.size() : 2),
+                            [&](int64_t steps) { return settles(steps, false); });
     if (takes_any && (declared == kUnknown || best->answer.refusal.empty())) break;
     if (declared != kUnknown && settles(declared, true)) break;
   }

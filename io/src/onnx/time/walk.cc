@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <ranges>
 
 #include "core/internal/flush_denormals.h"
 #include "nestrnn/core/ops.h"
@@ -12,6 +13,19 @@ namespace {
 
 constexpr int64_t kFarSteps = 1 << 20;
 using Kind = TimeFact::Kind;
+
+// The slots whose values, and not just their shapes, reach an output.
+std::set<int> slots_that_matter(const BoundGraph& graph) {
+  std::set<int> slots;
+  for (const Source& output : graph.outputs) slots.insert(output.slot);
+  slots.erase(kNoSlot);
+  for (const BoundNode& step : graph.steps | std::views::reverse) {
+    if (step.op != "Shape" && step.op != "Size" &&
+        std::ranges::any_of(step.outputs, [&](int slot) { return slots.contains(slot); }))
+      slots.insert(step.reads.begin(), step.reads.end());
+  }
+  return slots;
+}
 
 Rewriter rewriter_for(const TimeQuestion& question) {
   const auto [input, axis] = *question.axes.begin();
@@ -27,7 +41,10 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
   return x.is(y) || std::memcmp(raw(x), raw(y), byte_size(x)) == 0;
 }
 
-Walk::Walk(const TimeQuestion& question) : rewriter(rewriter_for(question)), question_(question) {
+Walk::Walk(const TimeQuestion& question)
+    : rewriter(rewriter_for(question)),
+      question_(question),
+      matters_(slots_that_matter(question.translation.graph)) {
   near.steps = question.steps;
   far.steps = (kFarSteps / near.steps + 2) * near.steps;
   for (Side* side : {&near, &far}) {
@@ -79,9 +96,9 @@ bool Walk::runs_along(size_t i, int axis) const {
 bool Walk::is_carried(size_t i) const {
   if (varies(i)) throw NotStreamable("starts from a value that depends on the length");
   if (!is_recorded(input(i))) return false;
-  if (fact(i).kind != Kind::fixed)
+  if (fact(i).kind == Kind::summary)
     throw NotStreamable("starts from a value that needs later steps");
-  if ((step_->inputs[i].influence & question_.state) == 0)
+  if (fact(i).is_sequence() || (step_->inputs[i].influence & question_.state) == 0)
     throw NotStreamable("starts from an input; name that as state");
   return true;
 }
@@ -92,6 +109,8 @@ Sequence Walk::sequence_of(const Tensor& tensor, int slot, std::optional<int> ax
   x.fact.axis = axis.value_or(x.fact.axis);
   if (x.fact.axis == TimeFact::kAnyUnitAxis)
     throw NotStreamable("needs a delay on an axis of one step that a reshape has hidden");
+  if (!(x.fact.rate * near.steps).is_whole())
+    throw NotStreamable("comes after strides that don't divide the length");
   x.extra = tensor.shape(x.fact.axis) / x.fact.outer - x.elements(near.steps);
   return x;
 }
@@ -188,6 +207,21 @@ void Walk::check_outputs() {
   }
 }
 
+// Keras takes the first step through its cell just to learn the shape of a result.
+bool Walk::follow_shapes_alone() {
+  const bool cuts = step_->op == "Slice" || step_->op == "Gather";
+  if (!cuts || !fact(0).is_sequence() || matters_.contains(step_->outputs[0])) return false;
+  if (evaluate(near).cuts.empty()) return false;
+  if (has_far()) {
+    evaluate(far);
+    if (output(0, near).tensor.shape() != output(0, far).tensor.shape()) return false;
+  } else if (output(0, near).tensor.size() != input(0).size() / input(0).shape(fact(0).axis)) {
+    return false;
+  }
+  set_output(0, {});
+  return true;
+}
+
 void Walk::visit() {
   for (Side* side : {&near, &far}) {
     side->reads.clear();
@@ -197,6 +231,7 @@ void Walk::visit() {
     if (wants(i)) names_[step_->outputs[i]] = original().outputs[i];
   }
   try {
+    if (follow_shapes_alone()) return;
     const std::array rules{follow_list,   follow_sizes,     follow_window, follow_pad,
                            follow_concat, follow_recurrent, follow_cumsum, follow_loop};
     if (std::ranges::none_of(rules, [&](auto rule) { return rule(*this); }))

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -113,12 +114,14 @@ class Walk {
   int64_t recurrent_nodes = 0;
 
  private:
+  bool follow_shapes_alone();
   void visit();
   void check_outputs();
   void finish_output(size_t index);
   Sequence sequence_of(const Tensor& tensor, int slot, std::optional<int> axis) const;
 
   const TimeQuestion& question_;
+  std::set<int> matters_;  // the slots whose values reach an output
   const BoundNode* step_ = nullptr;
   std::map<int, Lag> lags_;           // by slot
   std::map<int, std::string> names_;  // likewise
