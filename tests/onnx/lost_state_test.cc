@@ -124,6 +124,26 @@ TEST_F(LostState, IsWarnedOfOnceWithEachNodeAndTheOption) {
   EXPECT_EQ(sentence, nullptr);
 }
 
+TEST_F(LostState, IsNotWarnedOfInTheBranchForACallerWithoutState) {
+  const auto uncarried_if = [&](const std::string& condition) {
+    GraphWriter goes_on;
+    add_rnn(goes_on, "x", "on", "h").output("on/h", {1, 1, 3});
+    GraphWriter starts;
+    add_rnn(starts, "x", "anew").output("anew/h", {1, 1, 3});
+    GraphWriter graph;
+    graph.input("x", {-1, 1, 3}).input("h", {1, 1, 3}).input("flag", {}, DType::boolean);
+    graph.node("Size", {"h"}, {"size"})
+        .node("Cast", {"size"}, {"has_state"}, {{"to", 9}})
+        .node("If", {condition}, {"next"}, {{"then_branch", &goes_on}, {"else_branch", &starts}});
+    return Model::load(put("m.onnx", graph.output("next", {1, 1, 3}).model()),
+                       {.state = {{"h", "next"}}})
+        .uncarried()
+        .size();
+  };
+  EXPECT_EQ(uncarried_if("has_state"), 0);
+  EXPECT_EQ(uncarried_if("flag"), 1);
+}
+
 TEST_F(LostState, IsNotWarnedOfForARecurrenceAlongAnotherAxis) {
   GraphWriter graph;
   graph.input("x", {-1, 4, 3}).input("h", {1, 4, 3});

@@ -174,18 +174,20 @@ class Playback {
 };
 
 std::optional<Model> load_if_supported(const Case& published, const Arrays& bound_inputs) {
+  std::optional<Model> named;
   try {
-    Model named =
-        Model::load(published.model, {.state = published.state, .bound_inputs = bound_inputs});
-    // The fingerprint holds the pairs, and whether anything more is carried.
-    const Model found =
-        Model::load(published.model, {.bound_inputs = bound_inputs, .auto_state = true});
-    EXPECT_EQ(found.fingerprint(), named.fingerprint()) << "auto_state finds other state";
-    return named;
+    named.emplace(
+        Model::load(published.model, {.state = published.state, .bound_inputs = bound_inputs}));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     return std::nullopt;
   }
+  EXPECT_EQ(named->uncarried(), std::vector<std::string>());
+  // The fingerprint holds the pairs, and whether anything more is carried.
+  const Model found =
+      Model::load(published.model, {.bound_inputs = bound_inputs, .auto_state = true});
+  EXPECT_EQ(found.fingerprint(), named->fingerprint()) << "auto_state finds other state";
+  return named;
 }
 
 TEST(PublishedModels, MatchTheirRecordedStreamsInAnyBatch) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "io/src/onnx/schedule.h"
@@ -98,16 +99,47 @@ bool has_hidden_state(const NodeProto& node, const Reached& reached) {
   return false;
 }
 
+// Whether `branch` has a recurrence and reads `state`, and `other` does without `state`.
+bool goes_on_from(std::string_view state, const GraphProto& branch, const GraphProto& other) {
+  const auto reads_state = [&](const GraphProto& graph) {
+    bool reads = false;
+    for_each_node(graph, [&](const NodeProto& node) {
+      reads = reads || std::ranges::count(node.inputs, state) > 0;
+    });
+    return reads;
+  };
+  return std::ranges::any_of(branch.nodes, &NodeProto::is_recurrent) && reads_state(branch) &&
+         !reads_state(other);
+}
+
+// TorchScript's `if len(state)` has a branch that starts from zeros for a caller who gives no
+// state. A stream always gives one, so it never takes that branch.
+const GraphProto* branch_without(std::string_view state, const NodeProto& node) {
+  const Subgraph yes = node.attribute_or<Subgraph>("then_branch", nullptr).value_or(nullptr);
+  const Subgraph no = node.attribute_or<Subgraph>("else_branch", nullptr).value_or(nullptr);
+  if (yes == nullptr || no == nullptr) return nullptr;
+  if (goes_on_from(state, *yes, *no)) return &*no;
+  return goes_on_from(state, *no, *yes) ? &*yes : nullptr;
+}
+
 // Adds the values that the inputs' data reaches, and not just their shapes.
 void find_scans(const GraphProto& graph, Reached& reached, std::vector<std::string>& labels) {
+  std::unordered_map<std::string_view, std::string_view> measured;  // a size, and what it is of
   for (const NodeProto* node : schedule(graph)) {
     const Names reads = names_read(*node);
-    if (node->op == "Shape" || node->op == "Size" ||
-        std::ranges::none_of(reads, [&](std::string_view name) { return reached.contains(name); }))
+    const std::string_view first = node->inputs.empty() ? std::string_view() : node->inputs[0];
+    const bool measures = node->op == "Shape" || node->op == "Size";
+    const auto found = measured.find(first);
+    const std::string_view of = found != measured.end() ? found->second : std::string_view();
+    if (measures || std::ranges::none_of(
+                        reads, [&](std::string_view name) { return reached.contains(name); })) {
+      for (const std::string& output : node->outputs) measured[output] = measures ? first : of;
       continue;
+    }
+    const GraphProto* untaken = of.empty() ? nullptr : branch_without(of, *node);
     for (const auto& attribute : node->attributes) {
       const auto* body = std::get_if<Subgraph>(&attribute.second);
-      if (body == nullptr) continue;
+      if (body == nullptr || &**body == untaken) continue;
       for (size_t i = 0; i < std::min((*body)->inputs.size(), node->inputs.size()); ++i) {
         if (reached.contains(node->inputs[i])) reached.insert((*body)->inputs[i].name);
       }
