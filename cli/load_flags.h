@@ -45,9 +45,9 @@ inline Tensor parse_number(const std::string& text) {
 template <class Integer>
 Integer parse_integer(const std::string& flag, std::string_view text) {
   Integer value = 0;
-  const char* end = text.data() + text.size();
-  const std::from_chars_result parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc() || parsed.ptr != end)
+  const std::from_chars_result parsed =
+      std::from_chars(text.data(), text.data() + text.size(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size())
     throw CLI::ValidationError(flag, "expected an integer, got '" + std::string(text) + "'");
   return value;
 }

@@ -21,8 +21,8 @@ void follow_range(Walk& walk) {
       std::ceil((number_in(walk.input(1, walk.far).tensor) - number_in(walk.input(0))) /
                 number_in(walk.input(2)));
   const int64_t count = walk.output(0, walk.near).tensor.size();
-  if (walk.varies(0) || walk.varies(2) || count == 0 ||
-      !(far_count > static_cast<double>(count) && far_count < 1 << 30))
+  const bool grows = far_count > static_cast<double>(count) && far_count < 1 << 30;  // and no NaN
+  if (walk.varies(0) || walk.varies(2) || count == 0 || !grows)
     throw NotStreamable("counts positions that are not those of the steps");
   const Ratio rate(static_cast<int64_t>(far_count) - count, walk.far.steps - walk.near.steps);
   if (rate.den > walk.near.steps) throw NotStreamable("counts positions up to a bound");

@@ -199,6 +199,19 @@ Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& p
   return *found;
 }
 
+void follow_stacked_outputs(Walk& walk, const LoopPorts& ports, const Sequence& x) {
+  for (size_t i = ports.carried; i < walk.step().outputs.size(); ++i) {
+    if (!walk.wants(i)) continue;
+    if (listed(walk.original(), "scan_output_directions", i - ports.carried) != 0)
+      throw NotStreamable("stacks its steps in reverse");
+    const Tensor& stacked = walk.output(i, walk.near).tensor;
+    if (!is_recorded(stacked)) throw NotStreamable("stacks positions");
+    const int axis = checked_axis(listed(walk.original(), "scan_output_axes", i - ports.carried),
+                                  stacked.rank());
+    walk.set_output(i, {Kind::sequence, axis, 1, x.fact.rate}, x.lag, true);
+  }
+}
+
 void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports,
                 const std::vector<Value>& finals) {
   const Sequence x = stepped_sequence(walk, watch, ports);
@@ -229,16 +242,7 @@ void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports,
       walk.set_output(i, {Kind::summary}, {}, true);
     }
   }
-  for (size_t i = ports.carried; i < walk.step().outputs.size(); ++i) {
-    if (!walk.wants(i)) continue;
-    if (listed(walk.original(), "scan_output_directions", i - ports.carried) != 0)
-      throw NotStreamable("stacks its steps in reverse");
-    const Tensor& stacked = walk.output(i, walk.near).tensor;
-    if (!is_recorded(stacked)) throw NotStreamable("stacks positions");
-    const int axis = checked_axis(listed(walk.original(), "scan_output_axes", i - ports.carried),
-                                  stacked.rank());
-    walk.set_output(i, {Kind::sequence, axis, 1, x.fact.rate}, x.lag, true);
-  }
+  follow_stacked_outputs(walk, ports, x);
   if (gives_state && x.pending() < 0)
     throw NotStreamable("ends before the last step, which no chunk knows");
   if (gives_state)
@@ -261,6 +265,7 @@ bool follow_loop(Walk& walk) {
   const LoopPorts ports(node);
   LoopWatch watch(walk, ports);
   std::vector<Value> finals;
+  finals.reserve(ports.carried);
   for (size_t i = 0; i < ports.carried; ++i)
     finals.push_back(walk.input(ports.first_input + i, walk.near));
   const BoundGraph* body = nullptr;

@@ -1,6 +1,7 @@
 #include "io/src/onnx/time/time_axes.h"
 
 #include <algorithm>
+#include <memory>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -42,7 +43,7 @@ int64_t declared_steps(const TimeQuestion& question) {
 // At the first length that tells. A graph that has its length frozen in is followed at that one.
 TimeCandidate try_axes(TimeQuestion question) {
   const int64_t declared = declared_steps(question);
-  std::optional<TimeCandidate> best;
+  std::unique_ptr<TimeCandidate> best;
   const auto settles = [&](int64_t steps, bool is_frozen) {
     question.steps = steps;
     question.is_frozen = is_frozen;
@@ -52,7 +53,8 @@ TimeCandidate try_axes(TimeQuestion question) {
       return std::ssize(it.scans) + it.backward_scans + it.windows;
     };
     if (tells || !best || evidence(answer) > evidence(best->answer))
-      best.emplace(TimeCandidate{question, std::move(answer), declared == kUnknown});
+      best = std::make_unique<TimeCandidate>(
+          TimeCandidate{question, std::move(answer), declared == kUnknown});
     return tells;
   };
   for (const int64_t open_size : kOpenSizes) {
@@ -65,7 +67,7 @@ TimeCandidate try_axes(TimeQuestion question) {
     if (takes_any && (declared == kUnknown || best->answer.refusal.empty())) break;
     if (declared != kUnknown && settles(declared, true)) break;
   }
-  return *std::move(best);
+  return std::move(*best);
 }
 
 using Reached = std::unordered_set<std::string_view>;
@@ -99,6 +101,19 @@ bool has_hidden_state(const NodeProto& node, const Reached& reached) {
   return false;
 }
 
+// For each value that is computed from a size, the value that was measured.
+using Measured = std::unordered_map<std::string_view, std::string_view>;
+
+bool measures(const NodeProto& node) { return node.op == "Shape" || node.op == "Size"; }
+
+// The value whose size the node takes or reads as its first input; empty if there is none.
+std::string_view measured_by(const NodeProto& node, const Measured& measured) {
+  if (node.inputs.empty()) return {};
+  if (measures(node)) return node.inputs[0];
+  const auto found = measured.find(node.inputs[0]);
+  return found != measured.end() ? found->second : std::string_view();
+}
+
 // Whether `branch` has a recurrence and reads `state`, and `other` does without `state`.
 bool goes_on_from(std::string_view state, const GraphProto& branch, const GraphProto& other) {
   const auto reads_state = [&](const GraphProto& graph) {
@@ -117,26 +132,24 @@ bool goes_on_from(std::string_view state, const GraphProto& branch, const GraphP
 const GraphProto* branch_without(std::string_view state, const NodeProto& node) {
   const Subgraph yes = node.attribute_or<Subgraph>("then_branch", nullptr).value_or(nullptr);
   const Subgraph no = node.attribute_or<Subgraph>("else_branch", nullptr).value_or(nullptr);
-  if (yes == nullptr || no == nullptr) return nullptr;
+  if (state.empty() || yes == nullptr || no == nullptr) return nullptr;
   if (goes_on_from(state, *yes, *no)) return &*no;
   return goes_on_from(state, *no, *yes) ? &*yes : nullptr;
 }
 
 // Adds the values that the inputs' data reaches, and not just their shapes.
 void find_scans(const GraphProto& graph, Reached& reached, std::vector<std::string>& labels) {
-  std::unordered_map<std::string_view, std::string_view> measured;  // a size, and what it is of
+  Measured measured;
   for (const NodeProto* node : schedule(graph)) {
     const Names reads = names_read(*node);
-    const std::string_view first = node->inputs.empty() ? std::string_view() : node->inputs[0];
-    const bool measures = node->op == "Shape" || node->op == "Size";
-    const auto found = measured.find(first);
-    const std::string_view of = found != measured.end() ? found->second : std::string_view();
-    if (measures || std::ranges::none_of(
-                        reads, [&](std::string_view name) { return reached.contains(name); })) {
-      for (const std::string& output : node->outputs) measured[output] = measures ? first : of;
+    const std::string_view of = measured_by(*node, measured);
+    if (measures(*node) || std::ranges::none_of(reads, [&](std::string_view name) {
+          return reached.contains(name);
+        })) {
+      for (const std::string& output : node->outputs) measured[output] = of;
       continue;
     }
-    const GraphProto* untaken = of.empty() ? nullptr : branch_without(of, *node);
+    const GraphProto* untaken = branch_without(of, *node);
     for (const auto& attribute : node->attributes) {
       const auto* body = std::get_if<Subgraph>(&attribute.second);
       if (body == nullptr || &**body == untaken) continue;
@@ -190,7 +203,7 @@ std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translat
     for (int axis = 0; axis < graph.inputs[input].spec.shape().rank(); ++axis) {
       if (tried.contains({input, axis}) || graph.inputs[input].spec.shape()[axis] == 0) continue;
       // Exporters may give one axis another name in each input, or two axes one size.
-      std::optional<TimeCandidate> best;
+      std::unique_ptr<TimeCandidate> best;
       std::set<Axes> seen;
       for (const Axes& axes : {axes_like(graph, inputs, input, axis, true),
                                axes_like(graph, inputs, input, axis, false), Axes{{input, axis}}}) {
@@ -199,10 +212,10 @@ std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translat
         TimeCandidate candidate = try_axes(question);
         if (!best || candidate.answer.refusal.empty() ||
             (best->answer.has_failed && !candidate.answer.has_failed))
-          best.emplace(std::move(candidate));
+          best = std::make_unique<TimeCandidate>(std::move(candidate));
       }
       tried.insert(best->question.axes.begin(), best->question.axes.end());
-      candidates.push_back(*std::move(best));
+      candidates.push_back(std::move(*best));
     }
   }
   return candidates;

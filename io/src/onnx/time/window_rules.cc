@@ -248,7 +248,7 @@ bool follow_concat(Walk& walk) {
   const int axis =
       checked_axis(node.attribute_or<int64_t>("axis", 0).value_or(0), walk.input(0).rank());
   size_t at = 0;
-  while (at < node.inputs.size() && !(walk.fact(at).is_sequence() && walk.fact(at).axis == axis))
+  while (at < node.inputs.size() && (!walk.fact(at).is_sequence() || walk.fact(at).axis != axis))
     ++at;
   if (at == node.inputs.size()) return false;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
