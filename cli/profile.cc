@@ -24,7 +24,7 @@ std::string json_string(std::string_view text) {
 
 Profile::Profile(std::vector<KernelTime> times, int64_t frames)
     : times_(std::move(times)), frames_(frames) {
-  std::ranges::stable_sort(times_, std::greater(), &KernelTime::seconds);
+  std::ranges::sort(times_, std::greater(), &KernelTime::seconds);
   for (const KernelTime& time : times_) seconds_ += time.seconds;
 }
 

@@ -224,7 +224,7 @@ class Search {
 
   std::vector<std::string> choices_for(const Input& input) const {
     std::vector<size_t> order = input.fits;
-    std::ranges::stable_sort(order, {}, [&](size_t o) { return input.reach.outputs[o]; });
+    std::ranges::sort(order, {}, [&](size_t o) { return std::pair(input.reach.outputs[o], o); });
     std::vector<std::string> names;
     for (const size_t o : order) {
       if (can_take(input, o)) names.push_back(outputs_[o].port->name);
