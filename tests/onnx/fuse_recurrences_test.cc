@@ -161,8 +161,8 @@ GraphWriter loop(const Twists& twists) {
     return graph.node("Scan", {"h0", "c0", "x"}, {"h", "c", "y"},
                       {{"body", &body},
                        {"num_scan_inputs", 1},
-                       {"scan_input_directions", Ints{in.has("reads backwards")}},
-                       {"scan_output_directions", Ints{in.has("writes backwards")}}});
+                       {"scan_input_directions", Ints{in.has("reads backwards") ? 1 : 0}},
+                       {"scan_output_directions", Ints{in.has("writes backwards") ? 1 : 0}}});
   }
   graph.node("Shape", {"x"}, {"shape"}).node("Gather", {"shape", "i0"}, {"steps"});
   graph.node("Less", {"i0", "steps"}, {"first go"});
@@ -290,6 +290,7 @@ TEST_F(FuseRecurrences, PlansHoldARecurrentKernel) {
     const onnx::LoadedGraph graph(onnx_case(name), {});
     const Arrays inputs = read_arrays(onnx_case(name).parent_path() / "input.npz").arrays;
     std::vector<TensorSpec> specs;
+    specs.reserve(graph.inputs.size());
     for (const GraphPort& port : graph.inputs)
       specs.emplace_back(inputs.at(port.name).shape(), inputs.at(port.name).dtype());
     const auto function = [&](internal::Inputs values) {

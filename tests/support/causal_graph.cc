@@ -273,8 +273,10 @@ class Builder {
 
   Shape shape(int64_t steps, int64_t batch) const {
     Shape sizes;
-    for (const char axis : layout_)
-      sizes.push_back(axis == 'T' ? steps : (axis == 'B' ? batch : kChannels));
+    for (const char axis : layout_) {
+      const int64_t fixed = axis == 'B' ? batch : kChannels;
+      sizes.push_back(axis == 'T' ? steps : fixed);
+    }
     return sizes;
   }
 
