@@ -67,7 +67,7 @@ struct BranchKernel {
     while (!taking[model]) ++model;
     for (size_t i = 0; const Passage& input : inputs) {
       auto* to = inside.at<std::byte>(side.inputs[i++]);
-      std::memcpy(to, context.at(input.outside), input.bytes(lanes));
+      std::memcpy(to, context.at<std::byte>(input.outside), input.bytes(lanes));
       for (int64_t lane = 0; lane < lanes; ++lane) {
         if (!taking[lane]) input.copy_lane(to, model, to, lane, lanes);
       }
