@@ -8,6 +8,7 @@
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/layout.h"
+#include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/tensors.h"
 #include "rnn/src/compiled_cell.h"
 #include "rnn/src/destinations.h"
@@ -132,7 +133,12 @@ RnnResult record_fused(const Cell& cell, const FusedPlan& plan, const Tensor& in
     if (known.is_full()) lengths = {};
   }
   check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1), {});
-  const Nest<Tensor> start = complete_state(cell, options.initial_state, x.shape(1), {});
+  // A first value is one row, repeated in a view: the time rules record batches of millions.
+  const auto for_each_row = [&](const Tensor& leaf) {
+    return broadcast_to(leaf, leaf.shape().without_axis(0).with_axis(0, x.shape(1)));
+  };
+  const Nest<Tensor> start =
+      map_structure(for_each_row, complete_state(cell, options.initial_state, 1, {}));
   RnnResult result{{}, blank_like(start.structure())};
   const Tensor y = plan.record(x, lengths, options.reverse, start.leaves(), result.state.leaves());
   result.outputs = options.time_major ? y : swap_axes(y, 0, 1);

@@ -92,6 +92,16 @@ TEST_F(LostState, RefusesAChunkThatIsNoMultipleOfTheStride) {
   EXPECT_TRUE(same(step(6)["y"], floats({3, 12}, {1, 1, 1, 1, 2})));
 }
 
+// Time is followed for a million steps, which are this layer's rows: 12 MB of first state.
+TEST_F(LostState, FollowsARecurrenceAlongAnotherAxisInLittleMemory) {
+  GraphWriter graph;
+  graph.input("x", {4, -1, 3});
+  add_rnn(graph, "x", "y").output("y", {4, 1, -1, 3});
+  const Graph loaded =
+      load(graph, {.carry_state = true, .limits = {.max_bytes = 1 << 16}, .time_axes = {{"x", 1}}});
+  EXPECT_EQ(loaded.timing().outputs.at("y").axis, 2);
+}
+
 TEST_F(LostState, AsksWhichAxisIsTimeWhereTwoCouldBe) {
   GraphWriter graph;
   graph.input("x", {1, 1, -1, -1}).constant("ones", full({1, 1, 3, 3}, 1));
