@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "core/internal/budgets.h"
 #include "core/internal/flush_denormals.h"
 #include "nestrnn/core/ops.h"
 
@@ -303,6 +304,7 @@ TimeAnswer Walk::run() {
     fail_with(fmt::format("{} can't be followed: {}", step_->label, error.what()));
   } catch (const Error& error) {
     if (error.code() == ErrorCode::out_of_memory) throw;
+    Deadline::check();  // running out of time says nothing about this axis
     fail_with(fmt::format("{} does not take any number of steps: {}", step_->label, error.what()));
   }
   for (size_t i = 0; i < question_.model.graph.outputs.size() && answer.refusal.empty(); ++i) {
