@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -31,6 +32,20 @@ enum class UnaryOp : uint8_t {
   elu,
   swish,
   hard_sigmoid,
+  floor,
+  round,  // to the even integer at a half
+  sin,
+  cos,
+  // The rare ones, which have no vector form.
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  atanh,
 };
 
 struct Unary {
@@ -46,6 +61,7 @@ enum class BinaryOp : uint8_t {
   divide,
   mod,
   pow,
+  bit_and,  // for integers
   leak,     // a, times b where a is negative
   minimum,  // on bool: and
   maximum,  // on bool: or
@@ -95,6 +111,19 @@ NESTRNN_ANY_DEVICE T apply(Unary function, T x) {
       case UnaryOp::softplus: return (x < 0 ? 0 : x) + std::log1p(std::exp(-std::fabs(x)));
       case UnaryOp::elu: return x < 0 ? static_cast<T>(function.slope) * std::expm1(x) : x;
       case UnaryOp::swish: return x * (1 / (1 + std::exp(-x)));
+      case UnaryOp::floor: return std::floor(x);
+      case UnaryOp::round: return std::rint(x);
+      case UnaryOp::sin: return std::sin(x);
+      case UnaryOp::cos: return std::cos(x);
+      case UnaryOp::tan: return std::tan(x);
+      case UnaryOp::asin: return std::asin(x);
+      case UnaryOp::acos: return std::acos(x);
+      case UnaryOp::atan: return std::atan(x);
+      case UnaryOp::sinh: return std::sinh(x);
+      case UnaryOp::cosh: return std::cosh(x);
+      case UnaryOp::asinh: return std::asinh(x);
+      case UnaryOp::acosh: return std::acosh(x);
+      case UnaryOp::atanh: return std::atanh(x);
       case UnaryOp::hard_sigmoid: break;
     }
     const T line = static_cast<T>(function.slope) * x + static_cast<T>(0.5);
@@ -139,6 +168,9 @@ NESTRNN_ANY_DEVICE T combine(BinaryOp op, T a, T b) {
       return static_cast<T>(static_cast<W>(a) * static_cast<W>(b));
     if (op == BinaryOp::divide) return quotient(a, b);
     if (op == BinaryOp::mod) return floor_mod(a, b);
+    if constexpr (std::is_integral_v<T>) {
+      if (op == BinaryOp::bit_and) return a & b;
+    }
   }
   if constexpr (std::is_floating_point_v<T>) return std::pow(a, b);
   return a;
@@ -170,11 +202,12 @@ NESTRNN_ANY_DEVICE To convert(From x) {
     return x != 0;
   } else {
     if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-      constexpr auto highest = static_cast<To>(~uint64_t{0} >> (65 - 8 * sizeof(To)));
-      constexpr To lowest = -highest - 1;
+      constexpr size_t bits = 8 * sizeof(To) - (std::is_signed_v<To> ? 1 : 0);
+      constexpr auto highest = static_cast<To>(~uint64_t{0} >> (64 - bits));
+      constexpr auto lowest = static_cast<To>(~highest);
       if (is_nan(x)) return 0;
       if (x <= static_cast<From>(lowest)) return lowest;
-      if (x >= -static_cast<From>(lowest)) return highest;
+      if (x >= static_cast<From>(uint64_t{1} << bits)) return highest;
     }
     return static_cast<To>(x);
   }

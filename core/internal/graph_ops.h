@@ -13,6 +13,12 @@ Tensor softplus(const Tensor& x);
 Tensor swish(const Tensor& x);
 Tensor elu(const Tensor& x, double alpha);
 
+/// For floats, and the ops from `floor` on: rounding, and the trigonometric and hyperbolic ones.
+Tensor math_function(UnaryOp op, const Tensor& x);
+
+/// For int32 and int64.
+Tensor bitwise_and(const Tensor& a, const Tensor& b);
+
 /// x, times `slope` where x is negative.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 

@@ -10,6 +10,9 @@ std::string to_string(DType dtype) {
     case DType::bfloat16: return "bfloat16";
     case DType::int32: return "int32";
     case DType::int64: return "int64";
+    case DType::uint8: return "uint8";
+    case DType::int8: return "int8";
+    case DType::int16: return "int16";
     case DType::boolean: break;
   }
   return "bool";

@@ -18,6 +18,9 @@ template <class Visit>
 void visit_stored(DType dtype, const Visit& visit) {
   if (dtype == DType::float16) return visit(Eigen::half{});
   if (dtype == DType::bfloat16) return visit(Eigen::bfloat16{});
+  if (dtype == DType::uint8) return visit(uint8_t{});
+  if (dtype == DType::int8) return visit(int8_t{});
+  if (dtype == DType::int16) return visit(int16_t{});
   visit_element(dtype, visit);
 }
 

@@ -29,6 +29,25 @@ struct Swish {
   HWY_INLINE Vec operator()(Vec x) const { return hn::Mul(x, Sigmoid{}(x)); }
 };
 
+struct Floor {
+  HWY_INLINE Vec operator()(Vec x) const { return hn::Floor(x); }
+};
+
+struct Round {
+  HWY_INLINE Vec operator()(Vec x) const { return hn::Round(x); }
+};
+
+/// The C library's function, a lane at a time.
+template <UnaryOp kOp>
+struct EachLane {
+  HWY_INLINE Vec operator()(Vec x) const {
+    float lanes[kLanes];
+    store(x, lanes);
+    for (float& lane : lanes) lane = apply(Unary{kOp}, lane);
+    return load(lanes);
+  }
+};
+
 /// Calls `pass(function)` with the vector form of any unary op.
 template <class Pass>
 HWY_INLINE void with_unary(Unary function, const Pass& pass) {
@@ -42,6 +61,19 @@ HWY_INLINE void with_unary(Unary function, const Pass& pass) {
     case UnaryOp::softplus: return pass(Softplus{});
     case UnaryOp::elu: return pass(Elu{static_cast<float>(function.slope)});
     case UnaryOp::swish: return pass(Swish{});
+    case UnaryOp::floor: return pass(Floor{});
+    case UnaryOp::round: return pass(Round{});
+    case UnaryOp::sin: return pass(EachLane<UnaryOp::sin>{});
+    case UnaryOp::cos: return pass(EachLane<UnaryOp::cos>{});
+    case UnaryOp::tan: return pass(EachLane<UnaryOp::tan>{});
+    case UnaryOp::asin: return pass(EachLane<UnaryOp::asin>{});
+    case UnaryOp::acos: return pass(EachLane<UnaryOp::acos>{});
+    case UnaryOp::atan: return pass(EachLane<UnaryOp::atan>{});
+    case UnaryOp::sinh: return pass(EachLane<UnaryOp::sinh>{});
+    case UnaryOp::cosh: return pass(EachLane<UnaryOp::cosh>{});
+    case UnaryOp::asinh: return pass(EachLane<UnaryOp::asinh>{});
+    case UnaryOp::acosh: return pass(EachLane<UnaryOp::acosh>{});
+    case UnaryOp::atanh: return pass(EachLane<UnaryOp::atanh>{});
     default: with_activation(function, pass);
   }
 }

@@ -20,12 +20,14 @@ double step_cycles(const MapStep& step) {
     case UnaryOp::abs:
     case UnaryOp::linear:
     case UnaryOp::relu:
+    case UnaryOp::floor:
+    case UnaryOp::round:
     case UnaryOp::hard_sigmoid: return 2;
     case UnaryOp::sqrt:
     case UnaryOp::softsign: return 8;
     case UnaryOp::erf:
     case UnaryOp::softplus: return 30;
-    default: return 16;
+    default: return function->op >= UnaryOp::sin ? 300 : 16;
   }
 }
 

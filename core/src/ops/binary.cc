@@ -114,6 +114,11 @@ Tensor internal::leaky_relu(const Tensor& x, const Tensor& slope) {
   return binary("leaky_relu", BinaryOp::leak, Takes::numbers, x, slope);
 }
 
+Tensor internal::bitwise_and(const Tensor& a, const Tensor& b) {
+  require(a.defined() && is_integer(a.dtype()), "bitwise_and: expected int32 or int64, got {}", a);
+  return binary("bitwise_and", BinaryOp::bit_and, Takes::numbers, a, b);
+}
+
 Tensor operator+(const Operand& a, const Operand& b) {
   return binary("add", BinaryOp::add, Takes::numbers, a, b);
 }

@@ -1,3 +1,4 @@
+#include <array>
 #include <numbers>
 
 #include "core/internal/backend.h"
@@ -5,6 +6,7 @@
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
 #include "nestrnn/core/activation.h"
+#include "nestrnn/core/creation.h"
 #include "nestrnn/core/elementwise.h"
 
 namespace nestrnn {
@@ -29,6 +31,19 @@ Tensor unary_gradient(Unary function, const Backward& b) {
     case UnaryOp::erf: return chain(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
     case UnaryOp::softplus: return chain(g, sigmoid(b.in[0]));
     case UnaryOp::elu: return where(less(b.in[0], 0), chain(g, exp(b.in[0]) * function.slope), g);
+    case UnaryOp::floor:
+    case UnaryOp::round: return zeros_like(g);
+    case UnaryOp::sin: return chain(g, math_function(UnaryOp::cos, b.in[0]));
+    case UnaryOp::cos: return chain(g, -math_function(UnaryOp::sin, b.in[0]));
+    case UnaryOp::tan: return chain(g, pow(math_function(UnaryOp::cos, b.in[0]), -2));
+    case UnaryOp::asin: return chain(g, 1 / sqrt(1 - b.in[0] * b.in[0]));
+    case UnaryOp::acos: return chain(g, -1 / sqrt(1 - b.in[0] * b.in[0]));
+    case UnaryOp::atan: return chain(g, 1 / (1 + b.in[0] * b.in[0]));
+    case UnaryOp::sinh: return chain(g, math_function(UnaryOp::cosh, b.in[0]));
+    case UnaryOp::cosh: return chain(g, math_function(UnaryOp::sinh, b.in[0]));
+    case UnaryOp::asinh: return chain(g, 1 / sqrt(b.in[0] * b.in[0] + 1));
+    case UnaryOp::acosh: return chain(g, 1 / sqrt(b.in[0] * b.in[0] - 1));
+    case UnaryOp::atanh: return chain(g, 1 / (1 - b.in[0] * b.in[0]));
     case UnaryOp::swish:  // which is differentiated as its parts
     case UnaryOp::linear: break;
   }
@@ -40,7 +55,7 @@ Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x
   if (is_traced(x)) [[unlikely]] {
     const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log ||
                              function.op == UnaryOp::erf || function.op == UnaryOp::softplus ||
-                             function.op == UnaryOp::elu;
+                             function.op == UnaryOp::elu || function.op >= UnaryOp::sin;
     return trace_one(broadcasting({
                          .name = name,
                          .run = [=](Inputs in) { return unary(name, function, takes, in[0]); },
@@ -96,6 +111,14 @@ Tensor internal::swish(const Tensor& x) {
 }
 Tensor internal::elu(const Tensor& x, double alpha) {
   return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);
+}
+
+Tensor internal::math_function(UnaryOp op, const Tensor& x) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"floor", "round", "sin", "cos", "tan", "asin", "acos",
+                                       "atan", "sinh", "cosh", "asinh", "acosh", "atanh"});
+  return unary(kNames.at(static_cast<size_t>(op) - static_cast<size_t>(UnaryOp::floor)), {op},
+               Takes::floats, x);
 }
 
 Tensor cast(const Tensor& x, DType dtype) {

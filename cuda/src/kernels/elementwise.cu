@@ -49,6 +49,9 @@ __device__ void write_as(DType dtype, void* out, int64_t at, From x) {
     case DType::bfloat16: return write(out, at, __float2bfloat16_rn(convert<float>(x)));
     case DType::int32: return write(out, at, convert<int32_t>(x));
     case DType::int64: return write(out, at, convert<int64_t>(x));
+    case DType::uint8: return write(out, at, convert<uint8_t>(x));
+    case DType::int8: return write(out, at, convert<int8_t>(x));
+    case DType::int16: return write(out, at, convert<int16_t>(x));
     case DType::boolean: return write(out, at, convert<bool>(x));
   }
 }
@@ -64,6 +67,9 @@ __global__ void cast_elements(const __grid_constant__ CopyArgs args) {
       case DType::bfloat16: return put(__bfloat162float(place.read<__nv_bfloat16>(0)));
       case DType::int32: return put(place.read<int32_t>(0));
       case DType::int64: return put(place.read<int64_t>(0));
+      case DType::uint8: return put(static_cast<int32_t>(place.read<uint8_t>(0)));
+      case DType::int8: return put(static_cast<int32_t>(place.read<int8_t>(0)));
+      case DType::int16: return put(static_cast<int32_t>(place.read<int16_t>(0)));
       case DType::boolean: return put(place.read<bool>(0));
     }
   });

@@ -70,9 +70,10 @@ void Node::refuse_unused_attributes() const {
 
 const Operator* find_operator(std::string_view name) {
   for (const std::span<const Operator> family :
-       {elementwise_operators(), shape_operators(), slicing_operators(), indexing_operators(),
-        reduction_operators(), dense_operators(), einsum_operators(), window_operators(),
-        recurrent_operators(), control_operators(), sequence_operators(), time_operators()}) {
+       {elementwise_operators(), cast_operators(), quantized_operators(), signal_operators(),
+        shape_operators(), slicing_operators(), indexing_operators(), reduction_operators(),
+        dense_operators(), einsum_operators(), window_operators(), recurrent_operators(),
+        control_operators(), sequence_operators(), time_operators()}) {
     const auto found = std::ranges::find(family, name, &Operator::name);
     if (found != family.end()) return &*found;
   }

@@ -162,6 +162,9 @@ const Operator* find_operator(std::string_view name);
 
 /// Each family is a file in operators/.
 std::span<const Operator> elementwise_operators();
+std::span<const Operator> cast_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> slicing_operators();
 std::span<const Operator> indexing_operators();

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "io/src/formats.h"
+#include "io/src/onnx/canonical.h"
 #include "io/src/onnx/proto.h"
 #include "io/src/onnx/wire.h"
 
@@ -38,6 +39,8 @@ class Reader {
     if (!has_graph || model_.opset == 0)
       fail(ErrorCode::bad_file, "truncated, or not ONNX: it has no {}",
            has_graph ? "opset" : "graph");
+    expand_contrib_operators(model_);
+    widen_dtypes(model_, limits_);
     model_.bytes = source_.allowance.spent();
     model_.digest = source_.digest.text();
     return std::move(model_);

@@ -3,14 +3,13 @@
 #include <charconv>
 
 #include "core/internal/tensor_access.h"
+#include "io/src/onnx/external_data.h"
 #include "io/src/onnx/proto.h"
 #include "io/src/onnx/wire.h"
 #include "nestrnn/core/elementwise.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 // By TensorProto.DataType.
 constexpr auto kTypeNames = std::to_array<std::string_view>(
@@ -62,23 +61,6 @@ Fields read_fields(Message message, std::string& name) {
   return fields;
 }
 
-// Links are followed first, so that none leads out of the folder either.
-fs::path confined(const fs::path& folder, std::string_view location) {
-  const auto refuse = [] {
-    fail(ErrorCode::bad_file, "external data must be a file inside the model's folder");
-  };
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == ".." ||
-      location.find('\0') != std::string_view::npos)
-    refuse();
-  std::error_code error;
-  const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
-  fs::path path = error ? fs::path() : fs::canonical(root / relative, error);
-  if (error) fail(ErrorCode::io, "can't open it: {}; keep it beside the model", error.message());
-  if (std::ranges::mismatch(root, path).in1 != root.end()) refuse();
-  return path;
-}
-
 int64_t number_in(const Fields& fields, std::string_view key, int64_t otherwise) {
   const auto found = fields.external.find(key);
   if (found == fields.external.end()) return otherwise;
@@ -98,7 +80,7 @@ Tensor read_external(Fields& fields, const StoredType& type, const Shape& shape,
                      TensorSource& source) {
   const std::string_view location = fields.external["location"];
   return with_context(printable(location), [&] {
-    InputFile file(confined(source.folder, location));
+    InputFile file = open_external_data(source, location);
     const int64_t bytes = shape.elements() * type.bytes;
     check_count(bytes, number_in(fields, "length", bytes), "bytes", shape);
     file.seek(std::min(number_in(fields, "offset", 0), file.size()));

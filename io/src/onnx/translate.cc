@@ -8,14 +8,10 @@
 #include "core/internal/flush_denormals.h"
 #include "core/internal/trace.h"
 #include "io/src/names.h"
-#include "io/src/onnx/operators/geometry.h"
 #include "io/src/onnx/schedule.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
-
-constexpr int64_t kFirstOpset = 9;
-constexpr int64_t kLastOpset = 23;
 
 bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
 
@@ -216,29 +212,6 @@ class Translator {
 };
 
 }  // namespace
-
-std::vector<std::string> unsupported_in(const ModelProto& model, Device device) {
-  std::set<std::string> operators;
-  for_each_node(model.graph, [&](const NodeProto& node) {
-    const Operator* op = find_operator(node.op);
-    const bool is_ours =
-        node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
-    if (op == nullptr || (is_ours && !model.has_time_operators))
-      operators.insert(printable(node.op));
-    if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
-  });
-  std::vector<std::string> all(operators.begin(), operators.end());
-  all.insert(all.end(), model.unsupported.begin(), model.unsupported.end());
-  if (model.opset < kFirstOpset || model.opset > kLastOpset)
-    all.push_back(fmt::format("opset {} (only {} to {})", model.opset, kFirstOpset, kLastOpset));
-  for (const std::vector<ValueProto>* ports : {&model.graph.inputs, &model.graph.outputs}) {
-    for (const ValueProto& port : *ports) {
-      if (!port.is_tensor)
-        all.push_back(fmt::format("'{}', which is no tensor", printable(port.name)));
-    }
-  }
-  return all;
-}
 
 Translation translate(const ModelProto& model, Target target, const Limits& limits) {
   if (const std::vector<std::string> missing = unsupported_in(model, target.device);

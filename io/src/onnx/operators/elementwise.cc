@@ -29,9 +29,12 @@ NodeFunction chain(Node& /*node*/) {
 
 Tensor reciprocal(const Tensor& x) { return 1 / x; }
 
-// A float too large to have a fraction, an infinity and NaN stay as they are.
-Tensor floor_of(const Tensor& x) { return where(less(abs(x), 0x1p52), x - mod(x, 1), x); }
-Tensor ceiling_of(const Tensor& x) { return -floor_of(-x); }
+template <UnaryOp kOp>
+Tensor math(const Tensor& x) {
+  return math_function(kOp, x);
+}
+
+Tensor ceil(const Tensor& x) { return -math<UnaryOp::floor>(-x); }
 
 NodeFunction activation(Node& node) {
   const ActivationKind& kind = *find_activation(node.op());
@@ -89,32 +92,21 @@ NodeFunction choose(Node& /*node*/) {
   return [](Call& in) { return where(in[0], in[1], in[2]); };
 }
 
-NodeFunction convert_to(Node& node) {
-  node.accept("saturate");  // which is for 8-bit floats
-  const DType dtype =
-      with_context("not supported", [&] { return dtype_from(node.required<int64_t>("to")); });
-  return [=](Call& in) { return cast(in[0], dtype); };
-}
-
-NodeFunction convert_like(Node& node) {
-  node.accept("saturate");
-  return [](Call& in) { return cast(in[0], in[1].dtype()); };
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
     {"Abs", unary<abs>},
     {"Add", chain<(operator+)>, 2},
     {"And", chain<logical_and>, 2},
-    {"Cast", convert_to},
-    {.name = "CastLike", .make = convert_like, .inputs = 2, .data_inputs = 1},
-    {"Ceil", unary<ceiling_of>},
+    {"Ceil", unary<ceil>},
     {"Clip", clip_between, 1, 2},
     {"Div", chain<(operator/)>, 2},
     {"Elu", activation},
     {"Equal", chain<equal>, 2},
     {"Erf", unary<erf>},
     {"Exp", unary<exp>},
-    {"Floor", unary<floor_of>},
+    {"Floor", unary<math<UnaryOp::floor>>},
+    {"Round", unary<math<UnaryOp::round>>},
+    {"Sin", unary<math<UnaryOp::sin>>},
+    {"Cos", unary<math<UnaryOp::cos>>},
     {"Gelu", gelu},
     {"Greater", chain<greater>, 2},
     {"GreaterOrEqual", chain<greater_equal>, 2},

@@ -59,6 +59,30 @@ NodeFunction join(Node& node) {
   };
 }
 
+// The sizes of the parts: those listed, or else one size for all but the last.
+std::vector<int64_t> part_sizes(const Tensor& given, int64_t whole) {
+  if (given.defined() && given.rank() > 0) {
+    const Integers sizes = integers_in(given);
+    return {sizes.begin(), sizes.end()};
+  }
+  const int64_t each = given.defined() ? only_integer(given) : 1;
+  require(each > 0, "expected a positive size for each part, got {}", each);
+  std::vector<int64_t> sizes(whole / each, each);
+  if (whole % each != 0) sizes.push_back(whole % each);
+  return sizes;
+}
+
+NodeFunction split_to_sequence(Node& node) {
+  return [given = node.integer("axis", 0), keeps = node.flag("keepdims", true)](Call& in) {
+    const Tensor x = in[0].to(in.frame().device);
+    const int axis = checked_axis(given, x.rank());
+    List parts = keeps || in[1].defined() ? split(x, part_sizes(in[1], x.shape(axis)), axis)
+                                          : unstack(x, axis);
+    in.set(0, {.sequence = std::make_shared<List>(std::move(parts))});
+    return Tensor();
+  };
+}
+
 constexpr Operator on_sequences(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
                                 size_t optional = 0) {
   return {.name = name,
@@ -76,6 +100,7 @@ constexpr std::array kOperators{
     on_sequences("SequenceEmpty", construct, 0),
     on_sequences("SequenceInsert", insert, 2, 1),
     on_sequences("SequenceLength", count, 1),
+    on_sequences("SplitToSequence", split_to_sequence, 1, 1),
 };
 
 }  // namespace

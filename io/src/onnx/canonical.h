@@ -1,0 +1,15 @@
+// Rewrites that a model gets as it is read, so that all later passes see one form of each thing.
+#pragma once
+
+#include "io/src/onnx/proto.h"
+
+namespace nestrnn::internal::onnx {
+
+/// Replaces the fused operators of ONNX Runtime's optimiser with the standard ones that they mean.
+void expand_contrib_operators(ModelProto& model);
+
+/// Makes a graph of halves or quantised values one that computes in float32 and int32. Its ports
+/// keep their dtypes.
+void widen_dtypes(ModelProto& model, const Limits& limits);
+
+}  // namespace nestrnn::internal::onnx

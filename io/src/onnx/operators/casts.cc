@@ -1,0 +1,30 @@
+#include <array>
+
+#include "io/src/onnx/node.h"
+#include "nestrnn/core/ops.h"
+
+namespace nestrnn::internal::onnx {
+namespace {
+
+NodeFunction convert_to(Node& node) {
+  node.accept("saturate");  // which is for 8-bit floats
+  const DType dtype =
+      with_context("not supported", [&] { return dtype_from(node.required<int64_t>("to")); });
+  return [=](Call& in) { return cast(in[0], dtype); };
+}
+
+NodeFunction convert_like(Node& node) {
+  node.accept("saturate");
+  return [](Call& in) { return cast(in[0], in[1].dtype()); };
+}
+
+constexpr auto kOperators = std::to_array<Operator>({
+    {"Cast", convert_to},
+    {.name = "CastLike", .make = convert_like, .inputs = 2, .data_inputs = 1},
+});
+
+}  // namespace
+
+std::span<const Operator> cast_operators() { return kOperators; }
+
+}  // namespace nestrnn::internal::onnx
