@@ -9,6 +9,7 @@
 #include "core/internal/trace.h"
 #include "io/src/formats.h"
 #include "io/src/names.h"
+#include "nestrnn/core/elementwise.h"
 
 namespace nestrnn {
 
@@ -41,6 +42,15 @@ void keep_prefix(Arrays& arrays, const std::string& prefix) {
   std::erase_if(arrays, is_skipped);
 }
 
+// Small integers take no arithmetic, so only a saved nest or stream keeps them as they are.
+void widen_small_integers(ArrayFile& file) {
+  const auto is_ours = [](const auto& entry) { return entry.first.starts_with("nestrnn."); };
+  if (std::ranges::any_of(file.metadata, is_ours)) return;
+  for (Tensor& array : std::views::values(file.arrays)) {
+    if (is_small_integer(array.dtype())) array = cast(array, DType::int32);
+  }
+}
+
 // Other tools go by the name.
 void check_extension(const std::filesystem::path& path, FileFormat format) {
   constexpr std::array<std::string_view, 3> kExtensions{".npy", ".npz", ".safetensors"};
@@ -65,6 +75,7 @@ ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& opti
   return with_context(name, [&] {
     ArrayFile file = read_any(path, options);
     keep_prefix(file.arrays, options.prefix);
+    widen_small_integers(file);
     log_message(LogLevel::debug, "{}: read {} arrays", name, file.arrays.size());
     return file;
   });
@@ -97,6 +108,7 @@ ArrayFile from_safetensors(std::string_view bytes, const ReadOptions& options) {
   return with_context("safetensors", [&] {
     ArrayFile file = read_safetensors(input, options.prefix, allowance);
     keep_prefix(file.arrays, options.prefix);
+    widen_small_integers(file);
     return file;
   });
 }

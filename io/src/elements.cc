@@ -23,9 +23,9 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"i4", "I32", 4, DType::int32},
     {"i8", "I64", 8, DType::int64},
     {"b1", "BOOL", 1, DType::boolean},
-    {"i1", "I8", 1, DType::int32},
-    {"u1", "U8", 1, DType::int32},
-    {"i2", "I16", 2, DType::int32},
+    {"i1", "I8", 1, DType::int8},
+    {"u1", "U8", 1, DType::uint8},
+    {"i2", "I16", 2, DType::int16},
     {"u2", "U16", 2, DType::int32},
     {"u4", "U32", 4, DType::int64},
     {"u8", "U64", 8, DType::int64},
@@ -84,7 +84,8 @@ Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& sh
                      bool big_endian, Allowance& allowance) {
   const int64_t bytes = shape.elements() * type.bytes;
   source.expect(bytes, fmt::format("data for shape {}", shape));
-  allowance.spend(shape.elements() * size_of(type.dtype));
+  // Small integers count as what their readers make of them.
+  allowance.spend(shape.elements() * (is_small_integer(type.dtype) ? 4 : size_of(type.dtype)));
   Tensor tensor = Tensor::empty(shape, type.dtype);
   std::byte* data = raw(tensor);
   source.read(data, bytes);
@@ -92,9 +93,6 @@ Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& sh
     std::reverse(data + at, data + at + type.bytes);
   }
   if (type.numpy == "b1") widen<uint8_t, bool>(tensor);  // any byte but 0 is true
-  if (type.numpy == "i1") widen<int8_t, int32_t>(tensor);
-  if (type.numpy == "u1") widen<uint8_t, int32_t>(tensor);
-  if (type.numpy == "i2") widen<int16_t, int32_t>(tensor);
   if (type.numpy == "u2") widen<uint16_t, int32_t>(tensor);
   if (type.numpy == "u4") widen<uint32_t, int64_t>(tensor);
   if (type.numpy == "u8") widen<uint64_t, int64_t>(tensor);

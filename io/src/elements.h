@@ -19,6 +19,10 @@ struct StoredType {
   DType dtype;  // what it is read as
 };
 
+constexpr bool is_small_integer(DType dtype) {
+  return dtype == DType::uint8 || dtype == DType::int8 || dtype == DType::int16;
+}
+
 /// Null if there is none.
 const StoredType* find_stored_type(std::string_view StoredType::* format, std::string_view name);
 const StoredType& stored_type_of(DType dtype);

@@ -9,7 +9,8 @@ namespace nestrnn::internal::onnx {
 void expand_contrib_operators(ModelProto& model);
 
 /// Makes a graph of halves or quantised values one that computes in float32 and int32. Its ports
-/// keep their dtypes.
-void widen_dtypes(ModelProto& model, const Limits& limits);
+/// keep their dtypes. `widened` is that of the TensorSource.
+void widen_dtypes(ModelProto& model, const std::vector<std::pair<Tensor, int64_t>>& widened,
+                  const Limits& limits);
 
 }  // namespace nestrnn::internal::onnx

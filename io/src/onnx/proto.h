@@ -59,6 +59,7 @@ struct ModelProto {
   std::set<std::string> unsupported;  // what was read past: dtypes, and sparse tensors
   int64_t bytes = 0;                  // of its tensors
   bool has_time_operators = false;    // which only carry_state may add
+  bool is_quantized = false;          // so its products may hold their weights as int8
   std::string digest;                 // of the file and its external data
 
   // The inputs that have a default. They are among the graph's initializers, and not its inputs.

@@ -40,7 +40,7 @@ class Reader {
       fail(ErrorCode::bad_file, "truncated, or not ONNX: it has no {}",
            has_graph ? "opset" : "graph");
     expand_contrib_operators(model_);
-    widen_dtypes(model_, limits_);
+    widen_dtypes(model_, source_.widened, limits_);
     model_.bytes = source_.allowance.spent();
     model_.digest = source_.digest.text();
     return std::move(model_);

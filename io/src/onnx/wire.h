@@ -64,6 +64,7 @@ struct TensorSource {
   std::filesystem::path folder;
   Allowance allowance;
   Digest digest{};
+  std::vector<std::pair<Tensor, int64_t>> widened{};  // with the ONNX type that no DType has
 };
 
 /// A TensorProto. Its name is set before any error about the rest.

@@ -28,7 +28,8 @@ struct ReadOptions {
   Limits limits{};
 };
 
-/// Tells the format by the content. Integers that have no DType are widened to int32 or int64.
+/// Tells the format by the content. Integers are widened to int32 or int64, except in the files of
+/// `save_nest` and of exported streams. `convert_to_signature` narrows them again.
 ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// Writes a new file and then renames it, so that a failure leaves an earlier file whole. The

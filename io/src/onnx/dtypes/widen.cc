@@ -2,6 +2,7 @@
 
 namespace nestrnn::internal::onnx {
 
-void widen_dtypes(ModelProto& /*model*/, const Limits& /*limits*/) {}
+void widen_dtypes(ModelProto& /*model*/, const std::vector<std::pair<Tensor, int64_t>>& /*widened*/,
+                  const Limits& /*limits*/) {}
 
 }  // namespace nestrnn::internal::onnx
