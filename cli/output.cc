@@ -3,6 +3,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "nestrnn/core/elementwise.h"
 #include "nestrnn/core/error.h"
 #include "text.h"
 
@@ -49,6 +50,11 @@ void deliver(const Arrays& arrays, const std::string& path) {
   if (path.ends_with(".npy")) {
     const auto output = arrays.find("output");
     file = {FileFormat::npy, output != arrays.end() ? Arrays{*output} : arrays};
+  }
+  for (auto& [name, array] : file.arrays) {
+    // NumPy has no bfloat16, and float32 holds each of its values.
+    if (array.dtype() == DType::bfloat16 && file.format != FileFormat::safetensors)
+      array = cast(array, DType::float32);
   }
   write_whole([&] { write_arrays(path, file); });
 }

@@ -15,7 +15,9 @@ constexpr int64_t kShownAtEachEnd = 3;
 
 void append_values(const Tensor& x, bool shorten, std::string& text) {
   if (x.rank() == 0) {
-    const Tensor value = size_of(x.dtype()) == 2 ? cast(x, DType::float32) : x;
+    // float32 holds every value of a dtype that is only for storage.
+    const bool is_stored = size_of(x.dtype()) < 4 && x.dtype() != DType::boolean;
+    const Tensor value = is_stored ? cast(x, DType::float32) : x;
     return internal::visit_element(value.dtype(),
                                    [&]<class T>(T) { text += fmt::format("{}", value.item<T>()); });
   }

@@ -52,12 +52,7 @@ Reply no_route(const Request& request) {
 
 Service::Service(std::string name, const Streams& streams, const BatcherOptions& options,
                  const Limits& limits)
-    : name_(std::move(name)), limits_(limits), streams_(streams), batcher_(streams, options) {
-  // Now, and not once a stream has advanced.
-  for (const TensorSpec& output : streams.model().cell().spec().output.leaves()) {
-    if (size_of(output.dtype()) == 2) refuse("the server can't send " + to_string(output.dtype()));
-  }
-}
+    : name_(std::move(name)), limits_(limits), streams_(streams), batcher_(streams, options) {}
 
 void Service::drain() {
   draining_ = true;

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <utility>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "nestrnn/core/error.h"
+#include "nestrnn/core/ops.h"
+#include "nestrnn/io/arrays.h"
 
 namespace nestrnn::server {
 namespace {
@@ -15,8 +19,8 @@ namespace {
 using nlohmann::json;
 
 // In the order of DType.
-constexpr auto kDatatypes =
-    std::to_array<std::string_view>({"FP32", "FP64", "FP16", "BF16", "INT32", "INT64", "BOOL"});
+constexpr auto kDatatypes = std::to_array<std::string_view>(
+    {"FP32", "FP64", "FP16", "BF16", "INT32", "INT64", "BOOL", "UINT8", "INT8", "INT16"});
 
 template <class Visit>
 decltype(auto) visit_datatype(std::string_view datatype, const Visit& visit) {
@@ -25,7 +29,12 @@ decltype(auto) visit_datatype(std::string_view datatype, const Visit& visit) {
   if (datatype == "INT32") return visit(int32_t{});
   if (datatype == "INT64") return visit(int64_t{});
   if (datatype == "BOOL") return visit(bool{});
-  refuse(fmt::format("expected FP32, FP64, INT32, INT64 or BOOL, got {:.40}", datatype));
+  if (datatype == "UINT8") return visit(uint8_t{});
+  if (datatype == "INT8") return visit(int8_t{});
+  if (datatype == "INT16") return visit(int16_t{});
+  refuse(fmt::format(
+      "expected FP16, BF16, FP32, FP64, UINT8, INT8, INT16, INT32, INT64 or BOOL, got {:.40}",
+      datatype));
 }
 
 template <class T>
@@ -82,6 +91,32 @@ Tensor from_binary(std::string_view& binary, int64_t size, const Shape& shape) {
   return tensor;
 }
 
+// Halves have no C++ type, so they go by way of float32, and their bits by way of int16.
+float half_from_bits(int16_t signed_bits, DType dtype) {
+  const auto bits = static_cast<uint32_t>(static_cast<uint16_t>(signed_bits));
+  if (dtype == DType::bfloat16) return std::bit_cast<float>(bits << 16);
+  const auto exponent = static_cast<int>(bits >> 10 & 31);
+  const auto fraction = static_cast<float>(bits & 1023);
+  float size = std::ldexp(exponent > 0 ? 1024 + fraction : 2 * fraction, exponent - 25);
+  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
+  return signed_bits < 0 ? -size : size;
+}
+
+Tensor read_halves(const json& input, const json& size, std::string_view& binary,
+                   const Shape& shape, DType dtype) {
+  if (size.is_null()) {
+    Tensor halves = cast(from_text<float>(input.at("data"), shape), dtype);
+    if (reduce_any(equal(abs(cast(halves, DType::float32)), HUGE_VAL)).item<bool>())
+      refuse("a value is too large for " + to_string(dtype));
+    return halves;
+  }
+  const Tensor bits = from_binary<int16_t>(binary, value_from<int64_t>(size), shape);
+  Tensor values = Tensor::empty(shape, DType::float32);
+  std::ranges::transform(bits.data<int16_t>(), values.mutable_data<float>().begin(),
+                         [&](int16_t half) { return half_from_bits(half, dtype); });
+  return cast(values, dtype);
+}
+
 }  // namespace
 
 void refuse(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
@@ -98,7 +133,11 @@ Tensor read_tensor(const json& input, std::string_view& binary) {
   // Otherwise a few bytes could ask for a billion empty steps.
   if (shape.elements() == 0) refuse("expected some values, got the shape " + to_string(shape));
   const json size = input.value("parameters", json::object()).value("binary_data_size", json());
-  return visit_datatype(input.at("datatype").get<std::string>(), [&]<class T>(T) {
+  const auto datatype = input.at("datatype").get<std::string>();
+  if (datatype == "FP16" || datatype == "BF16")
+    return read_halves(input, size, binary, shape,
+                       datatype == "FP16" ? DType::float16 : DType::bfloat16);
+  return visit_datatype(datatype, [&]<class T>(T) {
     return size.is_null() ? from_text<T>(input.at("data"), shape)
                           : from_binary<T>(binary, value_from<int64_t>(size), shape);
   });
@@ -106,6 +145,17 @@ Tensor read_tensor(const json& input, std::string_view& binary) {
 
 json write_tensor(const std::string& name, const Tensor& tensor, std::string* binary) {
   json output = describe(name, tensor.dtype(), tensor.shape());
+  if (tensor.dtype() == DType::float16 || tensor.dtype() == DType::bfloat16) {
+    if (binary == nullptr) {
+      output["data"] = cast(tensor, DType::float32).to_vector<float>();
+    } else {
+      // A safetensors file of one array ends with its elements.
+      const std::string file = to_safetensors({.arrays = {{"x", tensor}}});
+      output["parameters"]["binary_data_size"] = 2 * tensor.size();
+      binary->append(file, file.size() - 2 * tensor.size());
+    }
+    return output;
+  }
   visit_datatype(output["datatype"].get<std::string>(), [&]<class T>(T) {
     const std::span<const T> values = tensor.data<T>();
     if (binary == nullptr) {

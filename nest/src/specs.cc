@@ -30,7 +30,8 @@ TensorSpec combined(const TensorSpec& a, const TensorSpec& b, const Choose& choo
 bool converts(const Tensor& x, DType dtype) {
   if (is_floating(dtype) || x.dtype() == dtype) return true;
   if (is_floating(x.dtype()) || dtype == DType::boolean) return false;
-  return reduce_all(equal(cast(cast(x, dtype), x.dtype()), x)).item<bool>();
+  const Tensor wide = cast(x, DType::int64);
+  return reduce_all(equal(cast(cast(x, dtype), DType::int64), wide)).item<bool>();
 }
 
 void reorder(const Structure& wanted, const Nest<Tensor>& given, Path& path,

@@ -71,7 +71,10 @@ enum {
   NESTRNN_DTYPE_BFLOAT16 = 3,
   NESTRNN_DTYPE_INT32 = 4,
   NESTRNN_DTYPE_INT64 = 5,
-  NESTRNN_DTYPE_BOOL = 6 /* a byte, which is 0 or 1 */
+  NESTRNN_DTYPE_BOOL = 6, /* a byte, which is 0 or 1 */
+  NESTRNN_DTYPE_UINT8 = 7,
+  NESTRNN_DTYPE_INT8 = 8,
+  NESTRNN_DTYPE_INT16 = 9
 };
 
 /* GPU n is NESTRNN_DEVICE_CUDA + n. */

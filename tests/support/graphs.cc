@@ -35,7 +35,7 @@ std::string port(const std::string& name, const Shape& shape, DType dtype) {
 }  // namespace
 
 int64_t onnx_type(DType dtype) {
-  return std::array{1, 11, 10, 16, 6, 7, 9}.at(static_cast<size_t>(dtype));
+  return std::array{1, 11, 10, 16, 6, 7, 9, 2, 3, 5}.at(static_cast<size_t>(dtype));
 }
 
 GraphWriter& GraphWriter::input(const std::string& name, const Shape& shape, DType dtype) {

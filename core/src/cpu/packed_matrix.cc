@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/internal/check.h"
+#include "core/internal/int8_steps.h"
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
 #include "nestrnn/core/ops.h"
@@ -74,8 +75,11 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
   } else {
     require(depth <= kDeepestInt8, "int8 takes at most {} inputs, got {}", kDeepestInt8, depth);
     const Tensor steps = checked_sizes(weight, "int8", 1e30F) / 127;
-    std::ranges::copy(steps.data<float>(), scales);
-    lay_out_bytes(weight.contiguous(), panels_, raw<uint8_t>(storage_));
+    const Tensor rows = weight.contiguous();
+    for (int64_t n = 0; n < outputs_; ++n)
+      scales[n] = exact_int8_step(rows.data<float>().subspan(n * depth, depth))
+                      .value_or(steps.data<float>()[n]);
+    lay_out_bytes(rows, panels_, raw<uint8_t>(storage_));
   }
 }
 

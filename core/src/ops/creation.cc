@@ -13,14 +13,22 @@ using namespace internal;
 
 namespace {
 
+bool holds(DType dtype, int64_t integer) {
+  switch (dtype) {
+    case DType::boolean: return integer == 0 || integer == 1;
+    case DType::uint8: return std::in_range<uint8_t>(integer);
+    case DType::int8: return std::in_range<int8_t>(integer);
+    case DType::int16: return std::in_range<int16_t>(integer);
+    case DType::int32: return std::in_range<int32_t>(integer);
+    default: return true;
+  }
+}
+
 int64_t exact_integer(Scalar value, DType dtype) {
   const int64_t integer = value.is_integer() ? value.integer() : convert<int64_t>(value.real());
   const bool whole =
       value.is_integer() || (static_cast<double>(integer) == value.real() && value.real() < 0x1p63);
-  const bool fits = dtype == DType::int64 ||
-                    (dtype == DType::int32 && std::in_range<int32_t>(integer)) || integer == 0 ||
-                    integer == 1;
-  require(whole && fits, "the number {} does not fit in {}", value.real(), dtype);
+  require(whole && holds(dtype, integer), "the number {} does not fit in {}", value.real(), dtype);
   return integer;
 }
 
@@ -33,7 +41,8 @@ uint64_t bits_of(Scalar value, DType dtype) {
 }  // namespace
 
 Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
-  if (size_of(dtype) == 2) return cast(full(shape, value, DType::float32, device), dtype);
+  if (dtype == DType::float16 || dtype == DType::bfloat16)
+    return cast(full(shape, value, DType::float32, device), dtype);
   const uint64_t bits = bits_of(value, dtype);
   Tensor out = Tensor::empty(shape, dtype, device);
   if (out.size() > 0) backend_of(out).fill(bits, out);

@@ -4,8 +4,7 @@
 
 #include "core/internal/check.h"
 #include "io/src/elements.h"
-#include "nestrnn/core/creation.h"
-#include "nestrnn/core/layout.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -69,9 +68,27 @@ Tensor starting_state(const LoadedGraph& graph, size_t input, const Arrays& give
        printable(missing[0]->name), missing[0]->spec, others);
 }
 
+// read_arrays gives small integers as int32, so that will do where the values fit.
+std::optional<Arrays> narrowed(const LoadedGraph& graph, const Arrays& given) {
+  std::optional<Arrays> result;
+  for (const GraphPort& port : graph.inputs) {
+    const auto found = is_small_integer(port.spec.dtype()) ? given.find(port.name) : given.end();
+    if (found == given.end() || !TensorSpec::any_rank(DType::int32).accepts(found->second))
+      continue;
+    const Tensor small = cast(found->second, port.spec.dtype());
+    require(reduce_all(equal(cast(small, DType::int32), found->second)).item<bool>(),
+            "input {}: a value does not fit in {}", printable(port.name), small.dtype());
+    if (!result) result = given;
+    (*result)[port.name] = small;
+  }
+  return result;
+}
+
 }  // namespace
 
 void append_arguments(const LoadedGraph& graph, const Arrays& given, Tensors& values) {
+  if (const std::optional<Arrays> small = narrowed(graph, given))
+    return append_arguments(graph, *small, values);
   std::vector<const GraphPort*> missing;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     if (const auto found = given.find(graph.inputs[i].name); found != given.end()) {

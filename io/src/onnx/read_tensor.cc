@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "core/internal/tensor_access.h"
+#include "io/src/onnx/dtypes/element_types.h"
 #include "io/src/onnx/external_data.h"
 #include "io/src/onnx/proto.h"
 #include "io/src/onnx/wire.h"
@@ -10,13 +11,6 @@
 
 namespace nestrnn::internal::onnx {
 namespace {
-
-// By TensorProto.DataType.
-constexpr auto kTypeNames = std::to_array<std::string_view>(
-    {"undefined",      "float32",    "uint8",          "int8",       "uint16",   "int16",
-     "int32",          "int64",      "string",         "bool",       "float16",  "float64",
-     "uint32",         "uint64",     "complex64",      "complex128", "bfloat16", "float8e4m3fn",
-     "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",      "int4",     "float4e2m1"});
 
 struct Fields {
   std::vector<int64_t> sizes;
@@ -49,7 +43,8 @@ Fields read_fields(Message message, std::string& name) {
       case 2: fields.type = message.integer(); break;
       case 4: message.add_to(fields.floats); break;
       case 5:
-      case 7: message.add_to(fields.integers); break;
+      case 7:
+      case 11: message.add_to(fields.integers); break;
       case 8: name = message.bytes(); break;
       case 9: fields.raw_data = message.bytes(); break;
       case 10: message.add_to(fields.doubles); break;
@@ -106,33 +101,49 @@ Tensor read_listed(const Fields& fields, DType dtype, const Shape& shape) {
   return halves;
 }
 
-}  // namespace
-
-DType dtype_from(int64_t number) {
-  if (number < 0 || number >= std::ssize(kTypeNames))
-    fail(ErrorCode::unsupported, "the dtype number {}", number);
-  for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) {
-    if (to_string(static_cast<DType>(i)) == kTypeNames[number]) return static_cast<DType>(i);
+Tensor read_stored(Fields& fields, const StoredType& type, const Shape& shape,
+                   TensorSource& source) {
+  if (fields.is_external) return read_external(fields, type, shape, source);
+  if (!fields.raw_data) {
+    Tensor tensor = read_listed(fields, type.dtype, shape);
+    source.allowance.spend(byte_size(tensor));
+    return tensor;
   }
-  fail(ErrorCode::unsupported, "the dtype {}{}", kTypeNames[number],
-       number == 2 || number == 3 ? " (as in quantised models)" : "");
+  check_count(shape.elements() * type.bytes, std::ssize(*fields.raw_data), "bytes", shape);
+  InputBytes bytes(*fields.raw_data);
+  return read_elements(bytes, type, shape, false, source.allowance);
 }
+
+// Integers of 2 or 4 bits share a byte, whose low bits come first. They are read as int8.
+Tensor read_packed(Fields& fields, const ElementType& type, const Shape& shape,
+                   TensorSource& source) {
+  const int64_t each = 8 / type.bits;
+  const int64_t count = shape.elements();
+  const Tensor packed = read_stored(fields, stored_type_of(DType::uint8),
+                                    {count / each + (count % each != 0 ? 1 : 0)}, source);
+  source.allowance.spend(count);
+  Tensor tensor = Tensor::empty(shape, DType::int8);
+  const int mask = (1 << type.bits) - 1;
+  for (int64_t i = 0; i < count; ++i) {
+    const int bits = (raw<uint8_t>(packed)[i / each] >> (i % each * type.bits)) & mask;
+    raw<int8_t>(tensor)[i] = static_cast<int8_t>(bits > type.highest() ? bits - mask - 1 : bits);
+  }
+  return tensor;
+}
+
+}  // namespace
 
 Tensor read_tensor(Message message, TensorSource& source, std::string& name) {
   Fields fields = read_fields(message, name);
-  const DType dtype = dtype_from(fields.type);
+  const ElementType& type = supported_type(fields.type);
   return with_context(fmt::format("tensor '{}'", printable(name)), [&] {
-    const StoredType& type = stored_type_of(dtype);
     const Shape shape(fields.sizes);
-    if (fields.is_external) return read_external(fields, type, shape, source);
-    if (!fields.raw_data) {
-      Tensor tensor = read_listed(fields, dtype, shape);
-      source.allowance.spend(byte_size(tensor));
-      return tensor;
-    }
-    check_count(shape.elements() * type.bytes, std::ssize(*fields.raw_data), "bytes", shape);
-    InputBytes bytes(*fields.raw_data);
-    return read_elements(bytes, type, shape, false, source.allowance);
+    if (type.dtype) return read_stored(fields, stored_type_of(*type.dtype), shape, source);
+    const StoredType& wide = *find_stored_type(&StoredType::numpy, type.bits == 16 ? "u2" : "u4");
+    Tensor tensor = type.bits < 8 ? read_packed(fields, type, shape, source)
+                                  : read_stored(fields, wide, shape, source);
+    source.widened.emplace_back(tensor, fields.type);
+    return tensor;
   });
 }
 

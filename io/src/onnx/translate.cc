@@ -8,25 +8,20 @@
 #include "core/internal/flush_denormals.h"
 #include "core/internal/trace.h"
 #include "io/src/names.h"
+#include "io/src/onnx/dtypes/exact_sums.h"
+#include "io/src/onnx/dtypes/int8_weights.h"
 #include "io/src/onnx/schedule.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
 
-bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) == 2; }
-
 // The values that one graph defines.
 struct Scope {
-  struct Entry {
-    Source source;
-    bool is_half = false;
-  };
-
   Scope* outer;
-  std::unordered_map<std::string_view, Entry> entries{};
+  std::unordered_map<std::string_view, Source> entries{};
   std::unordered_map<std::string_view, int64_t> readers{};  // that are still to be translated
 
-  Entry& at(std::string_view name) {
+  Source& at(std::string_view name) {
     for (Scope* scope = this; scope != nullptr; scope = scope->outer) {
       if (const auto found = scope->entries.find(name); found != scope->entries.end())
         return found->second;
@@ -34,9 +29,7 @@ struct Scope {
     fail(ErrorCode::bad_file, "the value '{}' is missing: nothing makes it", printable(name));
   }
 
-  void define(std::string_view name, const Tensor& constant) {
-    entries[name] = {{{constant}}, constant.defined() && is_half(constant.dtype())};
-  }
+  void define(std::string_view name, const Tensor& constant) { entries[name] = {{constant}}; }
 };
 
 void check_counts(const NodeProto& proto, const Operator& op) {
@@ -76,7 +69,7 @@ class Translator {
       // A loop's counters are what they start as.
       if (owner != nullptr && i < owner->inputs.size() && !is_floating(input.spec.dtype()))
         influence = owner->inputs[i].influence;
-      bound.inputs.push_back(new_slot(scope, input.name, is_half(input.spec.dtype()), influence));
+      bound.inputs.push_back(new_slot(scope, input.name, influence));
     }
     for (const NodeProto* node : nodes) {
       std::optional<BoundNode> step =
@@ -86,16 +79,16 @@ class Translator {
       bound.steps.push_back(*std::move(step));
     }
     for (const ValueProto& output : graph.outputs) {
-      bound.outputs.push_back(scope.at(output.name).source);
+      bound.outputs.push_back(scope.at(output.name));
       bound.outputs.back().is_last_use = finish_reading(scope, output.name) != kNoSlot;
     }
     return bound;
   }
 
  private:
-  int new_slot(Scope& scope, std::string_view name, bool holds_half, Influence influence) {
+  int new_slot(Scope& scope, std::string_view name, Influence influence) {
     if (name.empty() || !scope.readers.contains(name)) return kNoSlot;
-    scope.entries[name] = {{.slot = static_cast<int>(slots_), .influence = influence}, holds_half};
+    scope.entries[name] = {.slot = static_cast<int>(slots_), .influence = influence};
     return static_cast<int>(slots_++);
   }
 
@@ -103,18 +96,16 @@ class Translator {
   static int finish_reading(Scope& scope, std::string_view name) {
     if (--scope.readers[name] > 0) return kNoSlot;
     const auto own = scope.entries.extract(name);
-    return own ? own.mapped().source.slot : kNoSlot;
+    return own ? own.mapped().slot : kNoSlot;
   }
 
-  static bool gives_half(const NodeProto& proto, Scope& scope) {
-    if (proto.op == "Cast")
-      return is_half(dtype_from(std::get<int64_t>(proto.attributes.at("to"))));
-    const bool takes_half = std::ranges::any_of(proto.inputs, [&](const std::string& name) {
-      return !name.empty() && scope.at(name).is_half;
-    });
-    if (takes_half && proto.op != "Identity")
-      fail(ErrorCode::unsupported, "float16 and bfloat16 may only be cast; export in float32");
-    return takes_half;
+  Target target_of(const NodeProto& proto, const BoundNode& step) {
+    Target target = target_;
+    if (proto.attributes.contains(kExactSums)) target.allows_winograd = false;
+    if (model_.is_quantized && target.device.is_cpu() && target.precision == Precision::float32 &&
+        prefers_int8(proto, step.inputs, weights_))
+      target.precision = Precision::int8;
+    return target;
   }
 
   // Nothing, if the node was folded.
@@ -123,28 +114,28 @@ class Translator {
     check_counts(proto, op);
     BoundNode step{{}, {}, {}, {}, {}, op.data_inputs, proto.op, proto.label()};
     for (const std::string& name : proto.inputs)
-      step.inputs.push_back(name.empty() ? Source() : scope.at(name).source);
+      step.inputs.push_back(name.empty() ? Source() : scope.at(name));
     if (proto.op != "Shape" && proto.op != "Size") {
       for (const std::string_view name : names_read(proto))
-        step.influence |= scope.at(name).source.influence;
+        step.influence |= scope.at(name).influence;
     }
     const auto is_known = [](const Source& source) { return source.slot == kNoSlot; };
     const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
 
     if (!folds) share_weights(proto, step, scope);
     SharedWeights passing;  // a fold has another target, and its weights need not stay
-    Node node(proto, step.inputs, model_.opset, folds ? Target() : target_,
+    Node node(proto, step.inputs, model_.opset, folds ? Target() : target_of(proto, step),
               folds ? passing : weights_, [&](const GraphProto& graph) {
                 step.has_subgraphs = true;
                 return translate(graph, &scope, &step);
               });
     step.function = op.make(node);
+    node.accept(kExactSums);
     node.refuse_unused_attributes();
-    const bool holds_half = gives_half(proto, scope);
     const bool is_folded = folds && fold(proto, step, scope);
 
     for (const std::string_view name : names_read(proto)) {
-      if (const int read = scope.at(name).source.slot; read != kNoSlot) step.reads.push_back(read);
+      if (const int read = scope.at(name).slot; read != kNoSlot) step.reads.push_back(read);
       const int slot = finish_reading(scope, name);
       if (slot != kNoSlot) step.releases.push_back(slot);
     }
@@ -157,7 +148,7 @@ class Translator {
                                    [&] { return constant.to(target_.device); });
     }
     for (const std::string& name : proto.outputs)
-      step.outputs.push_back(new_slot(scope, name, holds_half, step.influence));
+      step.outputs.push_back(new_slot(scope, name, step.influence));
     return step;
   }
 
@@ -165,7 +156,7 @@ class Translator {
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
       if (constant.defined() && is_floating(constant.dtype()))
-        constant = scope.at(proto.inputs[i]).source.constant.tensor = weights_.intern(constant);
+        constant = scope.at(proto.inputs[i]).constant.tensor = weights_.intern(constant);
     }
   }
 

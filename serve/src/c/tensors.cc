@@ -12,13 +12,13 @@ using namespace nestrnn::internal::c;
 
 namespace {
 
-static_assert(static_cast<int>(DType::boolean) == NESTRNN_DTYPE_BOOL);
+static_assert(static_cast<int>(DType::int16) == NESTRNN_DTYPE_INT16);
 
 constexpr uint8_t kDlBool = 6;  // which Debian's header predates
 
 // In the order of DType.
-constexpr std::array<uint8_t, 7> kDlCodes{kDLFloat, kDLFloat, kDLFloat, kDLBfloat,
-                                          kDLInt,   kDLInt,   kDlBool};
+constexpr std::array<uint8_t, 10> kDlCodes{kDLFloat, kDLFloat, kDLFloat, kDLBfloat, kDLInt,
+                                           kDLInt,   kDlBool,  kDLUInt,  kDLInt,    kDLInt};
 
 DLDataType dl_type_of(DType dtype) {
   return {kDlCodes[static_cast<size_t>(dtype)], static_cast<uint8_t>(8 * size_of(dtype)), 1};
@@ -80,7 +80,7 @@ nestrnn_status* nestrnn_tensor_borrow(void* data, int32_t dtype, const int64_t* 
                                       int32_t device, nestrnn_tensor** tensor) {
   return guarded([&] {
     nestrnn_tensor*& place = given(tensor, "tensor");
-    require(dtype >= 0 && dtype <= NESTRNN_DTYPE_BOOL, "there is no dtype {}", dtype);
+    require(dtype >= 0 && dtype <= NESTRNN_DTYPE_INT16, "there is no dtype {}", dtype);
     place = new nestrnn_tensor{TensorAccess::borrow(data, static_cast<DType>(dtype),
                                                     shape_from(shape, rank), false,
                                                     {.device = device_from(device)})};

@@ -6,15 +6,20 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
+void accept_float8_settings(Node& node) {
+  node.accept("saturate");
+  node.accept("round_mode");
+}
+
 NodeFunction convert_to(Node& node) {
-  node.accept("saturate");  // which is for 8-bit floats
+  accept_float8_settings(node);
   const DType dtype =
       with_context("not supported", [&] { return dtype_from(node.required<int64_t>("to")); });
   return [=](Call& in) { return cast(in[0], dtype); };
 }
 
 NodeFunction convert_like(Node& node) {
-  node.accept("saturate");
+  accept_float8_settings(node);
   return [](Call& in) { return cast(in[0], in[1].dtype()); };
 }
 

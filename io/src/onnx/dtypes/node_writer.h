@@ -1,0 +1,85 @@
+// How the passes over dtypes make a graph's new list of nodes.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <unordered_set>
+
+#include "io/src/onnx/proto.h"
+
+namespace nestrnn::internal::onnx {
+
+using Attributes = decltype(NodeProto::attributes);
+
+/// Names that no value in a model has, in any of its graphs.
+class FreshNames {
+ public:
+  explicit FreshNames(const GraphProto& graph) { note(graph); }
+
+  std::string after(std::string_view stem);
+
+ private:
+  void note(const GraphProto& graph);
+
+  std::unordered_set<std::string> taken_;
+  int64_t count_ = 0;
+};
+
+class NodeWriter {
+ public:
+  /// Takes the nodes out of the graph, and will put new ones there.
+  NodeWriter(GraphProto& graph, FreshNames& names);
+
+  /// Those that the outputs depend on, each after those that it reads.
+  const std::vector<NodeProto>& old_nodes() const { return old_nodes_; }
+
+  /// The nodes that follow get this name, so that an error points to what the file has.
+  void stand_for(std::string name) { origin_ = std::move(name); }
+  void stand_for(const NodeProto& node);
+
+  void add(NodeProto node) { graph_.nodes.push_back(std::move(node)); }
+
+  /// Each returns the name of the new value.
+  std::string add(std::string_view op, std::initializer_list<std::string_view> inputs,
+                  Attributes attributes = {});
+  std::string cast(std::string_view value, int64_t type);
+  std::string constant(const Tensor& value);
+  std::string scalar(double value, DType dtype = DType::float32);
+  std::string fresh_name() { return names_.after(origin_); }
+
+  /// Gives the last node's result this name.
+  void name_last(const std::string& name) { graph_.nodes.back().outputs[0] = name; }
+
+ private:
+  GraphProto& graph_;
+  FreshNames& names_;
+  std::vector<NodeProto> old_nodes_;
+  std::string origin_;
+};
+
+/// Empty for one that is left out.
+inline std::string_view input_of(const NodeProto& node, size_t i) {
+  return i < node.inputs.size() ? std::string_view(node.inputs[i]) : std::string_view();
+}
+
+/// Whether the list, in which each word lies between spaces, has this operator.
+inline bool is_one_of(const NodeProto& node, std::string_view list) {
+  return list.find(" " + node.op + " ") != std::string_view::npos;
+}
+
+/// Throws, with the node's label, if the attribute is no integer.
+int64_t integer_of(const NodeProto& node, std::string_view attribute, int64_t otherwise);
+
+/// Replaces each subgraph of the node with a copy that `edit` has changed.
+template <class Edit>
+void edit_subgraphs(NodeProto& node, const Edit& edit) {
+  for (auto& attribute : node.attributes) {
+    auto* inner = std::get_if<Subgraph>(&attribute.second);
+    if (inner == nullptr) continue;
+    GraphProto copy = **inner;
+    edit(copy);
+    *inner = std::make_shared<const GraphProto>(std::move(copy));
+  }
+}
+
+}  // namespace nestrnn::internal::onnx
