@@ -117,5 +117,116 @@ TEST_F(CausalGraphs, GiveInChunksWhatTheyGiveWhole) {
   }
 }
 
+using Ints = std::vector<int64_t>;
+using Attributes = std::map<std::string, GraphWriter::Attribute>;
+
+// One node on x [1, 4, steps], or on its moving sum, which comes two steps late. The constants
+// follow as inputs. With `steps_first`, it sees [1, steps, 4].
+struct OneNode {
+  std::string op;
+  Attributes attributes{};
+  std::vector<Tensor> constants{};
+  int output_axis = 2;
+  bool steps_first = false;
+  size_t copies = 1;  // of x, as its first inputs
+
+  CausalGraph graph(bool is_delayed) const {
+    GraphWriter writer;
+    writer.input("x", {1, 4, -1}).constant("taps", full({4, 1, 5}, 0.2));
+    std::string x = "x";
+    if (is_delayed)
+      writer.node("Conv", {"x", "taps"}, {x = "late"}, {{"pads", Ints{2, 2}}, {"group", 4}});
+    if (steps_first) {
+      writer.node("Transpose", {x}, {"turned"}, {{"perm", Ints{0, 2, 1}}});
+      x = "turned";
+    }
+    GraphWriter::Names inputs(copies, x);
+    for (const Tensor& constant : constants) {
+      inputs.push_back(constant.defined() ? "c" + std::to_string(inputs.size()) : "");
+      if (constant.defined()) writer.constant(inputs.back(), constant);
+    }
+    writer.node(op, inputs, {"y"}, attributes).output("y", {-1, -1, -1});
+    return {writer, op, {1, 4, 1}, 2, output_axis, 48};
+  }
+};
+
+TEST_F(CausalGraphs, OfOneOperatorGiveInChunksWhatTheyGiveWhole) {
+  Weights draw;
+  std::vector<OneNode> nodes{
+      {"LpPool", {{"kernel_shape", Ints{3}}, {"pads", Ints{2, 0}}}},
+      {"AveragePool", {{"kernel_shape", Ints{4}}, {"strides", Ints{4}}}},
+      {"AveragePool", {{"kernel_shape", Ints{37}}, {"pads", Ints{36, 0}}}},
+      {"AveragePool", {{"kernel_shape", Ints{4}}, {"auto_pad", "SAME_UPPER"}}},
+      {"Resize", {}, {Tensor(), Tensor::of({1.F, 1.F, 3.F})}},
+      {"Resize", {{"mode", "linear"}}, {Tensor(), Tensor::of({1.F, 1.5F, 1.F})}},
+      {"CumProd", {}, {full({}, 2, DType::int64)}},
+      {"CumProd", {{"exclusive", 1}}, {full({}, -1, DType::int64)}},
+      {"LogCumSumExp", {{"axis", 2}}},
+      {"LogCumSumExp", {{"axis", 1}}},
+      {"CausalConvWithState",
+       {{"dilation", 2}, {"activation", "silu"}},
+       {draw({4, 1, 3}), draw({4})}},
+      {"LinearAttention",
+       {{"q_num_heads", 2}, {"kv_num_heads", 2}, {"update_rule", "linear"}},
+       {},
+       1,
+       true,
+       3},
+      {"LpNormalization", {{"axis", 1}}},
+      {"RMSNormalization", {}, {draw({4})}, 1, true},
+      {"LRN", {{"size", 3}}},
+      {"Hardmax", {{"axis", 1}}},
+      {"GatherND", {}, {Tensor::of<int64_t>({0, 0}, {2, 1})}},
+      {"Dropout"},
+      {"Sin"},
+      {"Mish"},
+  };
+  for (const int64_t counts_padding : {0, 1}) {
+    for (const Ints& pads : {Ints{2, 0}, Ints{1, 1}, Ints{0, 2}}) {
+      for (const int64_t stride : {1, 2}) {
+        nodes.push_back({"AveragePool",
+                         {{"kernel_shape", Ints{3}},
+                          {"pads", pads},
+                          {"strides", Ints{stride}},
+                          {"count_include_pad", counts_padding},
+                          {"ceil_mode", 1}}});
+      }
+    }
+  }
+  for (uint64_t seed = 0; const OneNode& node : nodes) {
+    for (const bool is_delayed : {false, true}) {
+      Dice dice(++seed);
+      SCOPED_TRACE("seed " + std::to_string(seed) + ", " + node.op);
+      EXPECT_NO_THROW(check(node.graph(is_delayed), dice));
+    }
+  }
+}
+
+TEST_F(CausalGraphs, OfOneOperatorThatNeedsTheFutureAreRefusedByName) {
+  const Tensor four = full({4}, 1);
+  for (const OneNode& node : std::vector<OneNode>{
+           {"GlobalAveragePool"},
+           {"GlobalLpPool"},
+           {"InstanceNormalization", {}, {four, four}},
+           {"GroupNormalization", {{"num_groups", 2}}, {four, four}},
+           {"RMSNormalization", {}, {full({1}, 1)}},
+           {"ReduceLogSumExp", {}, {Tensor::of<int64_t>({2})}},
+           {"Resize", {{"mode", "linear"}}, {Tensor(), Tensor::of({1.F, 1.F, 2.F})}},
+           {"Resize", {}, {Tensor(), Tensor::of({1.F, 1.F, 1.5F})}},
+           {"Trilu"},
+           {"CumProd", {{"reverse", 1}}, {full({}, 2, DType::int64)}},
+           {"Attention",
+            {{"q_num_heads", 1}, {"kv_num_heads", 1}, {"is_causal", 1}},
+            {},
+            1,
+            true,
+            3},
+       }) {
+    EXPECT_TRUE(throws(
+        [&] { load(node.graph(false).writer, {.carry_state = true, .time_axes = {{"x", 2}}}); },
+        "can't carry its state: " + node.op + " node", ErrorCode::unsupported));
+  }
+}
+
 }  // namespace
 }  // namespace nestrnn::test

@@ -1,12 +1,14 @@
 """Writes tests/data/operators: a graph for each case, and one file of inputs and expected outputs.
 
-The expected values come from ONNX's reference evaluator. It needs `onnx` and `safetensors`.
+The expected values come from ONNX's reference evaluator. Where that lacks an operator or a
+form of it, they come from ONNX Runtime. It needs `onnx`, `onnxruntime` and `safetensors`.
 """
 
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from safetensors.numpy import save_file
@@ -37,7 +39,8 @@ def port(name, array):
     return helper.make_tensor_value_info(name, dtype, array.shape)
 
 
-def case(op, *inputs, opset=21, outputs=1, **attributes):
+def case(op, *inputs, opset=21, outputs=1, runtime=False, **attributes):
+    domain, _, op = op.rpartition(".")
     name = f"{op}-{sum(key.startswith(f'{op}-') and key.endswith('/y0') for key in ARRAYS)}"
     names = ["" if x is None else f"x{n}" for n, x in enumerate(inputs)]
     given = {k: x for k, x in zip(names, inputs, strict=True) if k}
@@ -48,16 +51,19 @@ def case(op, *inputs, opset=21, outputs=1, **attributes):
     }
     results = [f"y{n}" for n in range(outputs)]
     graph = helper.make_graph(
-        [helper.make_node(op, names, results, **attributes)],
+        [helper.make_node(op, names, results, domain=domain, **attributes)],
         "g",
         [port(k, x) for k, x in fed.items()],
         [helper.make_empty_tensor_value_info(y) for y in results],
         [numpy_helper.from_array(np.array(x), k) for k, x in given.items() if k not in fed],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
-    expected = dict(
-        zip(results, map(np.array, ReferenceEvaluator(model).run(None, fed)), strict=True)
-    )
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets[: 1 + bool(domain)], ir_version=10)
+    if runtime or domain:
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+    else:
+        session = ReferenceEvaluator(model)
+    expected = dict(zip(results, map(np.array, session.run(None, fed)), strict=True))
     for output in model.graph.output:
         output.CopyFrom(port(output.name, expected[output.name]))
     onnx.save(model, FOLDER / f"{name}.onnx")
@@ -112,9 +118,9 @@ def shapes():
     case("Split", f(7), outputs=3, num_outputs=3)
     case("Split", f(2, 5), opset=11, outputs=2, split=[1, 4], axis=1)
     for mode in ["reflect", "edge", "wrap"]:
-        case("Pad", f(2, 3), i(4, 2), None, i(-1), mode=mode)
+        case("Pad", f(2, 3), i(2 if mode == "reflect" else 4, 2), None, i(-1), mode=mode)
     case("Pad", f(2, 3), i(1, 0, 0, 2), np.float32(5))
-    case("Pad", f(2, 3), opset=9, pads=[0, 1, 1, 0], value=2.0)
+    case("Pad", f(2, 3), opset=9, pads=[0, 1, 1, 0], value=2.0, runtime=True)
 
 
 def indexing():
@@ -214,8 +220,115 @@ def einsum():
     case("Einsum", i(1, 2, 3), Fed(i(4, 5, 6)), equation="i,i->")
 
 
+def functions():
+    for op in "Asinh Atan Cos Cosh HardSwish Mish Round Selu Sign Sin Sinh Tan".split():
+        case(op, f(2, 5))
+    for op in ["Acos", "Asin", "Atanh"]:
+        case(op, np.tanh(f(7)))
+    for op in ["Expm1", "Log1p"]:
+        case(op, np.array([-0.9, -1e-9, 0, 1e-9, 1e-3, 2, np.inf], np.float32), opset=29)
+    for op in ["IsInf", "IsNaN"]:
+        case(op, np.array([np.nan, -np.inf, 0, np.inf], np.float32))
+    for op in ["BitwiseAnd", "BitwiseOr", "BitwiseXor"]:
+        case(op, i(LOWEST, -1, 12, 2**62), i(-1, 5, 10, 2**62 + 1))
+    for direction in ["LEFT", "RIGHT"]:
+        shifts = i(0, 1, 62, 63, 64, -1)
+        case("BitShift", i(-7, 7, LOWEST)[:, None], shifts, direction=direction, opset=28)
+    case("Mean", f(2, 3), f(3), f(2, 1))
+    case("Celu", f(9), alpha=0.3)
+    case("Shrink", f(9), bias=0.2)
+    case("Swish", f(9), alpha=0.7, opset=24)
+    case("Dropout", f(5), opset=7)
+    case("ReduceLogSumExp", f(3, 4) * 200, i(1))
+
+
+def normalizations():
+    case("InstanceNormalization", f(2, 3, 4, 5), f(3), f(3))
+    case("GroupNormalization", f(2, 6, 5), f(6), f(6), num_groups=2)
+    case("GroupNormalization", f(2, 6, 5), f(2), f(2), num_groups=2, opset=18)
+    case("RMSNormalization", f(2, 3, 4), f(3, 4), axis=1, opset=23)
+    case("LpNormalization", f(3, 4), p=1, axis=0, runtime=True)
+    case("LRN", f(1, 5, 2, 2), size=3, alpha=0.5, runtime=True)
+    case("Hardmax", f(2, 3, 4), opset=11, runtime=True)
+    statistics = [f(3, 4), f(3, 4), f(3, 4), abs(f(3, 4))]
+    case("BatchNormalization", f(2, 3, 4), *statistics, spatial=0, opset=7, runtime=True)
+
+
+def pools():
+    for count in [0, 1]:
+        padding = {"pads": [1, 0, 1, 1], "count_include_pad": count, "ceil_mode": 1}
+        case("AveragePool", f(1, 2, 6, 7), kernel_shape=[3, 2], strides=[2, 3], **padding)
+    case("AveragePool", f(1, 1, 90), kernel_shape=[37], strides=[5], pads=[9, 4], runtime=True)
+    case("AveragePool", f(1, 2, 5), kernel_shape=[4], auto_pad="SAME_LOWER", runtime=True)
+    case("LpPool", f(1, 2, 9), kernel_shape=[2], dilations=[3], p=3, runtime=True)
+    for op in ["GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"]:
+        case(op, f(2, 3, 4), runtime=True)
+    cube = {"kernel_shape": [2, 2, 3], "strides": [2, 1, 2], "pads": [1, 0, 1, 0, 1, 1]}
+    case("MaxPool", f(2, 2, 4, 3, 5), outputs=2, runtime=True, **cube)
+    case("Conv", f(2, 4, 4, 3, 5), f(6, 2, 2, 2, 3), f(6), group=2, runtime=True, **cube)
+    case("ConvTranspose", f(2, 4, 2, 3, 2), f(4, 3, 2, 2, 3), f(6), group=2, runtime=True, **cube)
+
+
+def resizing():
+    def scales(*values):
+        return np.array([1, 1, *values], np.float32)
+
+    for mode in ["nearest", "linear"]:
+        case("Upsample", f(1, 2, 3), scales=[1.0, 1.0, 2.0], mode=mode, opset=7, runtime=True)
+        case("Upsample", f(1, 1, 2, 3), scales(2, 1.5), mode=mode, opset=9, runtime=True)
+        case("Resize", f(1, 1, 5, 10), scales(0.6, 0.7), mode=mode, opset=10, runtime=True)
+    torch = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    case("Resize", f(1, 2, 10), None, scales(0.6), runtime=True, **torch)
+    case("Resize", f(1, 1, 4, 9), None, None, i(1, 1, 7, 4), mode="cubic", antialias=1)
+
+
+def rearranging():
+    case("DepthToSpace", f(1, 8, 2, 3), blocksize=2, mode="CRD")
+    case("SpaceToDepth", f(1, 2, 4, 6), blocksize=2)
+    case("Col2Im", f(2, 8, 5), i(1, 12), i(1, 4), strides=[1, 2], runtime=True)
+    case("ReverseSequence", f(4, 3, 2), Fed(i(4, 1, 2)))
+    case("ReverseSequence", f(2, 3), i(3, 3), batch_axis=0, time_axis=1)
+    case("Trilu", f(2, 3, 4), np.int64(1), upper=0)
+    case("OneHot", np.array([0.0, 2, -1, 5], np.float32), np.int64(3), f(2), axis=0)
+    case("GatherND", f(2, 3, 4), Fed(i(2, -1, 0, 1).reshape(2, 1, 2)), batch_dims=1)
+    case("Compress", f(3, 2), np.array([True, False, True]), axis=0)
+    case("NonZero", np.maximum(f(3, 4), 0))
+    case("Unique", np.round(f(9)), outputs=4, sorted=0, runtime=True)
+    case("TensorScatter", f(2, 4, 3), f(2, 2, 3), Fed(i(3, 0)), mode="circular", opset=24)
+
+
+def attention():
+    heads = {"q_num_heads": 2, "kv_num_heads": 1}
+    case("Attention", f(2, 3, 8), f(2, 3, 4), f(2, 3, 5), is_causal=1, opset=24, **heads)
+    case("RotaryEmbedding", f(1, 2, 3, 4), f(1, 3, 2), f(1, 3, 2), opset=23)
+    gates = [f(1, 1, 2, 3), -abs(f(1, 4, 2)), abs(f(1, 4, 1)) / 4]
+    inputs = [f(1, 4, 4), f(1, 4, 2), f(1, 4, 3), *gates]
+    case("LinearAttention", *inputs, outputs=2, opset=29, **heads)
+    case("CausalConvWithState", f(2, 3, 2), f(3, 1, 4), f(3), f(2, 3, 3), outputs=2, opset=29)
+    case("CumProd", f(2, 5), np.int64(1), exclusive=1, reverse=1, opset=26)
+    case("LogCumSumExp", f(2, 5) * 50, axis=1, opset=29)
+
+
+def optimised():
+    for activation, parameters in {"LeakyRelu": [0.2], "Clip": [-1.0, 0.5]}.items():
+        fused = {"activation": activation, "activation_params": parameters, "pads": [1, 1]}
+        case("com.microsoft.FusedConv", f(1, 2, 5), f(3, 2, 3), f(3), Fed(f(1, 3, 5)), **fused)
+    fused = {"activation": "HardSigmoid", "activation_alpha": 0.3, "activation_beta": 0.4}
+    case("com.microsoft.FusedGemm", f(2, 3), f(4, 3), f(4), transB=1, **fused)
+    case("com.microsoft.FusedMatMul", f(2, 3, 4), f(5, 3), transA=1, transB=1, alpha=0.5)
+    case("com.microsoft.FusedMatMul", f(3, 2, 4), Fed(f(5, 2, 4)), transBatchA=1, transBatchB=1, transB=1)
+    for op in ["Gelu", "QuickGelu"]:
+        case(f"com.microsoft.{op}", f(9))
+    for op in ["BiasGelu", "FastGelu"]:
+        case(f"com.microsoft.{op}", f(2, 4), f(4))
+    case("com.microsoft.SkipLayerNormalization", f(1, 2, 4), Fed(f(1, 2, 4)), f(4), f(4), f(4))
+    case("com.microsoft.SkipSimplifiedLayerNormalization", f(1, 2, 4), f(1, 2, 4), f(4), f(4))
+    case("SimplifiedLayerNormalization", f(2, 4), f(4), epsilon=0.01, runtime=True)
+
+
 if __name__ == "__main__":
-    families = [elementwise, shapes, indexing, reductions, dense, windows, recurrent]
-    for family in [*families, running_sums, einsum]:
+    families = [elementwise, shapes, indexing, reductions, dense, windows, recurrent, running_sums]
+    families += [einsum, functions, normalizations, pools, resizing, rearranging, attention]
+    for family in [*families, optimised]:
         family()
     save_file(ARRAYS, FOLDER.with_suffix(".safetensors"))

@@ -1,4 +1,6 @@
 #include <bit>
+#include <numeric>
+#include <set>
 
 #include "support/cells.h"
 #include "support/graphs.h"
@@ -35,6 +37,84 @@ TEST_F(Onnx, OperatorsAgreeWithTheReferenceOnEachInstructionSet) {
     }
   });
   EXPECT_GT(count, 100);
+}
+
+// Each stream's first input is the case's, with its elements rotated by the stream's number.
+TEST_F(Onnx, EachOperatorRunsManyStreamsInAPlan) {
+  constexpr int64_t kStreams = 19;
+  Arrays all = read_arrays(data_file("operators.safetensors")).arrays;
+  std::vector<StreamId> ids(kStreams);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::set<std::string> unplanned;
+  for (const auto& file : std::filesystem::directory_iterator(data_file("operators"))) {
+    const std::string name = file.path().stem().string();
+    SCOPED_TRACE(name);
+    const Graph graph = Graph::load(file);
+    Arrays inputs;
+    for (const GraphPort& port : graph.inputs()) inputs[port.name] = all[name + "/" + port.name];
+    if (!inputs.contains("x0") || !is_floating(inputs["x0"].dtype()) || inputs["x0"].size() == 0 ||
+        name.starts_with("Range"))
+      continue;
+    const Model model = Model::load(file);
+    if (detail::describe_plan(model).find("no plan") != std::string::npos) {
+      if (inputs.size() == 1) unplanned.insert(name.substr(0, name.find('-')));
+      continue;
+    }
+    const Tensor x = inputs["x0"];
+    Arrays rows;
+    for (const auto& [input, value] : inputs)
+      rows[input] = broadcast_to(value, value.shape().with_axis(0, kStreams).with_axis(0, 1));
+    const Tensor rotations = mod(expand_dims(arange(kStreams), 1) + arange(x.size()), x.size());
+    rows["x0"] = reshape(gather(reshape(x, {-1}), rotations), rows["x0"].shape());
+    Streams streams(model);
+    for (const StreamId id : ids) streams.open(id);
+    const Tensors together = streams.step(ids, as_nest(rows));
+    for (int64_t row = 0; row < kStreams; row += 6) {
+      inputs["x0"] = unstack(unstack(rows["x0"])[0])[row];
+      for (const auto& [output, alone] : graph.run(inputs))
+        EXPECT_TRUE(same(unstack(unstack(together[output])[0])[row], alone)) << output;
+    }
+  }
+  EXPECT_EQ(unplanned, (std::set<std::string>{"NonZero", "Unique"}));
+}
+
+TEST_F(Onnx, NegativePadsMayPassTheirAxis) {
+  const auto padded = [&](int64_t before, int64_t after) {
+    GraphWriter graph;
+    graph.input("x", {3})
+        .constant("pads", Tensor::of({before, after}))
+        .constant("nine", full({}, 9));
+    graph.node("Pad", {"x", "pads", "nine"}, {"y"}).output("y", {-1});
+    return load(graph).run({{"x", Tensor::of({1.F, 2.F, 3.F})}})["y"];
+  };
+  EXPECT_TRUE(same(padded(-5, 4), full({2}, 9)));
+  EXPECT_TRUE(same(padded(2, -4), full({1}, 9)));
+  EXPECT_TRUE(same(padded(-2, 1), Tensor::of({3.F, 9.F})));
+  EXPECT_TRUE(throws([&] { padded(-5, 1); }, "removes more than axis 0"));
+}
+
+TEST_F(Onnx, ALoopWithNoConditionInputWarnsIfItsBodyComputesOne) {
+  const auto warning_for = [&](const std::string& op, const GraphWriter::Names& inputs,
+                               const std::string& condition) {
+    GraphWriter body;
+    body.input("i", {}, DType::int64).input("go", {}, DType::boolean).input("sum", {});
+    body.node(op, inputs, {"again"}).node("Add", {"sum", "x"}, {"next"});
+    body.output("again", {}, DType::boolean).output("next", {});
+    GraphWriter graph;
+    graph.input("x", {}).constant("trips", full({}, 3, DType::int64));
+    graph.constant("yes", full({}, true, DType::boolean));
+    graph.node("Loop", {"trips", condition, "x"}, {"y"}, {{"body", &body}}).output("y", {});
+    std::string log;
+    set_log_sink([&](LogLevel, std::string_view text) { log += text; }, LogLevel::warning);
+    const float y = load(graph).run({{"x", full({}, 1)}})["y"].item<float>();
+    set_log_sink({});
+    EXPECT_EQ(y, condition.empty() ? 4 : 2);
+    return log;
+  };
+  EXPECT_TRUE(warning_for("Less", {"sum", "x"}, "").starts_with("Loop node 'y' has no condition"));
+  EXPECT_EQ(warning_for("Less", {"sum", "x"}, "yes"), "");
+  EXPECT_EQ(warning_for("Identity", {"go"}, ""), "");
+  EXPECT_EQ(warning_for("Identity", {"yes"}, ""), "");
 }
 
 TEST_F(Onnx, Layout1IsTheTransposedResultOfLayout0) {

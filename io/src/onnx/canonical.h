@@ -7,6 +7,7 @@ namespace nestrnn::internal::onnx {
 
 /// Replaces the fused operators of ONNX Runtime's optimiser with the standard ones that they mean.
 void expand_contrib_operators(ModelProto& model);
+std::vector<std::string_view> contrib_operators();
 
 /// Makes a graph of halves or quantised values one that computes in float32 and int32. Its ports
 /// keep their dtypes. `widened` is that of the TensorSource.

@@ -155,7 +155,9 @@ std::vector<std::string> hidden_recurrences(const ModelProto& model,
   int64_t loops = 0;
   for_each_node(model.graph, [&](const NodeProto& node) {
     scans += node.is_recurrent() ? 1 : 0;
-    loops += node.op == "Loop" || node.op == "Scan" || node.op == "CumSum" ? 1 : 0;
+    loops += node.op == "Loop" || node.op == "Scan" || is_cumulative(node) || has_past_state(node)
+                 ? 1
+                 : 0;
   });
   if (hidden.empty() || (scans == 1 && loops == 0 && pairs.empty())) return hidden;
   try {

@@ -1,7 +1,210 @@
+// ONNX Runtime's fused operators become the standard nodes that they stand for, so that fusion and
+// the time rules need know only those.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/internal/check.h"
 #include "io/src/onnx/canonical.h"
 
 namespace nestrnn::internal::onnx {
+namespace {
 
-void expand_contrib_operators(ModelProto& /*model*/) {}
+using Attributes = decltype(NodeProto::attributes);
+
+// The nodes that take the place of one. Attributes that no rule takes are refused in the end.
+class Expansion {
+ public:
+  Expansion(NodeProto node, std::vector<NodeProto>& nodes) : node_(std::move(node)), nodes_(nodes) {
+    require(!node_.outputs.empty() && !node_.outputs[0].empty(), "its output is missing");
+  }
+
+  /// Empty if it is left out.
+  std::string input(size_t i) const { return i < node_.inputs.size() ? node_.inputs[i] : ""; }
+  std::string output(size_t i) const { return i < node_.outputs.size() ? node_.outputs[i] : ""; }
+
+  template <class T>
+  T take(const std::string& name, T otherwise) {
+    const std::optional<T> value = node_.attribute_or(name, otherwise);
+    if (!value) fail(ErrorCode::invalid_argument, "the attribute {} has the wrong type", name);
+    node_.attributes.erase(name);
+    return *value;
+  }
+  Attributes take_rest() { return std::exchange(node_.attributes, {}); }
+
+  /// Returns the name of its first output.
+  std::string add(std::string op, std::vector<std::string> inputs, Attributes attributes = {},
+                  const std::vector<std::string>& more_outputs = {}) {
+    std::vector outputs{fmt::format("{}/expanded/{}", node_.outputs[0], count_++)};
+    outputs.insert(outputs.end(), more_outputs.begin(), more_outputs.end());
+    nodes_.push_back({std::move(op), node_.name.empty() ? node_.outputs[0] : node_.name,
+                      std::move(inputs), outputs, std::move(attributes)});
+    return outputs[0];
+  }
+  std::string plus(const std::string& x, const std::string& optional) {
+    return optional.empty() ? x : add("Add", {x, optional});
+  }
+  std::string number(float value, const std::string& like) {
+    return add("CastLike", {add("Constant", {}, {{"value_float", value}}), like});
+  }
+
+  /// Gives an output the name that the file has for it. Any that is not given one is missing.
+  void define(size_t i, const std::string& value) {
+    if (output(i).empty()) return;
+    add("Identity", {value});
+    nodes_.back().outputs[0] = output(i);
+  }
+
+  void finish(const std::string& value) {
+    if (!node_.attributes.empty()) {
+      fail(ErrorCode::unsupported, "the attribute {} is not supported",
+           printable(node_.attributes.begin()->first));
+    }
+    define(0, value);
+  }
+
+ private:
+  NodeProto node_;
+  std::vector<NodeProto>& nodes_;
+  int count_ = 0;
+};
+
+std::string fused_conv(Expansion& node) {
+  const auto activation = node.take<std::string>("activation", "");
+  const auto parameters = node.take<std::vector<float>>("activation_params", {});
+  const std::array<const char*, 2> names{activation == "Clip" ? "min" : "alpha",
+                                         activation == "Clip" ? "max" : "beta"};
+  Attributes attributes;
+  for (size_t i = 0; i < std::min(parameters.size(), names.size()); ++i)
+    attributes[names.at(i)] = parameters[i];
+  const std::string y =
+      node.plus(node.add("Conv", {node.input(0), node.input(1), node.input(2)}, node.take_rest()),
+                node.input(3));
+  return activation.empty() ? y : node.add(activation, {y}, attributes);
+}
+
+std::string fused_gemm(Expansion& node) {
+  const auto activation = node.take<std::string>("activation", "");
+  constexpr std::string_view kPrefix = "activation_";
+  Attributes product;
+  Attributes rest;
+  for (auto& [name, value] : node.take_rest())
+    (name.starts_with(kPrefix) ? rest[name.substr(kPrefix.size())] : product[name]) = value;
+  const std::string y = node.add("Gemm", {node.input(0), node.input(1), node.input(2)}, product);
+  return activation.empty() ? y : node.add(activation, {y}, rest);
+}
+
+// Einsum is the standard way to transpose a tensor of any rank.
+std::string fused_matmul(Expansion& node) {
+  const auto operand = [&](size_t i, const std::string& letter) {
+    std::string x = node.input(i);
+    if (node.take<int64_t>("transBatch" + letter, 0) != 0)
+      x = node.add("Einsum", {x}, {{"equation", std::string("i...j->...ij")}});
+    if (node.take<int64_t>("trans" + letter, 0) != 0)
+      x = node.add("Einsum", {x}, {{"equation", std::string("...ij->...ji")}});
+    return x;
+  };
+  const std::string y = node.add("MatMul", {operand(0, "A"), operand(1, "B")});
+  const float alpha = node.take("alpha", 1.0F);
+  return alpha == 1 ? y : node.add("Mul", {y, node.number(alpha, y)});
+}
+
+std::string quick_gelu(Expansion& node) {
+  return node.add("Swish", {node.input(0)}, {{"alpha", node.take("alpha", 1.702F)}});
+}
+
+std::string bias_gelu(Expansion& node) {
+  return node.add("Gelu", {node.plus(node.input(0), node.input(1))});
+}
+
+std::string fast_gelu(Expansion& node) {
+  return node.add("Gelu", {node.plus(node.input(0), node.input(1))},
+                  {{"approximate", std::string("tanh")}});
+}
+
+std::string simplified_layer_normalization(Expansion& node) {
+  return node.add("RMSNormalization", {node.input(0), node.input(1)}, node.take_rest());
+}
+
+// (x, skip, scale, offset, bias), where the simplified form has no offset.
+template <bool kIsSimplified>
+std::string skip_layer_normalization(Expansion& node) {
+  const Attributes epsilon{{"epsilon", node.take("epsilon", 1e-12F)}};
+  const std::string sum =
+      node.plus(node.add("Add", {node.input(0), node.input(1)}), node.input(kIsSimplified ? 3 : 4));
+  node.define(3, sum);
+  if (kIsSimplified) return node.add("RMSNormalization", {sum, node.input(2)}, epsilon);
+  return node.add("LayerNormalization", {sum, node.input(2), node.input(3)}, epsilon,
+                  {node.output(1), node.output(2)});
+}
+
+// As exporters wrote Slice before opset 10.
+std::string dynamic_slice(Expansion& node) {
+  return node.add("Slice", {node.input(0), node.input(1), node.input(2), node.input(3)});
+}
+
+struct Rule {
+  std::string_view op;
+  std::string (*expand)(Expansion& node);
+};
+
+constexpr auto kRules = std::to_array<Rule>({
+    {"com.microsoft.BiasGelu", bias_gelu},
+    {"com.microsoft.FastGelu", fast_gelu},
+    {"com.microsoft.FusedConv", fused_conv},
+    {"com.microsoft.FusedGemm", fused_gemm},
+    {"com.microsoft.FusedMatMul", fused_matmul},
+    {"com.microsoft.Gelu", bias_gelu},
+    {"com.microsoft.QuickGelu", quick_gelu},
+    {"com.microsoft.SkipLayerNormalization", skip_layer_normalization<false>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_layer_normalization<true>},
+    {"com.microsoft.TransposeMatMul", fused_matmul},
+    {"DynamicSlice", dynamic_slice},
+    {"SimplifiedLayerNormalization", simplified_layer_normalization},
+});
+
+const Rule* rule_for(const NodeProto& node) {
+  const auto* found = std::ranges::find(kRules, node.op, &Rule::op);
+  return found != kRules.end() ? found : nullptr;
+}
+
+bool has_rules(const GraphProto& graph) {
+  bool found = false;
+  for_each_node(graph, [&](const NodeProto& node) { found = found || rule_for(node) != nullptr; });
+  return found;
+}
+
+void expand(GraphProto& graph) {
+  for (NodeProto& node : std::exchange(graph.nodes, {})) {
+    for (auto& attribute : node.attributes) {
+      auto* inner = std::get_if<Subgraph>(&attribute.second);
+      if (inner == nullptr || !has_rules(**inner)) continue;
+      auto copy = std::make_shared<GraphProto>(**inner);
+      expand(*copy);
+      *inner = std::move(copy);
+    }
+    const Rule* rule = rule_for(node);
+    if (rule == nullptr) {
+      graph.nodes.push_back(std::move(node));
+      continue;
+    }
+    with_context(node.label(), [&] {
+      Expansion expansion(node, graph.nodes);
+      expansion.finish(rule->expand(expansion));
+    });
+  }
+}
+
+}  // namespace
+
+void expand_contrib_operators(ModelProto& model) {
+  if (has_rules(model.graph)) expand(model.graph);
+}
+
+std::vector<std::string_view> contrib_operators() {
+  std::vector<std::string_view> names(kRules.size());
+  std::ranges::transform(kRules, names.begin(), &Rule::op);
+  return names;
+}
 
 }  // namespace nestrnn::internal::onnx

@@ -15,13 +15,14 @@ bool is_among(const NodeProto& node, std::string_view list) {
 // From an input of the node to any of its outputs.
 Distance distance_through(const NodeProto& node, size_t input) {
   if (is_among(node, " Concat SequenceConstruct ")) return kMoved;
-  if (is_among(node, " ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
-  if (node.op == "SequenceInsert") return input == 2 ? kMixed : kMoved;
+  if (is_among(node, " Scatter ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
+  if (is_among(node, " SequenceInsert TensorScatter ")) return input == 2 ? kMixed : kMoved;
   if (node.op == "Where") return input == 0 ? kMixed : kMoved;
-  if (is_among(node,
-               " Cast CastLike ConcatFromSequence Expand Flatten Gather GatherElements GatherND "
-               "Identity Pad Reshape SequenceAt Slice Split SplitToSequence Squeeze Tile Transpose "
-               "Unsqueeze "))
+  if (is_among(
+          node,
+          " Cast CastLike ConcatFromSequence Dropout Expand Flatten Gather GatherElements GatherND "
+          "Identity Pad Reshape SequenceAt Slice Split SplitToSequence Squeeze Tile Transpose "
+          "Unsqueeze "))
     return input == 0 ? kMoved : kMixed;
   if (is_among(node, " Add Div Max Min Mul Neg Sub Sum ")) return kGated;
   if (is_among(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kSquashed;
@@ -99,6 +100,10 @@ void DataFlow::add_shortcuts(const NodeProto& node, const std::vector<size_t>& o
       if (kInitialH + part < node.inputs.size())
         link(node.inputs[kInitialH + part], first_states_.back(), kMoved);
     }
+  } else if (is_among(node, " CausalConvWithState LinearAttention ")) {
+    pass(3, 1, kMoved);
+  } else if (node.op == "Attention") {
+    for (const size_t cache : {1, 2}) pass(3 + cache, cache, kMoved);
   } else if (node.op == "Loop") {
     for (size_t i = 2; i < node.inputs.size(); ++i) pass(i, i - 2, kMoved);
   } else if (node.op == "Scan") {

@@ -15,6 +15,14 @@ Value fetch(const Source& source, Frame& frame) {
 
 }  // namespace
 
+void count_unrolled(Frame& frame, int64_t nodes) {
+  constexpr int64_t kMost = 50'000;  // past which compiling would cost more than it saves
+  Deadline::check();
+  frame.unrolled_nodes += frame.is_recording ? nodes : 0;
+  if (frame.unrolled_nodes > kMost)
+    throw Unrecordable(fmt::format("the loops unroll to more than {} nodes", kMost));
+}
+
 // On a GPU, arithmetic on shapes stays on the host, until it meets a float or a tensor there.
 Call::Call(const BoundNode& step, Frame& frame) : step_(step), frame_(frame) {
   if (frame.device.is_cpu()) return;

@@ -87,6 +87,10 @@ struct Frame {
   const Watcher* watcher = nullptr;
 };
 
+/// For each pass of a loop that makes so many nodes. It heeds the deadline, and gives up a
+/// recording that has grown too long.
+void count_unrolled(Frame& frame, int64_t nodes);
+
 /// A step's view of its inputs and outputs.
 class Call {
  public:

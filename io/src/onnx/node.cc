@@ -1,6 +1,7 @@
 #include "io/src/onnx/node.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/internal/dispatch.h"
 
@@ -17,6 +18,12 @@ Integers integers_in(const Tensor& x) {
 int64_t only_integer(const Tensor& x) {
   require(x.defined() && x.size() == 1, "expected one integer, got {}", x);
   return integers_in(x)[0];
+}
+
+void Body::check(size_t input_count, size_t output_count) const {
+  require(graph->inputs.size() == input_count && outputs.size() == output_count,
+          "expected a subgraph with {} inputs and {} outputs, got {} and {}", input_count,
+          output_count, graph->inputs.size(), outputs.size());
 }
 
 bool Node::knows(std::initializer_list<size_t> inputs) const {
@@ -68,16 +75,44 @@ void Node::refuse_unused_attributes() const {
   }
 }
 
+std::span<const Family> operator_families() {
+  static constexpr auto kFamilies = std::to_array<Family>({
+      {"recurrent", recurrent_operators},
+      {"other scans", scan_operators},
+      {"control", control_operators},
+      {"convolution", convolution_operators},
+      {"pools", pooling_operators},
+      {"products", dense_operators},
+      {"products", einsum_operators},
+      {"attention", attention_operators},
+      {"normalisation", normalization_operators},
+      {"activations", activation_operators},
+      {"arithmetic", arithmetic_operators},
+      {"logic and bits", logic_operators},
+      {"reductions", reduction_operators},
+      {"signals", signal_operators},
+      {"resizing", resize_operators},
+      {"casts", cast_operators},
+      {"quantisation", quantized_operators},
+      {"shapes", shape_operators},
+      {"cutting and joining", slicing_operators},
+      {"indices", indexing_operators},
+      {"rearranging", rearranging_operators},
+      {"sizes that depend on the data", selection_operators},
+      {"sequences and optionals", sequence_operators},
+  });
+  return kFamilies;
+}
+
 const Operator* find_operator(std::string_view name) {
-  for (const std::span<const Operator> family :
-       {elementwise_operators(), cast_operators(), quantized_operators(), signal_operators(),
-        shape_operators(), slicing_operators(), indexing_operators(), reduction_operators(),
-        dense_operators(), einsum_operators(), window_operators(), recurrent_operators(),
-        control_operators(), sequence_operators(), time_operators()}) {
+  const auto find_in = [&](std::span<const Operator> family) {
     const auto found = std::ranges::find(family, name, &Operator::name);
-    if (found != family.end()) return &*found;
+    return found != family.end() ? &*found : nullptr;
+  };
+  for (const Family& family : operator_families()) {
+    if (const Operator* op = find_in(family.operators())) return op;
   }
-  return nullptr;
+  return find_in(time_operators());
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -47,6 +47,8 @@ struct Setting {
 struct Body {
   std::shared_ptr<const BoundGraph> graph;
   std::vector<TensorSpec> outputs;  // as they are declared
+
+  void check(size_t input_count, size_t output_count) const;
 };
 
 /// Where and how a node runs.
@@ -160,21 +162,38 @@ struct Operator {
 /// Null if there is none.
 const Operator* find_operator(std::string_view name);
 
-/// Each family is a file in operators/.
-std::span<const Operator> elementwise_operators();
+struct Family {
+  std::string_view title;  // in the manual
+  std::span<const Operator> (*operators)();
+};
+
+/// All that a file may use.
+std::span<const Family> operator_families();
+
+// Each family is a file in operators/.
+std::span<const Operator> activation_operators();
+std::span<const Operator> arithmetic_operators();
+std::span<const Operator> attention_operators();
 std::span<const Operator> cast_operators();
-std::span<const Operator> quantized_operators();
-std::span<const Operator> signal_operators();
-std::span<const Operator> shape_operators();
-std::span<const Operator> slicing_operators();
-std::span<const Operator> indexing_operators();
-std::span<const Operator> reduction_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> convolution_operators();
 std::span<const Operator> dense_operators();
 std::span<const Operator> einsum_operators();
-std::span<const Operator> window_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> logic_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> pooling_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> rearranging_operators();
 std::span<const Operator> recurrent_operators();
-std::span<const Operator> control_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> resize_operators();
+std::span<const Operator> scan_operators();
+std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> signal_operators();
+std::span<const Operator> slicing_operators();
 /// Those that only carry_state adds.
 std::span<const Operator> time_operators();
 

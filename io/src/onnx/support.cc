@@ -1,16 +1,87 @@
-// What a file may hold.
+#include "io/src/onnx/support.h"
+
+#include <algorithm>
+#include <array>
 #include <set>
 
+#include "core/internal/log.h"
 #include "io/src/onnx/operators/geometry.h"
 #include "io/src/onnx/translate.h"
+#include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
 
-constexpr int64_t kFirstOpset = 7;
-constexpr int64_t kLastOpset = 29;
+constexpr auto kLeftOut = std::to_array<LeftOut>({
+    {"strings", " RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer "},
+    {"training", " NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss ai.onnx.preview.training. "},
+    {"detection and image processing",
+     " AffineGrid DeformConv GridSample ImageDecoder MaxRoiPool MaxUnpool NonMaxSuppression "
+     "RoiAlign "},
+    {"classical machine learning", " Det ai.onnx.ml. "},
+    {"random, so a stream's results could not be repeated",
+     " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "},
+    {"packed bits", " BitCast DequantizePacked Pack Unpack "},
+    {"a preview that may still change", " ai.onnx.preview. "},
+    {"laid out for one CPU; use the original model, or save it with ORT_ENABLE_EXTENDED",
+     " com.microsoft.nchwc. "},
+});
+
+std::string with_reason(const std::string& op) {
+  const std::string domain = op.substr(0, op.rfind('.') + 1);
+  for (const auto& [reason, names] : kLeftOut) {
+    if (names.find(" " + (domain.empty() ? op : domain) + " ") != std::string_view::npos)
+      return fmt::format("{} ({})", printable(op), reason);
+  }
+  return printable(op);
+}
+
+bool is_true(const Tensor& x) {
+  return x.defined() && x.dtype() == DType::boolean && reduce_all(x).item<bool>();
+}
+
+// The values that are always true, in a graph and those around it.
+using Truths = std::set<std::string_view>;
+
+void find_ignored_conditions(const GraphProto& graph, Truths& truths) {
+  for (const auto& [name, value] : graph.initializers) {
+    if (is_true(value)) truths.insert(name);
+  }
+  for (const NodeProto& node : graph.nodes) {
+    const auto has_truth = [&](const std::string& name) { return truths.contains(name); };
+    const bool hands_on = node.op == "Identity" || node.op == "Cast" || node.op == "And";
+    if (!node.outputs.empty() &&
+        (hands_on ? std::ranges::all_of(node.inputs, has_truth)
+                  : node.op == "Constant" &&
+                        is_true(node.attribute_or("value", Tensor()).value_or(Tensor()))))
+      truths.insert(node.outputs[0]);
+    for (const auto& attribute : node.attributes) {
+      const auto* inner = std::get_if<Subgraph>(&attribute.second);
+      if (inner == nullptr) continue;
+      const GraphProto& body = **inner;
+      const bool ignores = node.op == "Loop" &&
+                           (node.inputs.size() < 2 || node.inputs[1].empty()) &&
+                           body.inputs.size() >= 2 && !body.outputs.empty();
+      if (ignores) truths.insert(body.inputs[1].name);
+      find_ignored_conditions(body, truths);
+      if (!ignores || has_truth(body.outputs[0].name)) continue;
+      log_message(LogLevel::warning,
+                  "{} has no condition input, so it ignores the condition that its body computes, "
+                  "as ONNX specifies. ONNX Runtime stops when that is false; for the same here, "
+                  "give the Loop a condition input of true",
+                  node.label());
+    }
+  }
+}
 
 }  // namespace
+
+std::span<const LeftOut> left_out_operators() { return kLeftOut; }
+
+void warn_of_differences(const GraphProto& graph) {
+  Truths truths;
+  find_ignored_conditions(graph, truths);
+}
 
 std::vector<std::string> unsupported_in(const ModelProto& model, Device device) {
   std::set<std::string> operators;
@@ -19,7 +90,7 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
     const bool is_ours =
         node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
     if (op == nullptr || (is_ours && !model.has_time_operators))
-      operators.insert(printable(node.op));
+      operators.insert(with_reason(node.op));
     if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
   });
   std::vector<std::string> all(operators.begin(), operators.end());

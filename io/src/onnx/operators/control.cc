@@ -2,24 +2,15 @@
 #include <algorithm>
 #include <array>
 
-#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/array_ops.h"
 #include "io/src/onnx/regions.h"
 #include "nest/internal/sequences.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
-
-// A loop is recorded turn by turn. Past this many nodes, compiling would cost more than it saves.
-constexpr int64_t kMostUnrolledNodes = 50'000;
-
-void check_body(const Body& body, size_t inputs, size_t outputs) {
-  require(body.graph->inputs.size() == inputs && body.outputs.size() == outputs,
-          "expected a subgraph with {} inputs and {} outputs, got {} and {}", inputs, outputs,
-          body.graph->inputs.size(), body.outputs.size());
-}
 
 Tensor record_if(const std::array<Body, 2>& bodies, const Call& in) {
   require(in[0].dtype() == DType::boolean && in[0].size() == 1, "expected one bool, got {}", in[0]);
@@ -37,7 +28,7 @@ Tensor record_if(const std::array<Body, 2>& bodies, const Call& in) {
 
 NodeFunction branch(Node& node) {
   const std::array bodies{node.body("else_branch"), node.body("then_branch")};
-  for (const Body& body : bodies) check_body(body, 0, node.output_count());
+  for (const Body& body : bodies) body.check(0, node.output_count());
   return [=](Call& in) {
     if (is_recorded(in[0])) return record_if(bodies, in);
     Values values;
@@ -45,6 +36,13 @@ NodeFunction branch(Node& node) {
     for (size_t i = 0; i < values.size(); ++i) in.set(i, std::move(values[i]));
     return Tensor();
   };
+}
+
+void run_iteration(const Body& body, Frame& frame, Values& values) {
+  if (--frame.iterations_left < 0)
+    fail(ErrorCode::limit_exceeded, "the loops have reached the limit on turns (max_iterations)");
+  count_unrolled(frame, std::ssize(body.graph->steps) + 1);
+  evaluate(*body.graph, frame, values);
 }
 
 // The turns of a Loop or Scan. The body's outputs are `skipped` that are the caller's, the carried
@@ -61,13 +59,7 @@ class Turns {
   }
 
   void run(Values& values) {
-    if (--in_.frame().iterations_left < 0)
-      fail(ErrorCode::limit_exceeded, "the loops have reached the limit on turns (max_iterations)");
-    Deadline::check();
-    in_.frame().unrolled_nodes += in_.frame().is_recording ? std::ssize(body_.graph->steps) + 1 : 0;
-    if (in_.frame().unrolled_nodes > kMostUnrolledNodes)
-      throw Unrecordable(fmt::format("the loops unroll to more than {} nodes", kMostUnrolledNodes));
-    evaluate(*body_.graph, in_.frame(), values);
+    run_iteration(body_, in_.frame(), values);
     Value* next = values.begin() + skipped_;
     for (Value& value : carried_) value = std::move(*next++);
     for (size_t i = 0; i < steps_.size(); ++i, ++next) {
@@ -133,7 +125,7 @@ Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
 NodeFunction loop(Node& node) {
   const size_t carried = std::max<size_t>(node.input_count(), 2) - 2;
   const Body body = node.body("body");
-  check_body(body, 2 + carried, 1 + std::max(carried, node.output_count()));
+  body.check(2 + carried, 1 + std::max(carried, node.output_count()));
   return [=](Call& in) {
     if (is_recorded(in[0])) return record_open_loop(body, in, carried);
     const int64_t trips =
@@ -159,23 +151,76 @@ NodeFunction loop(Node& node) {
   };
 }
 
+// An attribute with so many numbers, which are 0 by default.
+std::vector<int64_t> for_each(Node& node, std::string_view name, size_t count) {
+  std::vector<int64_t> values = node.integers(name);
+  if (values.empty()) values.resize(count);
+  require(values.size() == count, "{}: expected {} values, got {}", name, count, values.size());
+  return values;
+}
+
+// For one row of opset 8's Scan: its last states, and its outputs with zeros past its length.
+std::vector<Tensor> scan_row(const Body& body, Call& in, int64_t row,
+                             const std::vector<int64_t>& reversed) {
+  const size_t carried = in.size() - 1 - reversed.size();
+  const int64_t steps = in[1 + carried].shape(1);
+  const int64_t length = in[0].defined() ? only_integer(index_along(in[0], 0, row)) : steps;
+  require(length > 0 && length <= steps, "sequence_lens: expected 1 to {}, got {}", steps, length);
+  std::vector<Tensor> results;
+  results.reserve(body.outputs.size());
+  for (size_t i = 0; i < carried; ++i) results.push_back(index_along(in[1 + i], 0, row));
+  std::vector<std::vector<Tensor>> outputs(body.outputs.size() - carried);
+  for (int64_t t = 0; t < length; ++t) {
+    Values values;
+    for (const Tensor& state : results) values.emplace_back(Value{state});
+    for (size_t i = 0; i < reversed.size(); ++i) {
+      const Tensor sequence = index_along(in[1 + carried + i], 0, row);
+      values.emplace_back(Value{index_along(sequence, 0, reversed[i] != 0 ? length - 1 - t : t)});
+    }
+    run_iteration(body, in.frame(), values);
+    for (size_t i = 0; i < carried; ++i) results[i] = values[i].tensor;
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].push_back(values[carried + i].tensor);
+  }
+  for (const std::vector<Tensor>& output : outputs)
+    results.push_back(pad(stack(output), 0, 0, steps - length));
+  return results;
+}
+
+// In opset 8, everything has a batch axis first, and the first input has the rows' lengths.
+NodeFunction batched_scan(Node& node) {
+  const auto scanned = static_cast<size_t>(node.required<int64_t>("num_scan_inputs"));
+  require(scanned >= 1 && scanned < node.input_count(), "num_scan_inputs is out of range");
+  const size_t first = node.input_count() - scanned;
+  const Body body = node.body("body");
+  body.check(node.input_count() - 1, std::max(first - 1, node.output_count()));
+  return [=, reversed = for_each(node, "directions", scanned)](Call& in) {
+    const int64_t rows = in[first].shape(0);
+    for (size_t i = in[0].defined() ? 0 : 1; i < in.size(); ++i) {
+      require(in[i].shape(0) == rows && (i < first || in[i].shape(1) == in[first].shape(1)),
+              "expected the rows and steps of {}, got {}", in[first], in[i]);
+    }
+    std::vector<std::vector<Tensor>> results(body.outputs.size());
+    for (int64_t row = 0; row < rows; ++row) {
+      for (size_t i = 0; const Tensor& result : scan_row(body, in, row, reversed))
+        results[i++].push_back(result);
+    }
+    for (size_t i = 0; i < results.size(); ++i) in.set(i, {stack(results[i])});
+    return Tensor();
+  };
+}
+
 NodeFunction scan(Node& node) {
+  if (node.opset() < 9) return batched_scan(node);
   const auto scanned = static_cast<size_t>(node.required<int64_t>("num_scan_inputs"));
   require(scanned >= 1 && scanned <= node.input_count(), "num_scan_inputs is out of range");
   const size_t carried = node.input_count() - scanned;
   const Body body = node.body("body");
-  check_body(body, node.input_count(), std::max(carried, node.output_count()));
-  const auto for_each = [&](std::string_view name, size_t count) {
-    std::vector<int64_t> values = node.integers(name);
-    if (values.empty()) values.resize(count);
-    require(values.size() == count, "{}: expected {} values, got {}", name, count, values.size());
-    return values;
-  };
+  body.check(node.input_count(), std::max(carried, node.output_count()));
   const size_t stacked = body.outputs.size() - carried;
-  return [=, axes = for_each("scan_input_axes", scanned),
-          reversed = for_each("scan_input_directions", scanned),
-          output_axes = for_each("scan_output_axes", stacked),
-          reversed_outputs = for_each("scan_output_directions", stacked)](Call& in) {
+  return [=, axes = for_each(node, "scan_input_axes", scanned),
+          reversed = for_each(node, "scan_input_directions", scanned),
+          output_axes = for_each(node, "scan_output_axes", stacked),
+          reversed_outputs = for_each(node, "scan_output_directions", stacked)](Call& in) {
     const auto axis_of = [&](size_t i) { return checked_axis(axes[i], in[carried + i].rank()); };
     const int64_t steps = in[carried].shape(axis_of(0));
     for (size_t i = 0; i < scanned; ++i)
@@ -201,7 +246,7 @@ constexpr Operator controlling(std::string_view name, NodeFunction (*make)(Node&
 
 constexpr std::array kOperators{controlling("If", branch, 1, 0),
                                 controlling("Loop", loop, 0, kMany),
-                                controlling("Scan", scan, 1, kMany)};
+                                controlling("Scan", scan, 0, kMany)};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
-// Products, and the normalisations that come between them.
+// Matrix products.
 #include <array>
 
+#include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/layers.h"
@@ -32,7 +33,7 @@ NodeFunction product(Node& node) {
   return [layer = layer_of(node, node.constant(1), false)](Call& in) { return layer(in[0]); };
 }
 
-NodeFunction general_product(Node& node) {
+NodeFunction gemm(Node& node) {
   const float alpha = node.real("alpha", 1);
   const float beta = node.real("beta", 1);
   const bool flips_a = node.flag("transA");
@@ -45,9 +46,9 @@ NodeFunction general_product(Node& node) {
     layer = layer_of(node, b, flips_b, is_bias ? c : Tensor());
   }
   return [=](Call& in) {
-    require(in[0].rank() == 2 && in[1].rank() == 2, "expected matrices, got {} and {}", in[0],
+    require(in[0].rank() > 0 && in[1].rank() == 2, "expected matrices, got {} and {}", in[0],
             in[1]);
-    const Tensor a = flips_a ? transpose(in[0]) : in[0];
+    const Tensor a = flips_a && in[0].rank() > 1 ? swap_axes(in[0], -1, -2) : in[0];
     Tensor y = layer ? (*layer)(a) : multiply(a, flips_b ? transpose(in[1]) : in[1]);
     if (alpha != 1) y = y * alpha;
     if (!in[2].defined() || beta == 0 || (layer && layer->bias().defined())) return y;
@@ -55,81 +56,9 @@ NodeFunction general_product(Node& node) {
   };
 }
 
-// With the axes from `axis` on as one.
-Tensor merged_from(const Tensor& x, int axis) {
-  if (axis == x.rank() - 1) return x;
-  const std::span sizes(x.shape().begin(), x.shape().end());
-  return reshape(x,
-                 Shape(sizes.first(axis)).with_axis(axis, Shape(sizes.subspan(axis)).elements()));
-}
-
-template <Tensor (*kFunction)(const Tensor&, int)>
-NodeFunction normalize(Node& node) {
-  const bool merges = node.opset() < 13;
-  return [=, given = node.integer("axis", merges ? 1 : -1)](Call& in) {
-    const int axis = checked_axis(given, in[0].rank());
-    return merges ? reshape(kFunction(merged_from(in[0], axis), -1), in[0].shape())
-                  : kFunction(in[0], axis);
-  };
-}
-
-NodeFunction normalize_layer(Node& node) {
-  node.accept("stash_type");  // the statistics are always at least float32
-  return [given = node.integer("axis", -1), epsilon = node.real("epsilon", 1e-5F)](Call& in) {
-    const Tensor& x = in[0];
-    const int axis = checked_axis(given, x.rank());
-    const Tensor rows = merged_from(x, axis);
-    if (in.wants(1) || in.wants(2)) {
-      Shape shape = x.shape();
-      std::fill(shape.begin() + axis, shape.end(), 1);
-      const Tensor mean = reduce_mean(rows, {{-1}, true});
-      const Tensor variance = reduce_mean((rows - mean) * (rows - mean), {{-1}});
-      in.set(1, {cast(reshape(mean, shape), DType::float32)});
-      in.set(2, {cast(reshape(1 / sqrt(variance + epsilon), shape), DType::float32)});
-    }
-    const Shape plain{x.shape(-1)};
-    if (rows.is(x) && in[1].shape() == plain && (!in[2].defined() || in[2].shape() == plain))
-      return layer_norm(x, {in[1], in[2], epsilon});
-    const Tensor y = reshape(layer_norm(rows, {.epsilon = epsilon}), x.shape()) * in[1];
-    return in[2].defined() ? y + in[2] : y;
-  };
-}
-
-struct Line {
-  Tensor slope;
-  Tensor offset;
-};
-
-// `at` gives the node's inputs.
-template <class At>
-Line line_from(const At& at, float epsilon) {
-  const Tensor slope = at(1) / sqrt(at(4) + epsilon);
-  return {slope, at(2) - at(3) * slope};
-}
-
-NodeFunction normalize_batch(Node& node) {
-  node.accept("momentum");
-  if (node.flag("training_mode") || node.output_count() > 1)
-    fail(ErrorCode::unsupported, "training_mode is not supported");
-  const float epsilon = node.real("epsilon", 1e-5F);
-  std::optional<Line> known;
-  if (node.knows({1, 2, 3, 4}))
-    known = line_from([&](size_t i) { return node.constant(i).to(node.device()); }, epsilon);
-  return [=](Call& in) {
-    const Line line = known ? *known : line_from([&](size_t i) { return in[i]; }, epsilon);
-    Shape channels{in[0].rank() > 1 ? in[0].shape(1) : 1};
-    while (channels.rank() < in[0].rank() - 1) channels.push_back(1);
-    return in[0] * reshape(line.slope, channels) + reshape(line.offset, channels);
-  };
-}
-
 constexpr auto kOperators = std::to_array<Operator>({
-    {"BatchNormalization", normalize_batch, 5, 0, 5},
-    {"Gemm", general_product, 2, 1},
-    {"LayerNormalization", normalize_layer, 2, 1, 3},
-    {"LogSoftmax", normalize<log_softmax>},
+    {"Gemm", gemm, 2, 1},
     {"MatMul", product, 2},
-    {"Softmax", normalize<softmax>},
 });
 
 }  // namespace

@@ -17,14 +17,14 @@ class Geometry {
   /// hold whatever the others say.
   static constexpr std::string_view kStreamedPads = "nestrnn.pads";
 
-  static void check_dimensions(int64_t count) {
-    if (count < 1 || count > 2)
-      fail(ErrorCode::unsupported, "expected one or two spatial dimensions, got {}", count);
-  }
+  struct Axis : WindowAxis {
+    int64_t after = 0;  // the padding that was asked for, which a last window may pass
+  };
+  using Axes = std::vector<Axis>;
 
   explicit Geometry(Node& node)
       : is_transposed_(node.op() == "ConvTranspose"),
-        rounds_up_(node.op() == "MaxPool" && node.flag("ceil_mode")),
+        rounds_up_(node.op().ends_with("Pool") && node.flag("ceil_mode")),
         auto_pad_(node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})),
         taps_(list(node, "kernel_shape", 1)),
         strides_(list(node, "strides", 1)),
@@ -39,28 +39,38 @@ class Geometry {
   const std::vector<int64_t>& taps() const { return taps_; }
   int64_t last_stride() const { return strides_.empty() ? 1 : strides_.back(); }
 
-  // `taps` ends with a size for each spatial axis of x.
-  Windows place(const Shape& x, const Shape& taps) const {
+  /// The axis of x that carry_state streams, or -1.
+  int64_t streamed_axis() const { return streamed_.empty() ? -1 : 2 + streamed_[0]; }
+
+  /// For a pool.
+  Axes place(const Shape& x) const { return place(x, Shape(taps_)); }
+
+  /// The windows along each spatial axis of x. `taps` ends with a size for each.
+  Axes place(const Shape& x, const Shape& taps) const {
     const int count = x.rank() - 2;
+    require(count > 0 && count <= taps.rank(), "the windows {} don't fit an input of shape {}",
+            taps, x);
     require(dimensions_ == 0 || dimensions_ == count,
             "its attributes are for {} dimensions, got {}", dimensions_, x);
-    Windows windows;
+    Axes windows(count);
     for (int i = 0; i < count; ++i) {
       const auto at = [&](const std::vector<int64_t>& values, int64_t otherwise, int skip = 0) {
         return values.empty() ? otherwise : values[skip + i];
       };
-      WindowAxis& axis = windows[2 - count + i];
-      axis = {taps[i - count], at(strides_, 1), at(dilations_, 1), at(pads_, 0)};
+      Axis& axis = windows[i];
+      axis = {{taps[i - count], at(strides_, 1), at(dilations_, 1), at(pads_, 0)},
+              at(pads_, 0, count)};
       const int64_t size = x[2 + i];
       require(axis.taps == at(taps_, axis.taps), "kernel_shape is not that of the weights, {}",
               taps);
-      require(size <= kLargest && axis.taps <= kLargest, "the shape {} is too large", x);
+      require(size >= 0 && size <= kLargest && axis.taps > 0 && axis.taps <= kLargest,
+              "can't place the windows {} on the shape {}", taps, x);
       if (!streamed_.empty() && streamed_[0] == i) {
         place_streamed(axis, size);
       } else if (is_transposed_) {
-        spread(axis, size, at(pads_, 0, count), at(extra_, 0), at(outputs_, kUnknown));
+        spread(axis, size, at(extra_, 0), at(outputs_, kUnknown));
       } else {
-        slide(axis, size, at(pads_, 0, count));
+        slide(axis, size);
       }
       require(axis.outputs >= 0 && axis.outputs <= kLargest,
               "the windows don't fit an input of shape {}", x);
@@ -75,7 +85,6 @@ class Geometry {
     std::vector<int64_t> values = node.integers(name);
     if (values.empty()) return values;
     const int64_t count = std::ssize(values) / each;
-    check_dimensions(count);
     require(count * each == std::ssize(values) && (dimensions_ == 0 || dimensions_ == count),
             "{} has the wrong number of values", name);
     dimensions_ = count;
@@ -91,32 +100,35 @@ class Geometry {
     return auto_pad_ == "SAME_UPPER" ? total >> 1 : total - (total >> 1);
   }
 
-  void place_streamed(WindowAxis& axis, int64_t size) const {
+  void place_streamed(Axis& axis, int64_t size) const {
     axis.before = streamed_[1];
+    axis.after = streamed_[2];
     axis.outputs = is_transposed_
-                       ? (size - 1) * axis.stride + axis.span() - axis.before - streamed_[2]
+                       ? (size - 1) * axis.stride + axis.span() - axis.before - axis.after
                        : (size - axis.span() + axis.stride) / axis.stride;
   }
 
-  void slide(WindowAxis& axis, int64_t size, int64_t after) const {
+  void slide(Axis& axis, int64_t size) const {
     if (is_same()) {
       axis.outputs = ceil_div(size, axis.stride);
-      axis.before = share_before(std::max<int64_t>(axis.reach() - size, 0));
+      const int64_t total = std::max<int64_t>(axis.reach() - size, 0);
+      axis.before = share_before(total);
+      axis.after = total - axis.before;
       return;
     }
-    if (auto_pad_ == "VALID") axis.before = after = 0;
+    if (auto_pad_ == "VALID") axis.before = axis.after = 0;
     const int64_t room =
-        size + axis.before + after - axis.span() + (rounds_up_ ? axis.stride - 1 : 0);
+        size + axis.before + axis.after - axis.span() + (rounds_up_ ? axis.stride - 1 : 0);
     axis.outputs = room < 0 ? kUnknown : room / axis.stride + 1;
     // Rounding up adds no window that would start past the input.
     if (rounds_up_ && (axis.outputs - 1) * axis.stride >= size + axis.before) --axis.outputs;
   }
 
-  void spread(WindowAxis& axis, int64_t size, int64_t after, int64_t extra, int64_t wanted) const {
+  void spread(Axis& axis, int64_t size, int64_t extra, int64_t wanted) const {
     const int64_t whole = (size - 1) * axis.stride + axis.span() + extra;
     if (wanted == kUnknown && is_same()) wanted = size * axis.stride;
-    if (auto_pad_ == "VALID") axis.before = after = 0;
-    axis.outputs = wanted == kUnknown ? whole - axis.before - after : wanted;
+    if (auto_pad_ == "VALID") axis.before = axis.after = 0;
+    axis.outputs = wanted == kUnknown ? whole - axis.before - axis.after : wanted;
     if (wanted != kUnknown) axis.before = share_before(std::max<int64_t>(whole - wanted, 0));
   }
 
@@ -126,5 +138,11 @@ class Geometry {
   std::string_view auto_pad_;
   std::vector<int64_t> taps_, strides_, dilations_, pads_, streamed_, extra_, outputs_;
 };
+
+/// For the kernels, which take images. A sequence is an image of one line.
+inline Windows last_two(const Geometry::Axes& axes) {
+  if (axes.size() == 1) return {WindowAxis(), axes[0]};
+  return {axes[axes.size() - 2], axes.back()};
+}
 
 }  // namespace nestrnn::internal::onnx

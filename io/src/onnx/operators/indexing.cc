@@ -1,10 +1,12 @@
 // Operators that read or write by indices.
 #include <array>
 
+#include "core/internal/backend.h"
 #include "core/internal/graph_ops.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/array_ops.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
@@ -42,33 +44,108 @@ NodeFunction gather_slices(Node& node) {
   };
 }
 
-std::optional<BinaryOp> reduction_of(Node& node) {
-  const std::string_view name = node.choice("reduction", {"none", "add", "mul", "max", "min"});
-  if (name == "none") return std::nullopt;
-  if (name == "add" || name == "mul") return name == "add" ? BinaryOp::add : BinaryOp::multiply;
-  return name == "max" ? BinaryOp::maximum : BinaryOp::minimum;
+struct Reduction {
+  std::optional<BinaryOp> op{};
+  bool is_mean = false;
+};
+
+Reduction reduction_of(Node& node) {
+  const std::string_view name =
+      node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (name == "none") return {};
+  if (name == "add" || name == "mean") return {BinaryOp::add, name == "mean"};
+  if (name == "mul") return {BinaryOp::multiply};
+  return {name == "max" ? BinaryOp::maximum : BinaryOp::minimum};
 }
 
 // It takes the data, so that a loop which fills a tensor writes in place, and stays linear.
-Tensor scatter_into_first(Call& in, const Tensor& blocks, std::optional<BinaryOp> reduction) {
-  return scatter(in.take(0).tensor, reshape(blocks, {blocks.size()}), in[2], reduction);
+Tensor scatter_into_first(Call& in, const Tensor& blocks, const Tensor& updates,
+                          Reduction reduction = {}) {
+  const Tensor indices = reshape(blocks, {blocks.size()});
+  if (!reduction.is_mean) return scatter(in.take(0).tensor, indices, updates, reduction.op);
+  // The element that was there counts too. Integers round down.
+  const DType dtype = updates.dtype();
+  const DType wide = is_floating(dtype) ? DType::float64 : DType::int64;
+  const Tensor one = full({}, 1, wide);
+  const Tensor sums = scatter(cast(in[0], wide), indices, cast(updates, wide), reduction.op);
+  const Tensor counts = scatter(broadcast_to(one, sums.shape()), indices,
+                                broadcast_to(one, updates.shape()), reduction.op);
+  return cast((is_floating(dtype) ? sums : sums - mod(sums, counts)) / counts, dtype);
+}
+
+// Each tuple along the last axis of `indices` picks a block of `shape`, by its axes from `first`.
+Tensor block_indices(const Tensor& indices, const Shape& shape, int first) {
+  require(indices.rank() > first && indices.shape(-1) <= shape.rank() - first,
+          "indices {} don't fit the shape {}", indices, shape);
+  Tensor blocks = broadcast_to(zeros({}, DType::int64), indices.shape().without_axis(-1));
+  int64_t stride = 1;
+  for (auto i = static_cast<int>(indices.shape(-1)) - 1; i >= 0; stride *= shape[first + i--]) {
+    const Tensor offsets =
+        offsets_along(index_along(indices, indices.rank() - 1, i), shape[first + i], stride);
+    blocks = blocks.to(offsets.device()) + offsets;
+  }
+  for (int axis = first - 1; axis >= 0; stride *= shape[axis--]) {
+    require(indices.shape(axis) == shape[axis], "the batch of indices {} is not that of {}",
+            indices, shape);
+    blocks = blocks + along(arange(shape[axis], DType::int64, blocks.device()) * stride, axis,
+                            blocks.rank());
+  }
+  return blocks;
 }
 
 NodeFunction scatter_nd(Node& node) {
   return [reduction = reduction_of(node)](Call& in) {
-    const Shape shape = in[0].shape();
-    require(in[1].rank() > 0 && in[1].shape(-1) <= shape.rank(), "indices {} don't fit {}", in[1],
-            in[0]);
-    const auto depth = static_cast<int>(in[1].shape(-1));
-    Shape expected = in[1].shape().without_axis(-1);
-    Tensor blocks = zeros(expected, DType::int64);
-    for (int axis = depth; axis < shape.rank(); ++axis) expected.push_back(shape[axis]);
+    const Tensor blocks = block_indices(in[1], in[0].shape(), 0);
+    Shape expected = blocks.shape();
+    for (auto axis = static_cast<int>(in[1].shape(-1)); axis < in[0].rank(); ++axis)
+      expected.push_back(in[0].shape(axis));
     require(in[2].shape() == expected, "updates: expected the shape {}, got {}", expected, in[2]);
-    int64_t stride = 1;
-    for (int axis = depth - 1; axis >= 0; stride *= shape[axis--])
-      blocks =
-          blocks + offsets_along(index_along(in[1], in[1].rank() - 1, axis), shape[axis], stride);
-    return scatter_into_first(in, blocks, reduction);
+    return scatter_into_first(in, blocks, in[2], reduction);
+  };
+}
+
+NodeFunction gather_nd(Node& node) {
+  return [given = node.integer("batch_dims", 0)](Call& in) {
+    const Tensor& x = in[0];
+    require(given >= 0 && given < x.rank(), "batch_dims is {}, for {}", given, x);
+    const Tensor blocks = block_indices(in[1], x.shape(), static_cast<int>(given));
+    const std::span sizes(x.shape().begin(), x.shape().end());
+    const size_t indexed = given + in[1].shape(-1);
+    const Shape flat =
+        Shape(sizes.subspan(indexed)).with_axis(0, Shape(sizes.first(indexed)).elements());
+    return gather(reshape(x, flat), blocks.to(x.device()));
+  };
+}
+
+NodeFunction tensor_scatter(Node& node) {
+  return [given = node.integer("axis", -2),
+          wraps = node.choice("mode", {"linear", "circular"}) == "circular"](Call& in) {
+    const Shape shape = in[0].shape();
+    const int axis = checked_axis(given, shape.rank());
+    require(axis > 0 && in[1].rank() == shape.rank() && in[1].shape(axis) <= shape[axis] &&
+                in[1].shape().without_axis(axis) == shape.without_axis(axis),
+            "the update {} doesn't fit axis {} of the cache {}", in[1], axis, in[0]);
+    if (in[1].size() == 0) return in[0];
+    Tensor slots = arange(in[1].shape(axis));
+    if (in[2].defined()) slots = slots + reshape(cast(in[2], DType::int64), {shape[0], 1, 1});
+    slots = gather(arange(shape[axis]), wraps ? mod(slots, shape[axis]) : slots);
+    const Tensor rows = reshape(arange(split_at(shape, axis).outer), {shape[0], -1, 1});
+    return scatter_into_first(in, rows * shape[axis] + slots, in[1]);
+  };
+}
+
+NodeFunction one_hot(Node& node) {
+  return [given = node.integer("axis", -1)](Call& in) {
+    const Device device = in[0].device();
+    const int rank = in[0].rank() + 1;
+    const int axis = checked_axis(given, rank);
+    const int64_t depth = only_integer(cast(in[1], DType::int64));
+    require(depth > 0 && in[2].shape() == Shape{2},
+            "expected a positive depth and two values, got {} and {}", depth, in[2]);
+    const Tensor indices = expand_dims(cast(in[0], DType::int64), axis);
+    const Tensor is_hot = equal(where(less(indices, 0), indices + depth, indices),
+                                along(arange(depth, DType::int64, device), axis, rank));
+    return where(is_hot, index_along(in[2], 0, 1), index_along(in[2], 0, 0));
   };
 }
 
@@ -91,7 +168,8 @@ NodeFunction scatter_elements(Node& node) {
     require(in[2].shape() == in[1].shape(), "updates: expected the shape {}, got {}", in[1].shape(),
             in[2]);
     return scatter_into_first(
-        in, element_offsets(in[1], in[0].shape(), checked_axis(given, in[0].rank())), reduction);
+        in, element_offsets(in[1], in[0].shape(), checked_axis(given, in[0].rank())), in[2],
+        reduction);
   };
 }
 
@@ -105,8 +183,16 @@ NodeFunction gather_elements(Node& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "Gather", .make = gather_slices, .inputs = 2, .data_inputs = 1},
     {.name = "GatherElements", .make = gather_elements, .inputs = 2, .data_inputs = 1},
+    {.name = "GatherND", .make = gather_nd, .inputs = 2, .data_inputs = 1},
+    {"OneHot", one_hot, 3},
+    {.name = "Scatter", .make = scatter_elements, .inputs = 3, .cpu_only = true},
     {.name = "ScatterElements", .make = scatter_elements, .inputs = 3, .cpu_only = true},
     {.name = "ScatterND", .make = scatter_nd, .inputs = 3, .cpu_only = true},
+    {.name = "TensorScatter",
+     .make = tensor_scatter,
+     .inputs = 2,
+     .optional_inputs = 1,
+     .cpu_only = true},
 });
 
 }  // namespace

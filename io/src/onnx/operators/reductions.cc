@@ -2,9 +2,9 @@
 #include <array>
 #include <limits>
 
-#include "core/internal/graph_ops.h"
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/array_ops.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
@@ -27,21 +27,34 @@ Tensor extreme(const Tensor& x, const ReduceOptions& options) {
   return cast(full(reduced_shape(x.shape(), options), end, DType::float32, x.device()), x.dtype());
 }
 
-Tensor mean(const Tensor& x, const ReduceOptions& options) {
-  if (is_floating(x.dtype())) return reduce_mean(x, options);
-  return cast(reduce_mean(cast(x, DType::float64), options), x.dtype());
+// Integers are reduced as float64.
+template <Reduce kReduce>
+Tensor in_floats(const Tensor& x, const ReduceOptions& options) {
+  if (is_floating(x.dtype())) return kReduce(x, options);
+  return cast(kReduce(cast(x, DType::float64), options), x.dtype());
 }
 
-Tensor sum_of_sizes(const Tensor& x, const ReduceOptions& options) {
+Tensor l1_norm(const Tensor& x, const ReduceOptions& options) {
   return reduce_sum(abs(x), options);
 }
 Tensor sum_of_squares(const Tensor& x, const ReduceOptions& options) {
   return reduce_sum(x * x, options);
 }
 
-Tensor length(const Tensor& x, const ReduceOptions& options) {
-  const Tensor floats = is_floating(x.dtype()) ? x : cast(x, DType::float64);
-  return cast(sqrt(sum_of_squares(floats, options)), x.dtype());
+Tensor l2_norm(const Tensor& x, const ReduceOptions& options) {
+  return sqrt(sum_of_squares(x, options));
+}
+
+Tensor log_sum(const Tensor& x, const ReduceOptions& options) {
+  return log(reduce_sum(x, options));
+}
+
+// The largest is taken out first, so that nothing overflows, unless it is infinite.
+Tensor log_sum_exp(const Tensor& x, const ReduceOptions& options) {
+  const Tensor largest = extreme<true>(x, options);
+  const Tensor shift =
+      where(less(abs(largest), std::numeric_limits<double>::infinity()), largest, 0);
+  return log_sum(exp(x - shift), options) + shift;
 }
 
 // Halves multiply until one element is left.
@@ -82,23 +95,19 @@ NodeFunction reduction(Node& node) {
 // Turns the order round, with no overflow at the lowest integer.
 Tensor mirrored(const Tensor& x) { return is_integer(x.dtype()) ? -1 - x : -x; }
 
-NodeFunction place_of_extreme(Node& node) {
-  return [is_min = node.op() == "ArgMin", given = node.integer("axis", 0),
-          keeps = node.flag("keepdims", true),
-          takes_last = node.flag("select_last_index")](Call& in) {
-    const Tensor x = is_min ? mirrored(in[0]) : in[0];
-    const int axis = checked_axis(given, x.rank());
-    const int64_t last = x.shape(axis) - 1;
-    const Tensor places =
-        takes_last
-            ? last -
-                  argmax(gather(x, last - arange(last + 1, DType::int64, x.device()), axis), axis)
-            : argmax(x, axis);
-    return keeps ? expand_dims(places, axis) : places;
-  };
+NodeFunction arg_extreme(Node& node) {
+  return
+      [is_min = node.op() == "ArgMin", given = node.integer("axis", 0),
+       keeps = node.flag("keepdims", true), takes_last = node.flag("select_last_index")](Call& in) {
+        const Tensor x = is_min ? mirrored(in[0]) : in[0];
+        const int axis = checked_axis(given, x.rank());
+        const int64_t last = x.shape(axis) - 1;
+        const Tensor indices = takes_last ? last - argmax(flip(x, axis), axis) : argmax(x, axis);
+        return keeps ? expand_dims(indices, axis) : indices;
+      };
 }
 
-NodeFunction best(Node& node) {
+NodeFunction top(Node& node) {
   node.accept("sorted");
   return [given = node.integer("axis", -1), largest = node.flag("largest", true),
           k = node.find<int64_t>("k")](Call& in) {
@@ -110,44 +119,24 @@ NodeFunction best(Node& node) {
   };
 }
 
-Tensor reversed(const Tensor& x, int axis) {
-  const int64_t size = x.shape(axis);
-  return gather(x, size - 1 - arange(size, DType::int64, x.device()), axis);
-}
-
-// One index later, after a zero.
-Tensor shifted(const Tensor& x, int axis) {
-  Shape first = x.shape();
-  first[axis] = 1;
-  return slice(concat({zeros(first, x.dtype(), x.device()), x}, axis), axis, 0, x.shape(axis));
-}
-
-NodeFunction cumulative_sum(Node& node) {
-  return [is_exclusive = node.flag("exclusive"), is_reverse = node.flag("reverse")](Call& in) {
-    const int axis = checked_axis(only_integer(in[1]), in[0].rank());
-    Tensor sums = cumsum(is_reverse ? reversed(in[0], axis) : in[0], axis);
-    if (is_exclusive) sums = shifted(sums, axis);
-    return is_reverse ? reversed(sums, axis) : sums;
-  };
-}
-
 constexpr Operator reducing(std::string_view name, NodeFunction (*make)(Node&)) {
   return {.name = name, .make = make, .optional_inputs = 1, .data_inputs = 1};
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"ArgMax", place_of_extreme},
-    {"ArgMin", place_of_extreme},
-    {.name = "CumSum", .make = cumulative_sum, .inputs = 2, .data_inputs = 1, .cpu_only = true},
-    reducing("ReduceL1", reduction<sum_of_sizes>),
-    reducing("ReduceL2", reduction<length>),
+    {"ArgMax", arg_extreme},
+    {"ArgMin", arg_extreme},
+    reducing("ReduceL1", reduction<l1_norm>),
+    reducing("ReduceL2", reduction<in_floats<l2_norm>>),
+    reducing("ReduceLogSum", reduction<in_floats<log_sum>>),
+    reducing("ReduceLogSumExp", reduction<in_floats<log_sum_exp>>),
     reducing("ReduceMax", reduction<extreme<true>>),
-    reducing("ReduceMean", reduction<mean>),
+    reducing("ReduceMean", reduction<in_floats<reduce_mean>>),
     reducing("ReduceMin", reduction<extreme<false>>),
     reducing("ReduceProd", reduction<product>),
     reducing("ReduceSum", reduction<reduce_sum>),
     reducing("ReduceSumSquare", reduction<sum_of_squares>),
-    {.name = "TopK", .make = best, .optional_inputs = 1, .outputs = 2, .data_inputs = 1},
+    {.name = "TopK", .make = top, .optional_inputs = 1, .outputs = 2, .data_inputs = 1},
 });
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Sequences of tensors, as a scripted loop makes when it appends to a list.
+// Sequences of tensors, as a scripted loop makes when it appends to a list, and optional values.
 #include <array>
 
 #include "io/src/onnx/node.h"
@@ -35,6 +35,16 @@ NodeFunction insert(Node& /*node*/) {
     list.insert(list.begin() + (place == size ? size : checked_index(place, size)),
                 in[1].to(in.frame().device));
     in.set(0, std::move(value));
+    return Tensor();
+  };
+}
+
+NodeFunction erase(Node& /*node*/) {
+  return [](Call& in) {
+    const auto list = std::make_shared<List>(list_in(in.value(0)));
+    list->erase(list->begin() +
+                checked_index(in[1].defined() ? only_integer(in[1]) : -1, std::ssize(*list)));
+    in.set(0, {.sequence = list});
     return Tensor();
   };
 }
@@ -83,23 +93,71 @@ NodeFunction split_to_sequence(Node& node) {
   };
 }
 
+NodeFunction map_sequence(Node& node) {
+  const Body body = node.body("body");
+  body.check(node.input_count(), node.output_count());
+  return [=](Call& in) {
+    const size_t count = list_in(in.value(0)).size();
+    std::vector<List> results(body.outputs.size());
+    for (size_t at = 0; at < count; ++at) {
+      count_unrolled(in.frame(), std::ssize(body.graph->steps) + 1);
+      Values values;
+      for (size_t i = 0; i < in.size(); ++i) {
+        const std::shared_ptr<List>& list = in.value(i).sequence;
+        require(list == nullptr || list->size() == count, "its sequences differ in length");
+        values.emplace_back(Value{list != nullptr ? (*list)[at] : in[i]});
+      }
+      evaluate(*body.graph, in.frame(), values);
+      for (size_t i = 0; i < results.size(); ++i)
+        results[i].push_back(values[i].tensor.to(in.frame().device));
+    }
+    for (size_t i = 0; i < results.size(); ++i)
+      in.set(i, {.sequence = std::make_shared<List>(std::move(results[i]))});
+    return Tensor();
+  };
+}
+
+// An optional is its element, or a value that holds nothing.
+bool has_element(const Call& in) {
+  return in[0].defined() || (in.size() > 0 && in.value(0).sequence != nullptr);
+}
+
+NodeFunction optional(Node& node) {
+  node.accept("type");
+  return [may_be_empty = node.op() == "Optional"](Call& in) {
+    require(may_be_empty || has_element(in), "the optional is empty");
+    in.set(0, has_element(in) ? in.take(0) : Value());
+    return Tensor();
+  };
+}
+
+NodeFunction optional_has_element(Node& /*node*/) {
+  return [](Call& in) { return full({}, has_element(in), DType::boolean); };
+}
+
 constexpr Operator on_sequences(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
-                                size_t optional = 0) {
+                                size_t optional_inputs = 0, size_t outputs = 1) {
   return {.name = name,
           .make = make,
           .inputs = inputs,
-          .optional_inputs = optional,
+          .optional_inputs = optional_inputs,
+          .outputs = outputs,
           .data_inputs = 0,
           .folds = false};
 }
 
 constexpr std::array kOperators{
     on_sequences("ConcatFromSequence", join, 1),
+    on_sequences("Optional", optional, 0, 1),
+    on_sequences("OptionalGetElement", optional, 1),
+    on_sequences("OptionalHasElement", optional_has_element, 0, 1),
     on_sequences("SequenceAt", element, 2),
     on_sequences("SequenceConstruct", construct, 1, kMany),
     on_sequences("SequenceEmpty", construct, 0),
+    on_sequences("SequenceErase", erase, 1, 1),
     on_sequences("SequenceInsert", insert, 2, 1),
     on_sequences("SequenceLength", count, 1),
+    on_sequences("SequenceMap", map_sequence, 1, kMany, kMany),
     on_sequences("SplitToSequence", split_to_sequence, 1, 1),
 };
 

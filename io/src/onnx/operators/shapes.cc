@@ -49,7 +49,8 @@ int64_t range_size(const Call& in) {
   return static_cast<int64_t>((static_cast<uint64_t>(high) - low - 1) / step + 1);
 }
 
-NodeFunction range(Node& /*node*/) {
+NodeFunction range(Node& node) {
+  node.accept("stash_type");  // halves are always counted in float32
   return [](Call& in) {
     const auto scalar = [&](size_t i) { return reshape(in[i], {}).to(Device::cpu()); };
     return arange(range_size(in), in[0].dtype()) * scalar(2) + scalar(0);

@@ -4,6 +4,7 @@
 
 #include "core/internal/packed.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/array_ops.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
@@ -86,21 +87,15 @@ int64_t padding_source(std::string_view mode, int64_t i, int64_t size) {
   return std::min(phase, 2 * (size - 1) - phase);
 }
 
-Tensor pad_axis(Tensor x, int axis, int64_t before, int64_t after, std::string_view mode,
-                const Tensor& value) {
-  const int64_t whole = x.shape(axis);
-  require(std::min(before, after) >= -whole, "the padding removes more than axis {} of {}", axis,
-          x);
-  if (before < 0 || after < 0)
-    x = slice(x, axis, std::max<int64_t>(-before, 0), whole + std::min<int64_t>(after, 0));
+// It crops first, and pads with what is left.
+Tensor pad_with_own(const Tensor& given, int axis, int64_t before, int64_t after,
+                    std::string_view mode) {
+  Tensor x = pad(given, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
   if (before <= 0 && after <= 0) return x;
   const int64_t size = x.shape(axis);
+  require(size > 0, "an empty axis has nothing to pad with");
   const auto margin = [&](int64_t count, int64_t first) {
-    Shape shape = x.shape();
-    shape[axis] = std::max<int64_t>(count, 0);
-    if (mode == "constant" || count <= 0) return broadcast_to(value, shape);
-    require(size > 0, "an empty axis has nothing to pad with");
-    Tensor sources = Tensor::empty({count}, DType::int64);
+    Tensor sources = Tensor::empty({std::max<int64_t>(count, 0)}, DType::int64);
     for (int64_t& source : sources.mutable_data<int64_t>())
       source = padding_source(mode, first++, size);
     return gather(x, sources.to(x.device()), axis);
@@ -108,7 +103,7 @@ Tensor pad_axis(Tensor x, int axis, int64_t before, int64_t after, std::string_v
   return concat({margin(before, -before), x, margin(after, size)}, axis);
 }
 
-NodeFunction pad(Node& node) {
+NodeFunction pad_axes(Node& node) {
   return [mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"}),
           number = node.real("value", 0), pads = node.required_setting("pads", 1),
           chosen = node.setting("axes", 3)](Call& in) {
@@ -122,15 +117,33 @@ NodeFunction pad(Node& node) {
     require(sizes.size() == 2 * count, "expected {} pads, got {}", 2 * count, sizes.size());
     for (size_t i = 0; i < count; ++i) {
       const int axis = checked_axis(axes.size() > 0 ? axes[i] : static_cast<int64_t>(i), x.rank());
-      x = pad_axis(x, axis, sizes[i], sizes[count + i], mode, value);
+      x = mode == "constant" ? pad(x, axis, sizes[i], sizes[count + i], value)
+                             : pad_with_own(x, axis, sizes[i], sizes[count + i], mode);
+    }
+    return x;
+  };
+}
+
+NodeFunction center_crop_pad(Node& node) {
+  return [axes = node.integers("axes")](Call& in) {
+    Tensor x = in[0];
+    const Integers sizes = integers_in(in[1]);
+    const size_t count = axes.empty() ? x.rank() : axes.size();
+    require(sizes.size() == count, "expected {} sizes, got {}", count, sizes.size());
+    for (size_t i = 0; i < count; ++i) {
+      const int axis = checked_axis(axes.empty() ? static_cast<int64_t>(i) : axes[i], x.rank());
+      require(sizes[i] >= 0, "axis {} has the size {}", axis, sizes[i]);
+      const int64_t added = sizes[i] - x.shape(axis);
+      x = pad(x, axis, added / 2, added - added / 2);
     }
     return x;
   };
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
+    {.name = "CenterCropPad", .make = center_crop_pad, .inputs = 2, .data_inputs = 1},
     {"Concat", join, 1, kMany},
-    {.name = "Pad", .make = pad, .optional_inputs = 3, .data_inputs = 1},
+    {.name = "Pad", .make = pad_axes, .optional_inputs = 3, .data_inputs = 1},
     {.name = "Slice", .make = slice_axes, .optional_inputs = 4, .data_inputs = 1},
     {.name = "Split", .make = split_axis, .optional_inputs = 1, .outputs = kMany, .data_inputs = 1},
 });

@@ -15,11 +15,13 @@ bool is_among(const Fact& value, std::string_view ops) {
 }
 
 constexpr std::string_view kKeepShape =
-    " Abs BatchNormalization Cast CastLike Clip CumSum Dropout Elu Erf Exp Gelu HardSigmoid "
-    "HardSwish InstanceNormalization LayerNormalization LeakyRelu Log LogSoftmax Neg Not PRelu "
-    "Reciprocal Relu ReverseSequence Selu Sigmoid Softmax Softplus Softsign Sqrt Tanh ";
+    " Abs BatchNormalization Cast CastLike Celu Clip Cos CumSum Dropout Elu Erf Exp Gelu "
+    "GroupNormalization HardSigmoid HardSwish InstanceNormalization IsNaN LayerNormalization "
+    "LeakyRelu Log LogSoftmax LpNormalization Mish Neg Not PRelu Reciprocal Relu ReverseSequence "
+    "RMSNormalization Round Selu Sigmoid Sign Sin Softmax Softplus Softsign Sqrt Swish Tanh ";
 constexpr std::string_view kBroadcast =
-    " Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul Or Pow Sub Sum Where ";
+    " Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mul Or Pow Sub Sum "
+    "Where ";
 
 Dims broadcast(Dims a, Dims b, Facts& facts) {
   if (a.size() < b.size()) std::swap(a, b);
@@ -158,7 +160,7 @@ Inferred of_layer(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const Fact& y = value.input(1);
   Dims shape = x.dims();
-  if (is_among(value, " AveragePool Conv MaxPool ") && x.rank() > 2) {
+  if (is_among(value, " AveragePool Conv LpPool MaxPool ") && x.rank() > 2) {
     if (value.is("Conv")) shape[1] = y.rank() > 0 ? y.dim(0) : facts.new_symbol();
     for (Dim& dim : std::span(shape).subspan(2)) dim = facts.new_symbol();
   } else if (const auto pads = value.setting("pads", 1); value.is("Pad")) {

@@ -259,7 +259,8 @@ bool follow_loop(Walk& walk) {
   const auto is_sequence = [&](const auto& read) {
     return walk.near.tracer.fact(read.second.tensor).is_sequence();
   };
-  if ((node.op != "Loop" && node.op != "Scan") ||
+  // Opset 8's Scan has another form, and is left to the rules of its primitives.
+  if ((node.op != "Loop" && (node.op != "Scan" || walk.opset() < 9)) ||
       std::ranges::none_of(walk.near.reads, is_sequence))
     return false;
   const LoopPorts ports(node);

@@ -4,6 +4,7 @@
 
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/operators/array_ops.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
@@ -13,12 +14,6 @@ int axis_of(Node& node) { return static_cast<int>(node.required<int64_t>("axis")
 
 Tensor or_number(const Tensor& state, int64_t first, Device device) {
   return state.defined() ? state : full({}, first, DType::int64, device);
-}
-
-// A list that broadcasts along this axis of x.
-Tensor along(Tensor list, int axis, const Tensor& x) {
-  while (list.rank() < x.rank() - axis) list = expand_dims(list, -1);
-  return list;
 }
 
 // (x, state, first state): x after `size` earlier elements, and those for the next chunk, which
@@ -87,7 +82,7 @@ NodeFunction live(Node& node) {
     const Tensor flags = logical_and(greater_equal(indices, 0),
                                      logical_or(less_equal(in[2], 0), less(indices, limit)));
     in.set(1, {flags});
-    return along(flags, axis, in[0]);
+    return along(flags, axis, in[0].rank());
   };
 }
 
@@ -106,7 +101,7 @@ NodeFunction prefix(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node)](Call& in) {
     const Tensor indices = indices_at(in[2], in[0].shape(axis));
     const int64_t count = in[1].shape(axis);
-    return where(along(less(indices, count), axis, in[0]),
+    return where(along(less(indices, count), axis, in[0].rank()),
                  gather(in[1], clip(indices, 0, count - 1), axis), in[0]);
   };
 }

@@ -1,4 +1,4 @@
-// Recurrent nodes and running sums along time, whose state is carried.
+// Recurrent nodes, running sums and other scans along time, whose state is carried.
 #include <algorithm>
 
 #include "io/src/onnx/time/walk.h"
@@ -65,7 +65,8 @@ void carry_through(Walk& walk, size_t input, size_t output, const std::string& p
   Rewriter& rewriter = walk.rewriter;
   const Tensor& first = walk.input(input);
   std::string start = rewriter.add_state(part, first.defined() ? spec_of(first) : spec, first);
-  if (rewriter.states().back().first.defined() || !walk.original().is_recurrent())
+  if (first.defined() &&
+      (rewriter.states().back().first.defined() || !walk.original().is_recurrent()))
     start = rewriter.add("nestrnn.First", {walk.original().inputs[input], start})[0];
   NodeProto& node = walk.node();
   node.inputs.resize(std::max(node.inputs.size(), input + 1));
@@ -135,27 +136,32 @@ bool follow_recurrent(Walk& walk) {
 }
 
 // It starts from the last total, as one more element before the chunk.
-bool follow_cumsum(Walk& walk) {
+bool follow_cumulative(Walk& walk) {
   const NodeProto& node = walk.original();
-  if (node.op != "CumSum" || !walk.fact(0).is_sequence()) return false;
-  const int axis = checked_axis(only_integer(walk.input(1)), walk.input(0).rank());
+  if (!is_cumulative(node) || !walk.fact(0).is_sequence()) return false;
+  const bool is_logarithm = node.op == "LogCumSumExp";
+  const int axis = checked_axis(is_logarithm ? node.attribute_or<int64_t>("axis", 0).value_or(0)
+                                             : only_integer(walk.input(1)),
+                                walk.input(0).rank());
   if (!walk.runs_along(0, axis)) return false;
   if (node.attribute_or<int64_t>("reverse", 0) != 0) {
     ++walk.answer.backward_scans;
     throw NotStreamable("sums from the last step back, and so needs the whole future");
   }
   walk.answer.scans.push_back(walk.step().label);
-  walk.evaluate_both();
+  walk.evaluate(walk.near);
 
   Rewriter& rewriter = walk.rewriter;
   const DType dtype = walk.input(0).dtype();
-  const Sequence x =
-      rewriter.masked(without_overlap(walk, walk.sequence(0, axis)), zeros({}, dtype), false);
+  Tensor neutral = full({}, node.op == "CumProd" ? 1 : 0, dtype);
+  if (is_logarithm) neutral = log(neutral);
+  const Sequence x = rewriter.masked(without_overlap(walk, walk.sequence(0, axis)), neutral, false);
   Shape shape = x.spec.shape();
   shape[axis] = 1;
-  const std::string state = rewriter.add_state("sum", TensorSpec(shape, dtype));
-  const std::string terms = rewriter.add("nestrnn.DelayLine", {x.name, state},
-                                         {{"axis", axis}, {"size", 1}, {"overlap", 0}})[0];
+  std::vector inputs{x.name, rewriter.add_state("sum", TensorSpec(shape, dtype), neutral)};
+  if (node.op != "CumSum") inputs.push_back(rewriter.constant(neutral));
+  const std::string terms =
+      rewriter.add("nestrnn.DelayLine", inputs, {{"axis", axis}, {"size", 1}, {"overlap", 0}})[0];
   walk.node().inputs[0] = terms;
   walk.node().attributes.erase("exclusive");
   const std::string sums = rewriter.detach(walk.step().node, 0);
@@ -163,7 +169,53 @@ bool follow_cumsum(Walk& walk) {
   const char* dropped = node.attribute_or<int64_t>("exclusive", 0) != 0 ? "back" : "front";
   rewriter.define(node.outputs[0],
                   rewriter.add("nestrnn.Crop", {sums}, {{"axis", axis}, {dropped, 1}})[0]);
-  walk.set_output(0, {Kind::sequence, axis, 1, x.fact.rate}, x.lag);
+  walk.set_output(0, {Kind::sequence, axis, 1, x.fact.rate}, x.lag, true);
+  return true;
+}
+
+bool follow_stateful(Walk& walk) {
+  const NodeProto& node = walk.original();
+  if (!has_past_state(node) || !walk.fact(0).is_sequence()) return false;
+  const bool is_convolution = node.op == "CausalConvWithState";
+  const int time = is_convolution ? 2 : 1;
+  if (!walk.runs_along(0, time)) return false;
+  walk.answer.scans.push_back(walk.step().label);
+  const auto has_steps = [&](size_t i) { return i == 0 || (!is_convolution && i != kPastState); };
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    if (i != kPastState && walk.input(i).defined() &&
+        (has_steps(i) ? !walk.runs_along(i, time) : walk.fact(i).kind != Kind::fixed))
+      throw NotStreamable("has inputs that treat time differently");
+  }
+  // An output that nothing reads has no shape, so the state's comes from a call that wants it.
+  BoundNode wanting = walk.step();
+  wanting.outputs = {kNoSlot, 0};
+  wanting.releases.clear();
+  Frame own{.slots = {{}}};
+  for (size_t i = 0; i < wanting.inputs.size(); ++i)
+    wanting.inputs[i] = {.constant = walk.input(i, walk.near)};
+  evaluate_node(wanting, own);
+  walk.evaluate(walk.near);
+
+  // Steps of zeros before the start or after the end leave attention's state as it is, and push
+  // zeros into a convolution's.
+  Rewriter& rewriter = walk.rewriter;
+  const Lag lag = walk.align(walk.step().reads);
+  Sequence x = walk.sequence(0, time);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!has_steps(i) || !walk.input(i).defined()) continue;
+    x = walk.sequence(i, time);
+    x.name = walk.node().inputs[i];
+    x.lag = lag;
+    x = rewriter.masked(without_overlap(walk, x), zeros({}, x.spec.dtype()), walk.wants(1));
+    walk.node().inputs[i] = x.name;
+  }
+  if ((walk.wants(1) && (x.pending() != 0 || (is_convolution && rewriter.flushes()))) ||
+      (is_convolution && x.delay() > 0 && walk.input(kPastState).defined()))
+    throw NotStreamable("has state of its own in a model that looks ahead");
+  carry_through(walk, kPastState, 1, "past", spec_of(own.slots[0].tensor));
+  for (const size_t i : {0, 2})
+    walk.set_output(i, {Kind::sequence, time, 1, x.fact.rate}, x.lag, true);
+  walk.set_output(1, {Kind::summary}, {}, true);
   return true;
 }
 

@@ -76,7 +76,8 @@ bool has_hidden_state(const NodeProto& node, const Reached& reached) {
   const auto is_reached = [&](size_t i) {
     return i < node.inputs.size() && reached.contains(node.inputs[i]);
   };
-  if (node.op == "CumSum") return node.attribute_or<int64_t>("reverse", 0) == 0;
+  if (has_past_state(node)) return !is_reached(kPastState);
+  if (is_cumulative(node)) return node.attribute_or<int64_t>("reverse", 0) == 0;
   if (node.is_recurrent())
     return node.attribute_or<std::string>("direction", "forward") == "forward" &&
            (!is_reached(5) || (node.op == "LSTM" && !is_reached(6)));

@@ -143,7 +143,8 @@ void follow_cut(Walk& walk, const graph::TimeEffects::Cut& near,
                 const graph::TimeEffects::Cut& far);
 // scan_rules.cc
 bool follow_recurrent(Walk& walk);
-bool follow_cumsum(Walk& walk);
+bool follow_cumulative(Walk& walk);
+bool follow_stateful(Walk& walk);
 // loop_rules.cc
 bool follow_loop(Walk& walk);
 bool follow_list(Walk& walk);
@@ -152,6 +153,16 @@ bool follow_list(Walk& walk);
 /// carries it. `spec` is for a start that is left out.
 void carry_through(Walk& walk, size_t input, size_t output, const std::string& part,
                    const TensorSpec& spec);
+
+inline bool is_cumulative(const NodeProto& node) {
+  return node.op == "CumSum" || node.op == "CumProd" || node.op == "LogCumSumExp";
+}
+
+/// Such a node takes its state at this input, and gives the next as its second output.
+inline constexpr size_t kPastState = 3;
+inline bool has_past_state(const NodeProto& node) {
+  return node.op == "LinearAttention" || node.op == "CausalConvWithState";
+}
 
 bool have_same_bits(const Tensor& a, const Tensor& b);
 

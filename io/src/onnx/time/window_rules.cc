@@ -91,15 +91,33 @@ std::pair<Sequence, Sequence> slid(Walk& walk, Sequence x, int64_t span, int64_t
   return {x, y};
 }
 
-void slide_windows(Walk& walk, int axis, const WindowAxis& window) {
+// Which elements of `padded` count towards an average. They start `before` into it.
+std::string counted(Walk& walk, Sequence padded, const Sequence& given,
+                    const Geometry::Axis& window) {
+  const bool counts_padding = walk.original().attribute_or<int64_t>("count_include_pad", 0) != 0;
+  if (!counts_padding)
+    padded.lag.delay = padded.lag.delay + Ratio(window.before) / padded.fact.rate;
+  padded.extra = given.extra + (counts_padding ? window.before + window.after : 0);
+  return walk.rewriter.live(padded)[1];
+}
+
+void slide_windows(Walk& walk, int axis, const Geometry::Axis& window) {
   const Tensor& input = walk.input(0);
+  const NodeProto& node = walk.original();
   const int64_t after = std::max<int64_t>(window.reach() - window.before - input.shape(axis), 0);
-  const double lowest =
-      walk.original().op == "MaxPool" ? -std::numeric_limits<double>::infinity() : 0;
-  const auto [x, y] = slid(walk,
-                           padded(walk.rewriter, walk.sequence(0, axis), window.before, after,
-                                  full({}, lowest, input.dtype())),
-                           window.span(), window.stride);
+  const double lowest = node.op == "MaxPool" ? -std::numeric_limits<double>::infinity() : 0;
+  const Sequence given = walk.sequence(0, axis);
+  const auto [x, y] = slid(
+      walk,
+      padded(walk.rewriter, given, window.before, after, cast(full({}, lowest), input.dtype())),
+      window.span(), window.stride);
+  const bool counts_all = node.attribute_or<int64_t>("count_include_pad", 0) != 0
+                              ? after <= window.after
+                              : window.before + after == 0;
+  if (node.op == "AveragePool" && !counts_all) {
+    const std::string live = counted(walk, x, given, window);
+    walk.node().inputs = {x.name, live};
+  }
   walk.node().inputs[0] = x.name;
   walk.node().attributes[std::string(Geometry::kStreamedPads)] =
       std::vector<int64_t>{axis - 2, 0, 0};
@@ -179,8 +197,8 @@ void keep_all_steps(Walk& walk) {
 
 bool follow_window(Walk& walk) {
   const NodeProto& node = walk.original();
-  if ((node.op != "Conv" && node.op != "ConvTranspose" && node.op != "MaxPool") ||
-      !walk.fact(0).is_sequence())
+  const bool is_pool = node.op == "MaxPool" || node.op == "AveragePool" || node.op == "LpPool";
+  if ((node.op != "Conv" && node.op != "ConvTranspose" && !is_pool) || !walk.fact(0).is_sequence())
     return false;
   for (const size_t i : {1, 2}) {
     if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))
@@ -191,13 +209,12 @@ bool follow_window(Walk& walk) {
   Node attributes(node, {}, walk.opset(), {}, none, nullptr);
   const Geometry geometry(attributes);
   const Shape& shape = walk.input(0).shape();
-  const Windows windows =
-      geometry.place(shape, node.op == "MaxPool" ? Shape(geometry.taps()) : walk.input(1).shape());
-  if (walk.fact(0).axis == 1 && node.op != "MaxPool")
-    throw NotStreamable("takes the steps as channels");
+  const Geometry::Axes windows =
+      is_pool ? geometry.place(shape) : geometry.place(shape, walk.input(1).shape());
+  if (walk.fact(0).axis == 1 && !is_pool) throw NotStreamable("takes the steps as channels");
 
   for (int axis = 2; axis < shape.rank(); ++axis) {
-    const WindowAxis& window = windows[axis + 2 - shape.rank()];
+    const Geometry::Axis& window = windows[axis - 2];
     const bool is_causal = window.before > 0 && window.reach() == window.before + shape[axis];
     const bool is_pointwise = window.taps == 1 && window.stride == 1 &&
                               window.outputs == shape[axis] && window.before == 0;
@@ -209,6 +226,7 @@ bool follow_window(Walk& walk) {
                                : slide_windows(walk, axis, window);
     return true;
   }
+  if (walk.wants(1)) throw NotStreamable("gives positions that count the steps");
   walk.set_output(0, walk.fact(0), walk.align(walk.step().reads));
   return true;
 }
