@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
+#include "core/internal/fused_map.h"
 #include "core/internal/graph_ops.h"
 #include "core/internal/tensor_access.h"
 #include "support/common.h"
@@ -9,8 +12,15 @@
 namespace nestrnn::test {
 namespace {
 
+using internal::math_function;
 using internal::raw;
+using internal::UnaryOp;
 using Limits = std::numeric_limits<float>;
+
+constexpr std::array kMathFunctions{UnaryOp::floor, UnaryOp::round, UnaryOp::sin,   UnaryOp::cos,
+                                    UnaryOp::tan,   UnaryOp::asin,  UnaryOp::acos,  UnaryOp::atan,
+                                    UnaryOp::sinh,  UnaryOp::cosh,  UnaryOp::asinh, UnaryOp::acosh,
+                                    UnaryOp::atanh};
 
 Tensor tensor_of(const std::vector<float>& values) {
   Tensor tensor = zeros({std::ssize(values)});
@@ -65,6 +75,50 @@ TEST(SpecialFunctions, AreAccurateOverAllFloats) {
     EXPECT_LT(ulps(internal::softplus(x), internal::softplus(wide(x))), 2.5);
     EXPECT_LT(ulps(internal::elu(x, 0.5), internal::elu(wide(x), 0.5)), 2);
   });
+}
+
+// The floats next to multiples of pi / 2 are the hard ones, since nearly all their digits cancel.
+TEST(SpecialFunctions, SinAndCosAreAccurateOverAllFloats) {
+  const Tensor turns = math_function(UnaryOp::round, exp(arange(20'000, DType::float64) / 1000));
+  const Tensor x = concat({arguments(), cast(turns * (std::numbers::pi / 2), DType::float32)}, 0);
+  for_each_instruction_set([&] {
+    for (const UnaryOp op : {UnaryOp::sin, UnaryOp::cos})
+      EXPECT_LT(ulps(math_function(op, x), math_function(op, wide(x))), 0.6);
+  });
+}
+
+TEST(SpecialFunctions, RoundingIsExact) {
+  const Tensor x = concat({arguments(), counting({40}) / 2 - 10}, 0);
+  for_each_instruction_set([&] {
+    for (const UnaryOp op : {UnaryOp::floor, UnaryOp::round})
+      EXPECT_TRUE(same(wide(math_function(op, x)), math_function(op, wide(x))));
+  });
+}
+
+TEST(SpecialFunctions, HaveTheSameBitsInAMapAndBesideAnyNeighbours) {
+  const Tensor x = concat({Random(4).normal({30}), floats({1e30F, kNaN}), zeros({16})}, 0);
+  for_each_instruction_set([&] {
+    for (const UnaryOp op : kMathFunctions) {
+      const std::vector<int64_t> sizes{32};
+      const std::vector<std::vector<int64_t>> strides{{1}};
+      const std::vector<internal::MapStep> steps{{internal::Unary{op}, {0}}};
+      const Tensor mapped = zeros_like(x);
+      const float* input = raw<float>(x);
+      internal::FusedMap(sizes, strides, steps).run(&input, raw<float>(mapped));
+      for (int64_t i = 0; i < 32; ++i)
+        EXPECT_TRUE(same(slice(mapped, 0, i, i + 1), math_function(op, slice(x, 0, i, i + 1))));
+    }
+  });
+}
+
+TEST(SpecialFunctions, HaveTheGradientsOfFiniteDifferences) {
+  for (const UnaryOp op : kMathFunctions) {
+    const Tensor x = wide(floats({-0.8F, -0.3F, 0.1F, 0.7F})) + (op == UnaryOp::acosh ? 2 : 0);
+    const auto sum = [&](const Tensor& at) { return reduce_sum(math_function(op, at)); };
+    const Tensor slopes = (math_function(op, x + 1e-6) - math_function(op, x - 1e-6)) / 2e-6;
+    const auto [value, gradient] = value_and_grad(sum, x);
+    EXPECT_TRUE(near(gradient, slopes, 1e-7)) << static_cast<int>(op);
+  }
 }
 
 TEST(SpecialFunctions, PowIsAccurateAndHasTheSpecialCasesOfC) {

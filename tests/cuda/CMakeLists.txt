@@ -6,6 +6,8 @@ file(GLOB suite CONFIGURE_DEPENDS device/*.cc)
 list(FILTER suite EXCLUDE REGEX "/session_test.cc$")
 add_library(nestrnn_cuda_suite OBJECT ${suite})
 nestrnn_configure(nestrnn_cuda_suite)
+set_source_files_properties(device/math_functions_test.cc PROPERTIES INCLUDE_DIRECTORIES
+                                                                     "${PROJECT_SOURCE_DIR}")
 target_link_libraries(nestrnn_cuda_suite PUBLIC nestrnn_conformance_harness)
 target_precompile_headers(nestrnn_cuda_suite PRIVATE ../support/common.h)
 

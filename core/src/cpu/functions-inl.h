@@ -8,6 +8,7 @@
 #endif
 
 #include "core/src/cpu/special_functions-inl.h"
+#include "core/src/cpu/trigonometry-inl.h"
 #include "core/src/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,17 +38,6 @@ struct Round {
   HWY_INLINE Vec operator()(Vec x) const { return hn::Round(x); }
 };
 
-/// The C library's function, a lane at a time.
-template <UnaryOp kOp>
-struct EachLane {
-  HWY_INLINE Vec operator()(Vec x) const {
-    float lanes[kLanes];
-    store(x, lanes);
-    for (float& lane : lanes) lane = apply(Unary{kOp}, lane);
-    return load(lanes);
-  }
-};
-
 /// Calls `pass(function)` with the vector form of any unary op.
 template <class Pass>
 HWY_INLINE void with_unary(Unary function, const Pass& pass) {
@@ -63,17 +53,17 @@ HWY_INLINE void with_unary(Unary function, const Pass& pass) {
     case UnaryOp::swish: return pass(Swish{});
     case UnaryOp::floor: return pass(Floor{});
     case UnaryOp::round: return pass(Round{});
-    case UnaryOp::sin: return pass(EachLane<UnaryOp::sin>{});
-    case UnaryOp::cos: return pass(EachLane<UnaryOp::cos>{});
-    case UnaryOp::tan: return pass(EachLane<UnaryOp::tan>{});
-    case UnaryOp::asin: return pass(EachLane<UnaryOp::asin>{});
-    case UnaryOp::acos: return pass(EachLane<UnaryOp::acos>{});
-    case UnaryOp::atan: return pass(EachLane<UnaryOp::atan>{});
-    case UnaryOp::sinh: return pass(EachLane<UnaryOp::sinh>{});
-    case UnaryOp::cosh: return pass(EachLane<UnaryOp::cosh>{});
-    case UnaryOp::asinh: return pass(EachLane<UnaryOp::asinh>{});
-    case UnaryOp::acosh: return pass(EachLane<UnaryOp::acosh>{});
-    case UnaryOp::atanh: return pass(EachLane<UnaryOp::atanh>{});
+    case UnaryOp::sin: return pass(Sin{});
+    case UnaryOp::cos: return pass(Cos{});
+    case UnaryOp::tan:
+    case UnaryOp::asin:
+    case UnaryOp::acos:
+    case UnaryOp::atan:
+    case UnaryOp::sinh:
+    case UnaryOp::cosh:
+    case UnaryOp::asinh:
+    case UnaryOp::acosh:
+    case UnaryOp::atanh: return pass(EachLane{function.op});
     default: with_activation(function, pass);
   }
 }

@@ -18,7 +18,11 @@ template <class Function>
 void unary_loop(const LoopArguments& arguments, const float* a, const float*, const float*,
                 float* out, int64_t count) {
   Function function{};
-  if constexpr (!std::is_empty_v<Function>) function.slope = arguments.slope;
+  if constexpr (std::is_same_v<Function, EachLane>) {
+    function.op = arguments.op;
+  } else if constexpr (!std::is_empty_v<Function>) {
+    function.slope = arguments.slope;
+  }
 #pragma GCC unroll 1
   for (int64_t i = 0; i < count; i += kLanes) store(function(load(a + i)), out + i);
 }

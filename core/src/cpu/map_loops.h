@@ -16,6 +16,7 @@ struct LoopArguments {
   /// A shuffle's rows are made of groups of 2^group_shift such floats, `group_stride` apart.
   uint8_t group_shift = 0;
   uint8_t group_stride = 0;
+  UnaryOp op = UnaryOp::linear;
   float slope = 0;
 };
 

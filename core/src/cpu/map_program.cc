@@ -25,9 +25,11 @@ double step_cycles(const MapStep& step) {
     case UnaryOp::hard_sigmoid: return 2;
     case UnaryOp::sqrt:
     case UnaryOp::softsign: return 8;
+    case UnaryOp::sin:
+    case UnaryOp::cos:
     case UnaryOp::erf:
     case UnaryOp::softplus: return 30;
-    default: return function->op >= UnaryOp::sin ? 300 : 16;
+    default: return function->op >= UnaryOp::tan ? 300 : 16;
   }
 }
 
@@ -101,8 +103,10 @@ class Assembler {
     if (binary && slots_[step.operands[0]] >= inputs_) access[0] = Access::dense;
 
     MapInstruction instruction{loops_.step(step, access[0], access[1]), {}};
-    if (const auto* function = std::get_if<Unary>(&step.function))
+    if (const auto* function = std::get_if<Unary>(&step.function)) {
+      instruction.arguments.op = function->op;
       instruction.arguments.slope = static_cast<float>(function->slope);
+    }
     if (access[0] != Access::dense || access[1] != Access::dense) {
       for (size_t i = 0; i < 2; ++i) instruction.tables[i] = table(step.operands[i], access[i]);
     }
