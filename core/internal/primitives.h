@@ -58,6 +58,13 @@ struct CumSum {
   int axis;
 };
 
+struct Dft {  // see fourier.h
+  int axis;
+  int64_t length;
+  bool is_inverse = false;
+  bool is_onesided = false;  // the spectrum has the bins up to length / 2 alone
+};
+
 struct MatMul {};
 struct Linear {
   std::shared_ptr<const PackedLinear> weights;
@@ -77,7 +84,7 @@ using Primitive =
     std::variant<std::monostate, primitive::Unary, primitive::Binary, primitive::Select,
                  primitive::Cast, primitive::Reshape, primitive::Broadcast, primitive::Transpose,
                  primitive::Slice, primitive::Concat, primitive::Gather, primitive::Scatter,
-                 primitive::Reduce, primitive::TopK, primitive::CumSum, primitive::MatMul,
-                 primitive::Linear, primitive::Convolution, primitive::MaxPool>;
+                 primitive::Reduce, primitive::TopK, primitive::CumSum, primitive::Dft,
+                 primitive::MatMul, primitive::Linear, primitive::Convolution, primitive::MaxPool>;
 
 }  // namespace nestrnn::internal

@@ -119,6 +119,10 @@ class Rules {
     return unless(is_last_axis(), "multiplies all the steps together");
   }
   TimeFact operator()(const p::CumSum& op) { return unless(fact(0).axis == op.axis, kInSubgraph); }
+  TimeFact operator()(const p::Dft& op) {
+    return unless(fact(0).axis == op.axis || is_last_axis(),
+                  "is a Fourier transform of all the steps");
+  }
   TimeFact operator()(const p::Convolution& op) { return windows(op.windows); }
   TimeFact operator()(const p::MaxPool& op) { return windows(op.windows); }
 

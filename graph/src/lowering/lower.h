@@ -63,6 +63,9 @@ View lower(const primitive::CumSum& op, const Site& site);
 View lower(const primitive::TopK& op, const Site& site);
 View lower(const primitive::MaxPool& op, const Site& site);
 
+// dft.cc
+View lower(const primitive::Dft& op, const Site& site);
+
 // products.cc
 View lower(const primitive::MatMul& op, const Site& site);
 View lower(const primitive::Linear& op, const Site& site);
