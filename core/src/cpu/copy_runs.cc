@@ -59,6 +59,8 @@ void copy_elements(std::span<const CopyRun> runs, const std::byte* from, std::by
 
 void copy_all(std::span<const CopyRun> runs, int64_t bytes, const std::byte* from, std::byte* to) {
   switch (bytes) {
+    case 1: return copy_elements<1>(runs, from, to);
+    case 2: return copy_elements<2>(runs, from, to);
     case 4: return copy_elements<4>(runs, from, to);
     case 8: return copy_elements<8>(runs, from, to);
     case 16: return copy_elements<16>(runs, from, to);

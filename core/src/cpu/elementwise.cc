@@ -14,29 +14,70 @@ void fill_runs(const Walk<N>& walk, const Tensor& out, const Run& run) {
   for_each_run(walk, [&](const auto& at) { run(at, std::exchange(next, next + walk.sizes[0])); });
 }
 
+template <class T, class Out>
+using BinaryLoop = void (*)(BinaryOp op, const T* a, int64_t a_step, const T* b, int64_t b_step,
+                            Out* out, int64_t count);
+
 template <class T>
-void binary_as(BinaryOp op, const Tensor& left, const Tensor& right, const Tensor& out) {
+void any_op_loop(BinaryOp op, const T* a, int64_t a_step, const T* b, int64_t b_step, T* out,
+                 int64_t count) {
+  for (int64_t i = 0; i < count; ++i) out[i] = combine(op, a[i * a_step], b[i * b_step]);
+}
+
+// With the op and the usual steps as constants, the compiler vectorises it.
+template <BinaryOp kOp, class T, class Out>
+void one_op_loop(BinaryOp /*op*/, const T* a, int64_t a_step, const T* b, int64_t b_step, Out* out,
+                 int64_t count) {
+  const auto function = [](T x, T y) -> Out {
+    if constexpr (is_comparison(kOp)) return compare(kOp, x, y);
+    return combine(kOp, x, y);
+  };
+  if (a_step == 1 && b_step == 0) {
+    const T number = *b;
+    for (int64_t i = 0; i < count; ++i) out[i] = function(a[i], number);
+  } else if (a_step == 1 && b_step == 1) {
+    for (int64_t i = 0; i < count; ++i) out[i] = function(a[i], b[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) out[i] = function(a[i * a_step], b[i * b_step]);
+  }
+}
+
+template <class T>
+BinaryLoop<T, bool> comparison_loop(BinaryOp op) {
+  using enum BinaryOp;
+  switch (op) {
+    case equal: return one_op_loop<equal>;
+    case not_equal: return one_op_loop<not_equal>;
+    case less: return one_op_loop<less>;
+    default: return one_op_loop<less_equal>;
+  }
+}
+
+template <class T>
+BinaryLoop<T, T> arithmetic_loop(BinaryOp op) {
+  using enum BinaryOp;
+  if constexpr (std::is_same_v<T, float>) {
+    return op == mod ? any_op_loop<T> : vector_binary;
+  } else {
+    switch (op) {
+      case add: return one_op_loop<add>;
+      case subtract: return one_op_loop<subtract>;
+      case multiply: return one_op_loop<multiply>;
+      case minimum: return one_op_loop<minimum>;
+      case maximum: return one_op_loop<maximum>;
+      default: return any_op_loop;
+    }
+  }
+}
+
+template <class T, class Out>
+void run_binary(BinaryLoop<T, Out> loop, BinaryOp op, const Tensor& left, const Tensor& right,
+                const Tensor& out) {
   const Walk<2> walk = make_walk<2>(out.shape(), {&left, &right});
-  const int64_t count = walk.sizes[0];
-  const int64_t a_step = walk.strides[0][0];
-  const int64_t b_step = walk.strides[1][0];
   const T* a = raw<T>(left);
   const T* b = raw<T>(right);
-  if (is_comparison(op)) {
-    return fill_runs<bool>(walk, out, [&](const auto& at, bool* result) {
-      for (int64_t i = 0; i < count; ++i) {
-        result[i] = compare(op, a[at[0] + i * a_step], b[at[1] + i * b_step]);
-      }
-    });
-  }
-  fill_runs<T>(walk, out, [&](const auto& at, T* result) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (op != BinaryOp::mod)
-        return vector_binary(op, a + at[0], a_step, b + at[1], b_step, result, count);
-    }
-    for (int64_t i = 0; i < count; ++i) {
-      result[i] = combine(op, a[at[0] + i * a_step], b[at[1] + i * b_step]);
-    }
+  fill_runs<Out>(walk, out, [&](const auto& at, Out* result) {
+    loop(op, a + at[0], walk.strides[0][0], b + at[1], walk.strides[1][0], result, walk.sizes[0]);
   });
 }
 
@@ -70,7 +111,10 @@ void CpuBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Ten
   };
   if (out.dtype() == DType::float32 && op != BinaryOp::mod && is_whole(a) && is_whole(b))
     return vector_binary(op, raw<float>(a), 1, raw<float>(b), 1, raw<float>(out), out.size());
-  visit_element(a.dtype(), [&]<class T>(T) { binary_as<T>(op, a, b, out); });
+  visit_element(a.dtype(), [&]<class T>(T) {
+    if (is_comparison(op)) return run_binary(comparison_loop<T>(op), op, a, b, out);
+    run_binary(arithmetic_loop<T>(op), op, a, b, out);
+  });
 }
 
 void CpuBackend::select(const Tensor& condition, const Tensor& x, const Tensor& y,

@@ -29,6 +29,23 @@ void prefetch(const std::byte* row, int64_t bytes) {
   for (int64_t at = 0; at < std::min<int64_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
 }
 
+// Rows of a power of two up to kBytes, such as one element of a tile, move without a call to
+// memcpy. It says whether they are such.
+template <int64_t kBytes = 64>
+bool gather_short_rows(const auto& picks, const std::byte* in, AxisSplit bytes, std::byte* out) {
+  if constexpr (kBytes > 1) {
+    if (bytes.inner < kBytes) return gather_short_rows<kBytes / 2>(picks, in, bytes, out);
+  }
+  if (bytes.inner != kBytes) return false;
+  for (int64_t block = 0; block < bytes.outer; ++block, in += bytes.size * kBytes) {
+    for (const int64_t pick : picks) {
+      std::memcpy(out, in + pick * kBytes, kBytes);
+      out += kBytes;
+    }
+  }
+  return true;
+}
+
 template <class Visit>
 void visit_values(const Tensor& integers, const Visit& visit) {
   visit_integer(integers.dtype(), [&]<class T>(T) { visit(integers.data<T>()); });
@@ -61,6 +78,7 @@ void CpuBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
       }
     }
     for_each_leaf(leaves, axis, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
+      if (gather_short_rows(picks, in, bytes, out)) return;
       for (int64_t block = 0; block < bytes.outer; ++block) {
         const std::byte* rows = in + block * bytes.size * bytes.inner;
         for (size_t i = 0; i < picks.size(); ++i, out += bytes.inner) {

@@ -80,11 +80,12 @@ Axes order_for(std::span<const View> inputs, const Shape& shape) {
 template <class Run>
 View on_back_end(const Site& site, std::string_view name, const Run& run) {
   Builder& builder = site.builder;
-  View out = builder.allocate(site.dtype(), site.shape());
+  const Axes order = order_for(site.inputs, site.shape());
+  View out = builder.allocate(site.dtype(), site.shape(), order);
   std::vector<TensorRef> tensors;
   for (const View& input : site.inputs)
-    tensors.push_back(builder.tile_tensor(input.broadcast(out.shape)));
-  tensors.push_back(builder.tile_tensor(out));
+    tensors.push_back(builder.tile_tensor(input.broadcast(out.shape).transposed(order)));
+  tensors.push_back(builder.tile_tensor(out.transposed(order)));
   builder.emit(kernel_name(name, out), scalar_cycles(builder, out), [=](const Context& context) {
     std::array<Tensor, 4> x;
     for (size_t i = 0; i < tensors.size(); ++i) x[i] = tensors[i](context);
@@ -130,10 +131,12 @@ View lower(const primitive::Unary& op, const Site& site) {
 }
 
 View lower(const primitive::Binary& op, const Site& site) {
-  const bool divides =
-      is_integer(site.dtype()) && (op.op == BinaryOp::divide || op.op == BinaryOp::mod);
-  return on_back_end(site, "binary", [op, divides](Inputs x) {
-    require(!divides || !reduce_any(equal(x[1], 0)).item<bool>(), "an integer is divided by zero");
+  const auto has_zero = [](const Tensor& x) { return reduce_any(equal(x, 0)).item<bool>(); };
+  const bool may_fail = is_integer(site.dtype()) &&
+                        (op.op == BinaryOp::divide || op.op == BinaryOp::mod) &&
+                        (!site[1].is_constant() || has_zero(site[1].constant));
+  return on_back_end(site, "binary", [=](Inputs x) {
+    require(!may_fail || !has_zero(x[1]), "an integer is divided by zero");
     cpu_backend().binary(op.op, x[0], x[1], x[2]);
   });
 }
