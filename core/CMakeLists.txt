@@ -15,6 +15,8 @@ set_source_files_properties(
   src/cpu/tile_kernels.cc
   PROPERTIES COMPILE_OPTIONS
              "$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides;-fno-unswitch-loops;-fno-tree-scev-cprop>")
+# At -O3 g++ copies the FFT's recursion into itself, for twice the code and no speed.
+set_source_files_properties(src/cpu/dft.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 # Or g++ keeps each integer sum twice, as two vector types, and runs out of registers.
 set_source_files_properties(src/cpu/gemm_int8.cc PROPERTIES COMPILE_OPTIONS
                                                             $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)

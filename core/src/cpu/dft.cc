@@ -1,5 +1,6 @@
 #include <array>
 #include <cstring>
+#include <span>
 
 #include "core/internal/backend.h"
 #include "core/internal/dispatch.h"
@@ -29,12 +30,53 @@ struct Layout {
   int64_t size, parts, lanes, step, lines;
 };
 
+// Where the lines that are transformed together lie. Spare places repeat the last line.
+template <class Scalar>
+struct Group {
+  using T = typename Scalar::Element;
+  static constexpr int kLines = Scalar::kSize;
+
+  Group(const Layout& layout, int64_t first)
+      : step(layout.step),
+        to_imaginary(layout.lanes),
+        is_complex(layout.parts == 2),
+        is_adjacent(layout.lanes % kLines == 0),
+        is_single(first + 1 == layout.lines) {
+    for (int i = 0; i < kLines; ++i)
+      starts[i] = layout.start_of(std::min(first + i, layout.lines - 1));
+  }
+
+  Scalar load(const T* x) const {
+    if (is_single) return Scalar(x[starts[0]] - typename Scalar::Vector{});
+    Scalar value;
+    if (is_adjacent) {
+      std::memcpy(&value.values, x + starts[0], sizeof(value));
+    } else {
+      for (int i = 0; i < kLines; ++i) value.values[i] = x[starts[i]];
+    }
+    return value;
+  }
+
+  void store(Scalar value, T* out) const {
+    if (is_single) {
+      out[starts[0]] = value.values[0];
+    } else if (is_adjacent) {
+      std::memcpy(out + starts[0], &value.values, sizeof(value));
+    } else {
+      for (int i = 0; i < kLines; ++i) out[starts[i]] = value.values[i];
+    }
+  }
+
+  int64_t step, to_imaginary;
+  bool is_complex, is_adjacent, is_single;
+  std::array<int64_t, kLines> starts{};
+};
+
 template <class Scalar>
 class LineKernel final : public DftKernel {
   using T = typename Scalar::Element;
   using Complex = std::complex<Scalar>;
   static constexpr int kLines = Scalar::kSize;
-  using Starts = std::array<int64_t, kLines>;
 
  public:
   LineKernel(const Shape& x, const primitive::Dft& op, int64_t lanes)
@@ -51,40 +93,14 @@ class LineKernel final : public DftKernel {
     auto* const signal = reinterpret_cast<Complex*>(scratch);
     Complex* const spectrum = signal + fft_.size();
     for (int64_t line = 0; line < from_.lines; line += kLines) {
-      read(reinterpret_cast<const T*>(x), starts_of(from_, line), signal);
+      read(reinterpret_cast<const T*>(x), line, signal);
       fft_.run(signal, spectrum);
       if (from_.parts == 1) clear_real_bins(spectrum);
-      write(spectrum, starts_of(to_, line), reinterpret_cast<T*>(out));
+      write(spectrum, line, reinterpret_cast<T*>(out));
     }
   }
 
  private:
-  // Spare places repeat the last line.
-  static Starts starts_of(const Layout& layout, int64_t first) {
-    Starts starts;
-    for (int i = 0; i < kLines; ++i)
-      starts[i] = layout.start_of(std::min(first + i, layout.lines - 1));
-    return starts;
-  }
-
-  Scalar load(const T* x, const Starts& starts) const {
-    Scalar value;
-    if (from_.lanes % kLines == 0) {
-      std::memcpy(&value.values, x + starts[0], sizeof(value));
-    } else {
-      for (int i = 0; i < kLines; ++i) value.values[i] = x[starts[i]];
-    }
-    return value;
-  }
-
-  void store(Scalar value, const Starts& starts, T* out) const {
-    if (to_.lanes % kLines == 0) {
-      std::memcpy(out + starts[0], &value.values, sizeof(value));
-    } else {
-      for (int i = 0; i < kLines; ++i) out[starts[i]] = value.values[i];
-    }
-  }
-
   // The spectrum of a real signal is real at frequency 0 and at half the sample rate.
   void clear_real_bins(Complex* spectrum) const {
     spectrum[0].im = 0;
@@ -92,26 +108,28 @@ class LineKernel final : public DftKernel {
   }
 
   // The inverse transform is the forward one between two conjugations.
-  void read(const T* x, const Starts& starts, Complex* signal) const {
+  void read(const T* x, int64_t line, Complex* signal) const {
     const int64_t length = op_.length;
     const bool is_half = op_.is_inverse && op_.is_onesided;
     const int64_t count = std::min(from_.size, is_half ? length / 2 + 1 : length);
-    for (int64_t i = 0; i < count; ++i, x += from_.step) {
-      const Scalar imaginary = from_.parts == 2 ? load(x + from_.lanes, starts) : 0;
-      signal[i] = {load(x, starts), op_.is_inverse ? -imaginary : imaginary};
-    }
+    const Group<Scalar> group(from_, line);
+    const Scalar sign = op_.is_inverse ? -1 : 1;
+    for (int64_t i = 0; i < count; ++i, x += group.step)
+      signal[i] = {group.load(x), group.is_complex ? group.load(x + group.to_imaginary) * sign : 0};
     std::fill(signal + count, signal + length, Complex(0, 0));
     if (!is_half) return;
     clear_real_bins(signal);
     for (int64_t i = 1; 2 * i < length; ++i) signal[length - i] = signal[i].conjugate();
   }
 
-  void write(const Complex* spectrum, const Starts& starts, T* out) const {
+  void write(const Complex* spectrum, int64_t line, T* out) const {
     const Scalar scale = op_.is_inverse ? 1 / static_cast<double>(op_.length) : 1;
     const Scalar imaginary_scale = op_.is_inverse ? -scale : scale;
-    for (int64_t i = 0; i < to_.size; ++i, out += to_.step) {
-      store(spectrum[i].re * scale, starts, out);
-      if (to_.parts == 2) store(spectrum[i].im * imaginary_scale, starts, out + to_.lanes);
+    const Group<Scalar> group(to_, line);
+    for (const Complex& bin : std::span(spectrum, to_.size)) {
+      group.store(bin.re * scale, out);
+      if (group.is_complex) group.store(bin.im * imaginary_scale, out + group.to_imaginary);
+      out += group.step;
     }
   }
 

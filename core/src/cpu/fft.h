@@ -86,6 +86,10 @@ class Fft {
     while (!is_smooth(size_)) ++size_;
     plan_.make_twiddles(static_cast<int>(size_), false);
     plan_.factorize(static_cast<int>(size_));
+    // Each butterfly of the last stage costs a call, so the largest radix goes there.
+    std::ranges::sort(plan_.m_stageRadix);
+    for (int i = 0, rest = static_cast<int>(size_); const int radix : plan_.m_stageRadix)
+      plan_.m_stageRemainder[i++] = rest /= radix;
     if (size_ > length) make_chirp();
   }
 
