@@ -10,6 +10,8 @@ namespace nestrnn::internal::graph {
 namespace {
 
 constexpr double kProductsInACycle = 8;
+// Up to here, one stream's pair of matrices multiplies sooner than `matmul` would pack it.
+constexpr int64_t kMostUnpackedProducts = 2048;
 
 ImageLayout image_of(const View& view) {
   ImageLayout image{};
@@ -168,7 +170,8 @@ View lower(const primitive::MatMul& /*op*/, const Site& site) {
   const int64_t lanes = builder.lanes();
   const Shape& shape = site.shape();
   const auto products = static_cast<double>(shape.elements() * site[0].shape[-1]);
-  if (lanes == 1 || site.dtype() != DType::float32) {
+  const bool is_small = shape[-2] * shape[-1] * site[0].shape[-1] <= kMostUnpackedProducts;
+  if ((lanes == 1 && !is_small) || site.dtype() != DType::float32) {
     const int64_t matrices = shape.elements() / (shape[-2] * shape[-1]);
     return stream_by_stream(site, "matmul", "it is in float64",
                             products / kProductsInACycle + 1000 * static_cast<double>(matrices),
@@ -182,7 +185,10 @@ View lower(const primitive::MatMul& /*op*/, const Site& site) {
     return in_buffer(builder, x).broadcast(all);
   };
   const View a = matrices(site[0]);
-  const View b = matrices(site[1]);
+  // One stream fills a vector with adjacent columns.
+  const bool joins_columns = lanes == 1 && shape[-2] >= 4 && shape[-1] >= 8;
+  const View b =
+      matrices(joins_columns && site[1].strides[-1] != 1 ? row_major(builder, site[1]) : site[1]);
   const LaneProduct product{shape[-2],     a.shape[-1],   shape[-1],     lanes,
                             a.strides[-2], a.strides[-1], b.strides[-2], b.strides[-1]};
   View out = builder.allocate(DType::float32, shape);
