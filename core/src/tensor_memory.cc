@@ -119,11 +119,13 @@ Tensor Tensor::borrowed(const void* data, DType dtype, const Shape& shape, bool 
 namespace internal {
 
 Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset) {
+  if (is_traced(x)) fail_traced(x);
   const int64_t size = shape.elements();
   return attach(new_body(shape, strides, x.dtype(), 0), x, size, offset);
 }
 
 Tensor narrow(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step) {
+  if (is_traced(x)) fail_traced(x);
   const int64_t offset = begin * x.strides()[axis];
   TensorBody* body = new_body(x.shape(), x.strides(), x.dtype(), 0);
   body->shape[axis] = count;
