@@ -128,13 +128,13 @@ TEST_F(OnnxDTypes, NarrowStateIsBatchedExportedAndImported) {
         Model::load(put("model.onnx", sum_of(dtype).model()), {.state = {{"h", "h_out"}}});
     EXPECT_EQ(detail::describe_plan(model).find("a stream at a time"), std::string::npos);
     const std::vector<uint64_t> ids{4, 5, 6};
-    const Tensors input = dict({{"x", reshape(as(dtype, {1, 20, 60}), {3, 1})}});
+    const Tensors input = dict({{"x", reshape(as(dtype, {1, 20, 60}), {1, 3, 1})}});
     Streams first(model);
     for (const uint64_t id : ids) first.open(id);
     first.step(ids, input);
     Streams second(model);
     second.import_state(from_safetensors(to_safetensors(first.export_state(ids))));
-    EXPECT_TRUE(same(second.step(ids, input)["y"], reshape(as(dtype, {2, 40, 120}), {3, 1})));
+    EXPECT_TRUE(same(second.step(ids, input)["y"], reshape(as(dtype, {2, 40, 120}), {1, 3, 1})));
   }
 }
 

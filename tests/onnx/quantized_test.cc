@@ -109,10 +109,10 @@ TEST_F(Quantized, ElementwiseOperatorsAndGemmRescale) {
   graph.constant("z", scalar(2, kI8)).constant("w", cast(floats({3, 4}, {1, 2}), kI8));
   graph.node("com.microsoft.QLinearAdd", {"x", "half", "z", "x", "one", "", "one"}, {"a"});
   graph.constant("c", Tensor::of({7})).output("y", {1, 1});
-  graph.node("com.microsoft.QGemm", {"a", "one", "", "w", "half", "z", "c"}, {"y"},
+  graph.node("com.microsoft.QGemm", {"a", "one", "z", "w", "half", "z", "c"}, {"y"},
              {{"transB", 1}});
   // a is [14, -128], since -151 saturates.
-  EXPECT_TRUE(same(y_of(graph, cast(floats({10, -100}, {1, 2}), kI8)), floats({-117.5}, {1, 1})));
+  EXPECT_TRUE(same(y_of(graph, cast(floats({10, -100}, {1, 2}), kI8)), floats({-120.5}, {1, 1})));
 }
 
 TEST_F(Quantized, MatMulNBitsUnpacksWeightsAndZeroPoints) {
@@ -149,7 +149,7 @@ TEST_F(Quantized, ADynamicLstmIsItsFloatTwin) {
   const Tensor scales = (counting({2, 8}) + 1) / 2048;
   const Tensor zeros = levels({2, 8}, 120, 135, kU8);
   const auto widened = [&](const Tensor& q) {
-    return swap_axes((real(q) - expand_dims(real(zeros), 1)) * expand_dims(scales, 1), 1, 2);
+    return transpose((real(q) - expand_dims(real(zeros), 1)) * expand_dims(scales, 1), {0, 2, 1});
   };
   const std::map<std::string, GraphWriter::Attribute> attributes{{"direction", "bidirectional"},
                                                                  {"hidden_size", 2}};
@@ -175,8 +175,24 @@ TEST_F(Quantized, LargeWeightsStayInt8WithTheValuesOfTheFile) {
     EXPECT_TRUE(near(y_of(graph, x), slice(real(w), 0, 5, 6) * 0.01));
   };
   product(levels({512, 512}, -100, 100, kI8), true);  // which 127 steps would round
-  product(levels({512, 512}, 0, 255, kU8), false);
+  product(levels({512, 512}, -128, 127, kI8), true);
+  product(levels({512, 512}, 0, 200, kU8), true);
+  product(levels({512, 512}, 100, 255, kU8), false);  // whose sums could overflow
   product(levels({16, 16}, -100, 100, kI8), false);
+}
+
+TEST_F(Quantized, TheInt8KernelsGiveExactSumsWithZeroPoints) {
+  const Tensor x = levels({7, 301}, 0, 255, kU8);
+  const Tensor w = levels({301, 250}, 0, 255, kU8);
+  const Tensor zero = levels({250}, 60, 200, kU8);
+  const auto wide = [](const Tensor& q) { return cast(q, DType::float64); };
+  const Tensor want = cast(matmul(wide(x) - 3, wide(w) - wide(zero)), DType::int32);
+  GraphWriter graph;
+  graph.input("x", x.shape(), kU8).constant("w", w).constant("xz", scalar(3, kU8));
+  graph.constant("wz", zero).node("MatMulInteger", {"x", "w", "xz", "wz"}, {"y"});
+  graph.output("y", want.shape(), DType::int32);
+  EXPECT_NE(detail::describe_plan(model(graph)).find("linear on rows"), std::string::npos);
+  for_each_instruction_set([&] { EXPECT_TRUE(same(y_of(graph, x), want)); });
 }
 
 TEST_F(Quantized, StreamsBatchInFusedMapsAndKeepTheirBits) {

@@ -86,12 +86,16 @@ struct ByteTiles {
       const WordVec highs = high[r][p].total();
       const WordVec excess =
           hn::Add(hn::ShiftLeft<8>(highs), hn::ShiftLeft<7>(hn::Set(Words(), rows[row + r].sum)));
-      finish(hn::Sub(whole[r][p].total(), excess), row + r, (panel + p) * kPanelWidth);
-      finish(highs, row + r, (panel + p) * kPanelWidth + kLanes);
+      const auto* offsets = reinterpret_cast<const int32_t*>(weights + p * apart);
+      finish(hn::Sub(whole[r][p].total(), excess), offsets, row + r, (panel + p) * kPanelWidth);
+      finish(highs, offsets + kLanes, row + r, (panel + p) * kPanelWidth + kLanes);
     }
   }
 
-  HWY_INLINE void finish(WordVec sums, int64_t row, int64_t column) const {
+  HWY_INLINE void finish(WordVec of_bytes, const int32_t* offsets, int64_t row,
+                         int64_t column) const {
+    const WordVec sums =
+        hn::Add(of_bytes, hn::Mul(hn::LoadU(Words(), offsets), hn::Set(Words(), rows[row].sum)));
     const Vec scale = hn::Mul(load(product.b.scales + column), splat(rows[row].scale));
     const Vec start = product.start.data != nullptr ? load(product.start[row] + column) : splat(0);
     store(hn::MulAdd(hn::ConvertTo(Floats(), sums), scale, start), product.out[row] + column);
@@ -101,6 +105,14 @@ struct ByteTiles {
   Rows<const int16_t> rounded;
   const RoundedRow* rows;
 };
+
+bool are_integers(const float* a, int64_t depth) {
+  for (int64_t k = 0; k < depth; k += kLanes) {
+    const Vec values = k + kLanes <= depth ? load(a + k) : load_some(a + k, depth - k);
+    if (!hn::AllTrue(Floats(), hn::Eq(hn::Round(values), values))) return false;
+  }
+  return true;
+}
 
 // Writes whole vectors, with zeros past the end.
 RoundedRow round_row(const float* a, int64_t depth, int16_t* to) {
@@ -114,7 +126,9 @@ RoundedRow round_row(const float* a, int64_t depth, int16_t* to) {
   }
   const float top = hn::GetLane(hn::MaxOfLanes(Floats(), largest));
   // As many levels as can't overflow a sum.
-  const auto levels = static_cast<float>(std::min<int64_t>(32767, INT32_MAX / (127 * depth)));
+  auto levels = static_cast<float>(std::min<int64_t>(32767, INT32_MAX / (127 * depth)));
+  // Quantised values stay as they are, so that their sums are exact.
+  if (top >= 1 && top <= 255 && are_integers(a, depth)) levels = top;
   const float factor = top > 1e-30F ? levels / top : 0;
   const hn::Rebind<int16_t, Floats> shorts;
   WordVec sum = hn::Zero(Words());

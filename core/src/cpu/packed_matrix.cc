@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "core/internal/check.h"
-#include "core/internal/int8_steps.h"
+#include "core/internal/int8_grid.h"
 #include "core/internal/packed.h"
 #include "core/internal/tensor_access.h"
 #include "nestrnn/core/ops.h"
@@ -25,17 +26,22 @@ void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
 }
 
 // What pads the outputs has a scale of 0, and what pads the depth meets zeros, so neither is set.
-void lay_out_bytes(const Tensor& weight, const Panels& panels, uint8_t* packed) {
+// Each panel ends with its outputs' offsets. Weights on no grid are rounded to these `steps`.
+void lay_out_bytes(const Tensor& weight, const Tensor& steps, const Panels& panels, uint8_t* packed,
+                   float* scales) {
   const int64_t width = panels.depth_stride;
-  const float* from = raw<float>(weight);
   for (int64_t n = 0; n < weight.shape(0); ++n) {
-    const float scale = panels.scales[n];
+    const auto from = weight.data<float>().subspan(n * panels.depth, panels.depth);
+    const auto [scale, offset] = find_int8_grid(from).value_or(Int8Grid{raw<float>(steps)[n]});
+    scales[n] = scale;
     uint8_t* to = packed + (n / width) * panels.panel_stride;
-    for (int64_t k = 0; k < panels.depth; ++k, ++from) {
-      const int64_t level = std::isnormal(scale) ? std::lrint(*from / scale) : 0;
+    for (int64_t k = 0; k < panels.depth; ++k) {
+      const int64_t level = std::isnormal(scale) ? std::lrint(from[k] / scale) - offset : 0;
       to[int8_place(k, n % width, width / 2)] =
           static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
     }
+    std::memcpy(to + round_up(panels.depth, 2) * width + n % width * sizeof(offset), &offset,
+                sizeof(offset));
   }
 }
 
@@ -54,8 +60,10 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
   const int64_t width = kernel.panel_width;
   const int64_t depth = weight.shape(1);
   const int64_t weight_bytes = bytes_of(kernel.precision);
+  const int64_t offset_bytes = kernel.precision == Precision::int8 ? 4 : 0;
   // An odd number of cache lines to a panel keeps the panels of one tile out of each other's sets.
-  const int64_t lines = ceil_div(round_up(depth, 2) * width * weight_bytes, 64) | 1;
+  const int64_t lines =
+      ceil_div((round_up(depth, 2) * weight_bytes + offset_bytes) * width, 64) | 1;
   panels_ = {nullptr, depth, ceil_div(outputs_, width), lines * 64 / weight_bytes, width};
   const int64_t weight_floats = panels_.count * lines * 16;
   storage_ = zeros({weight_floats + 2 * padded_outputs()});
@@ -75,11 +83,7 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
   } else {
     require(depth <= kDeepestInt8, "int8 takes at most {} inputs, got {}", kDeepestInt8, depth);
     const Tensor steps = checked_sizes(weight, "int8", 1e30F) / 127;
-    const Tensor rows = weight.contiguous();
-    for (int64_t n = 0; n < outputs_; ++n)
-      scales[n] = exact_int8_step(rows.data<float>().subspan(n * depth, depth))
-                      .value_or(steps.data<float>()[n]);
-    lay_out_bytes(rows, panels_, raw<uint8_t>(storage_));
+    lay_out_bytes(weight.contiguous(), steps, panels_, raw<uint8_t>(storage_), scales);
   }
 }
 

@@ -231,6 +231,12 @@ void expand(GraphProto& proto, const Scoped<Origin>* outer, const ModelProto& mo
 
 bool is_expanded(std::string_view op) { return std::ranges::count(kRules, op, &Rule::op) > 0; }
 
+std::vector<std::string_view> expanded_quantized_operators() {
+  std::vector<std::string_view> names(kRules.size());
+  std::ranges::transform(kRules, names.begin(), &Rule::op);
+  return names;
+}
+
 void expand_quantized(ModelProto& model, FreshNames& names) {
   expand(model.graph, nullptr, model, names);
 }

@@ -1,6 +1,6 @@
 #include "io/src/onnx/dtypes/int8_weights.h"
 
-#include "core/internal/int8_steps.h"
+#include "core/internal/int8_grid.h"
 #include "nestrnn/core/layout.h"
 
 namespace nestrnn::internal::onnx {
@@ -20,12 +20,16 @@ bool is_held_exactly(const Tensor& weight) {
   const auto depth = static_cast<size_t>(rows.shape(-1));
   for (std::span<const float> rest = rows.data<float>(); !rest.empty();
        rest = rest.subspan(depth)) {
-    if (!exact_int8_step(rest.first(depth))) return false;
+    if (!find_int8_grid(rest.first(depth))) return false;
   }
   return true;
 }
 
 }  // namespace
+
+bool prefers_int8(const Tensor& weight) {
+  return weight.size() >= kFewestWeights && is_held_exactly(weight);
+}
 
 bool prefers_int8(const NodeProto& node, std::span<const Source> inputs, SharedWeights& weights) {
   const bool is_dense = node.op == "MatMul" || node.op == "Gemm";

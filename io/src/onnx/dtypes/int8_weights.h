@@ -9,4 +9,7 @@ namespace nestrnn::internal::onnx {
 /// kernels to be faster, and are all values that those hold.
 bool prefers_int8(const NodeProto& node, std::span<const Source> inputs, SharedWeights& weights);
 
+/// The same for a dense layer's weights [outputs, inputs].
+bool prefers_int8(const Tensor& weight);
+
 }  // namespace nestrnn::internal::onnx

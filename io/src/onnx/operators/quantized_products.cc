@@ -1,5 +1,6 @@
 // Matrix products of quantised values.
 #include "io/src/onnx/dtypes/exact_sums.h"
+#include "io/src/onnx/dtypes/int8_weights.h"
 #include "io/src/onnx/operators/quantized.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/layers.h"
@@ -21,8 +22,8 @@ Tensor by_row(const Tensor& x) {
   return x.size() == 1 ? reshape(x, {}) : expand_dims(x, 1);
 }
 
-// (a - a_zero_point) (b - b_zero_point), exactly. It runs on the float32 kernels, over as many
-// inputs at a time as can't make a sum round, and those parts are added up in int32.
+// (a - a_zero_point) (b - b_zero_point), exactly. It takes as many
+// inputs at a time as can't make a float32 sum round, and those parts are added up in int32.
 class IntegerProduct {
  public:
   // These are the places of b and its zero point among the node's inputs.
@@ -84,7 +85,11 @@ class IntegerProduct {
     while (each > kExactDepth && !std::ranges::all_of(parts_of(each), is_exact))
       each = (each + 1) / 2;
     std::vector<Linear> layers;
-    for (const Tensor& part : parts_of(each)) layers.emplace_back(part.contiguous().to(device));
+    for (const Tensor& part : parts_of(each)) {
+      const bool is_int8 = device.is_cpu() && prefers_int8(part);
+      layers.emplace_back(part.contiguous().to(device), Tensor(),
+                          LinearOptions{is_int8 ? Precision::int8 : Precision::float32});
+    }
     return layers;
   }
 
