@@ -1,4 +1,6 @@
 // Graphs of halves and small integers.
+#include <bit>
+
 #include "nestrnn/serve/diagnostics.h"
 #include "support/graphs.h"
 
@@ -45,6 +47,27 @@ TEST_F(OnnxDTypes, HalvesAreComputedInFloat32AndRoundedAtThePorts) {
     const Graph graph = load(lstm_of(dtype));
     for (int call = 0; call < 3; ++call)  // eagerly, and then by a plan
       EXPECT_TRUE(same(graph.run({{"x", cast(x, dtype)}}).at("y"), cast(exact, dtype)));
+  }
+}
+
+// A strided tensor is cast by Eigen, one element at a time.
+TEST_F(OnnxDTypes, RunsOfHalvesAreCastAsSingleOnesAre) {
+  std::vector<float> values;
+  for (uint32_t high = 0; high < 1U << 20; high += 1 + high % 7) {
+    for (const uint32_t low : {0U, 1U, 0xfffU}) values.push_back(std::bit_cast<float>(high << 12 | low));
+  }
+  const Tensor x = Tensor::of<float>(values, {std::ssize(values)});
+  const auto strided = [](const Tensor& run) { return slice(stack({run, run}, 1), 1, 0, 1); };
+  const auto bytes = [](const Tensor& y) {
+    return to_safetensors({.arrays = {{"y", reshape(y, {-1})}}});
+  };
+  for (const DType dtype : {DType::float16, DType::bfloat16}) {
+    const Tensor halves = cast(strided(x), dtype);
+    const Tensor floats = cast(strided(reshape(halves, {-1})), DType::float32);
+    for_each_instruction_set([&] {
+      EXPECT_TRUE(bytes(cast(x, dtype)) == bytes(halves));
+      EXPECT_TRUE(bytes(cast(halves, DType::float32)) == bytes(floats));
+    });
   }
 }
 

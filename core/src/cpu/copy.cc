@@ -7,6 +7,7 @@
 #include "core/internal/tensor_access.h"
 #include "core/internal/walk.h"
 #include "core/src/cpu/cpu_backend.h"
+#include "core/src/cpu/half_casts.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -47,11 +48,30 @@ void copy_as(const Walk<2>& walk, const From* from, To* to, const Convert& conve
   });
 }
 
+// Returns false unless it is a cast between runs of halves and of float32.
+bool cast_halves(const Walk<2>& walk, const Tensor& from, const Tensor& to) {
+  const bool widens = to.dtype() == DType::float32;
+  const DType half = (widens ? from : to).dtype();
+  if ((half != DType::float16 && half != DType::bfloat16) ||
+      (!widens && from.dtype() != DType::float32) || walk.strides[0][0] != 1 ||
+      walk.strides[1][0] != 1)
+    return false;
+  for_each_run(walk, [&](const auto& at) {
+    if (widens) {
+      widen_halves(half, raw<uint16_t>(from) + at[0], raw<float>(to) + at[1], walk.sizes[0]);
+    } else {
+      narrow_to_halves(half, raw<float>(from) + at[0], raw<uint16_t>(to) + at[1], walk.sizes[0]);
+    }
+  });
+  return true;
+}
+
 }  // namespace
 
 void CpuBackend::copy(const Tensor& from, const Tensor& to) const {
   const Walk<2> walk = make_walk<2>(to.shape(), {&from, &to});
   if (from.dtype() != to.dtype()) {
+    if (cast_halves(walk, from, to)) return;
     return visit_stored(from.dtype(), [&]<class From>(From) {
       visit_stored(to.dtype(), [&]<class To>(To) {
         copy_as(walk, raw<From>(from), raw<To>(to), [](From x) { return convert_stored<To>(x); });
