@@ -37,7 +37,8 @@ struct TuneArguments {
 void tune_command(const JobArguments& job, const TuneArguments& settings,
                   const std::string& output_path);
 
-void inspect_command(const std::string& path, const LoadOptions& options);
+/// With `check`, it ends by throwing if the model does not load.
+void inspect_command(const std::string& path, const LoadOptions& options, bool check);
 
 /// `inspect --plan`.
 void print_plan(const JobArguments& arguments);

@@ -40,13 +40,24 @@ Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major) {
   if (!arrays.contains("input")) refuse("expected an array named input, got " + names_of(arrays));
   const Tensor input = take(arrays, "input");
-  const int64_t features =
-      model.cell().spec().input.value_or(per_row({kUnknown})).leaf().shape()[1];
+  const Shape step = model.cell().spec().input.value_or(per_row({kUnknown})).leaf().shape();
+  if (step.rank() == 1) {
+    if (input.rank() != 2 || is_floating(input.dtype()) || input.dtype() == DType::boolean) {
+      refuse(fmt::format("input: expected integer ids [{}] for the embedding, got {}",
+                         batch_major ? "batch, steps" : "steps, batch", brief(input)));
+    }
+    return cast(input, DType::int64);
+  }
+  const int64_t features = step[1];
   if (!fits({kUnknown, kUnknown, features}, input)) {
     refuse(fmt::format("input: expected floats [{}, {} features], got {}",
                        batch_major ? "batch, steps" : "steps, batch", features, brief(input)));
   }
   return converted("input", input, DType::float32);
+}
+
+Tensor time_first(const Tensor& x) {
+  return x.rank() == 2 ? transpose(x) : transpose(x, {1, 0, 2});
 }
 
 Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start) {

@@ -28,8 +28,11 @@ Tensor take(Arrays& arrays, const std::string& name);
 /// In another dtype. Floats may round, but a value that doesn't fit is an error.
 Tensor converted(const std::string& name, const Tensor& array, DType dtype);
 
-/// `input`, as float32.
+/// `input`, as float32, or as int64 ids for a model with an embedding.
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major);
+
+/// [batch, steps, ...] to [steps, batch, ...].
+Tensor time_first(const Tensor& x);
 
 /// The state leaves, in the place of those of `start`, whose shapes they must have.
 Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start);

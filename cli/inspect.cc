@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "commands.h"
+#include "data.h"
 #include "graph_job.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/io/graph.h"
@@ -32,6 +33,20 @@ void print_ports(std::string_view kind, const std::vector<GraphPort>& ports) {
     fmt::print("{}: {}  {}\n", kind, escaped(name), to_string(spec));
 }
 
+void print_metadata(const ModelMetadata& metadata) {
+  const auto print = [](std::string_view label, const std::string& text) {
+    if (!text.empty()) fmt::print("{}: {}\n", label, escaped(text));
+  };
+  print("producer", metadata.producer_name);
+  print("producer version", metadata.producer_version);
+  print("domain", metadata.domain);
+  if (metadata.model_version != 0) fmt::print("model version: {}\n", metadata.model_version);
+  print("doc string", metadata.doc_string);
+  print("graph name", metadata.graph_name);
+  for (const auto& [key, value] : metadata.properties)
+    fmt::print("metadata: {} = {}\n", escaped(key), escaped(value));
+}
+
 void print_timing(const Timing& timing) {
   if (timing.inputs.empty()) return;
   for (const auto& [name, axis] : timing.inputs)
@@ -59,9 +74,10 @@ void print_streaming(const std::string& path, Graph graph, LoadOptions options) 
   fmt::print("to stream it: {}\n", stream_command_line(path, graph, options));
 }
 
-void inspect_onnx(const std::string& path, const LoadOptions& options) {
+void inspect_onnx(const std::string& path, const LoadOptions& options, bool check) {
   const GraphSummary summary = inspect_graph(path, options);
   fmt::print("{}: ONNX graph, opset {}\n", escaped(path), summary.opset);
+  print_metadata(summary.metadata);
   print_ports("input", summary.inputs);
   print_ports("optional input", summary.optional_inputs);
   print_ports("output", summary.outputs);
@@ -69,15 +85,22 @@ void inspect_onnx(const std::string& path, const LoadOptions& options) {
   for (const auto& [input, output] : summary.likely_state)
     fmt::print("likely state: --state {}={}\n", escaped(input), escaped(output));
   for (const std::string& item : summary.unsupported) fmt::print("unsupported: {}\n", item);
-  if (!summary.unsupported.empty()) return;
-  try {
-    const Graph graph = Graph::load(path, options);
-    if (!graph.state().empty()) print_model(Model::load(path, options));
-    fmt::print("it loads\n");
-    print_streaming(path, graph, options);
-  } catch (const Error& error) {
-    fmt::print("it does not load: {}\n", escaped(error.what()));
+  if (!summary.unsupported.empty()) {
+    if (check)
+      refuse(fmt::format("{}: not supported: {}", path, fmt::join(summary.unsupported, ", ")));
+    return;
   }
+  std::optional<Graph> graph;
+  try {
+    graph = Graph::load(path, options);
+    if (!graph->state().empty()) print_model(Model::load(path, options));
+  } catch (const Error& error) {
+    if (check) throw;
+    fmt::print("it does not load: {}\n", escaped(error.what()));
+    return;
+  }
+  fmt::print("it loads\n");
+  print_streaming(path, *graph, options);
 }
 
 // In the order of the cell's input leaves. Empty if there is no input file.
@@ -102,20 +125,19 @@ bool has_open_sizes(const Model& model) {
 
 }  // namespace
 
-void inspect_command(const std::string& path, const LoadOptions& options) {
-  if (is_onnx(path)) return inspect_onnx(path, options);
+void inspect_command(const std::string& path, const LoadOptions& options, bool check) {
+  if (is_onnx(path)) return inspect_onnx(path, options, check);
   const ArrayFile file = read_arrays(path, {options.prefix, options.limits});
   int64_t values = 0;
   for (const auto& array : file.arrays) values += array.second.size();
   fmt::print("{}: {} tensor{}, {} values\n", escaped(path), file.arrays.size(),
              file.arrays.size() == 1 ? "" : "s", values);
   print_arrays(file.arrays);
-  for (const auto& [key, value] : file.metadata) {
-    fmt::print("metadata: {} = {}\n", escaped(key), escaped(value));
-  }
+  print_metadata({.properties = file.metadata});
   try {
     print_model(Model::load(path, options));
   } catch (const Error& error) {
+    if (check) throw;
     // A file of inputs or results is worth inspecting too.
     fmt::print("no model: {}\n", escaped(error.what()));
   }

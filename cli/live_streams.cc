@@ -68,7 +68,7 @@ LiveStreams::OneStream LiveStreams::read_for_weights(const JobArguments& argumen
       read_initial_state(arguments.initial_state_path, model, arguments.load);
   return about(arguments.input_path, [&] {
     const Tensor given = take_input(arrays, model, arguments.batch_major);
-    const Tensor input = arguments.batch_major ? transpose(given, {1, 0, 2}) : given;
+    const Tensor input = arguments.batch_major ? time_first(given) : given;
     if (input.shape(0) == 0 || input.shape(1) != 1) {
       refuse(fmt::format("input: --streams expects a batch of 1 and at least one step, got {}",
                          brief(given)));

@@ -113,7 +113,7 @@ inline void add_limit_flags(CLI::App& command, Limits& limits) {
   add("--max-header-bytes", limits.max_header_bytes,
       "The size of a safetensors header or an npz directory");
   add("--max-tensors", limits.max_tensors, "The items in a file");
-  add("--max-depth", limits.max_depth, "Subgraphs inside subgraphs");
+  add("--max-depth", limits.max_depth, "Subgraphs inside subgraphs, and calls inside functions");
   add("--max-iterations", limits.max_iterations, "The turns of a graph's loops in one run");
 }
 
@@ -148,6 +148,14 @@ inline void add_load_flags(CLI::App& command, LoadOptions& options) {
   add_choice(command, "--weights", options.weights, sources,
              "Who saved the weights (default: pytorch)");
   command.add_option("--prefix", options.prefix, "Picks one module out of a larger checkpoint");
+  command.add_option("--embedding", options.embedding, "An embedding before it, by its name");
+  command.add_option("--head", options.head, "A linear layer after it, by its name");
+  command
+      .add_option("--directions", options.directions,
+                  "For each Keras layer, 2 if it is Bidirectional and otherwise 1, as in 2,1")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::Range(1, 2));
   add_choice(command, "--activation", options.activation, activations,
              "The cell's activation (default: tanh)");
   add_choice(command, "--gate-activation", options.gate_activation, activations,

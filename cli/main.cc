@@ -33,11 +33,13 @@ constexpr auto kRunExamples =
     R"(For a graph, INPUT holds its inputs by name. For weights, it holds
 `input` [steps, batch, features], and optionally `lengths` [batch] and
 state leaves such as `state/0/h` [batch, size]. A bare .npy is taken as `input`.
+With --embedding, `input` is ids [steps, batch].
 
 Examples:
   nestrnn run model.onnx input.npz -o output.npz
   nestrnn run lstm.safetensors input.npz -o output.npz
   nestrnn run checkpoint.safetensors input.npy --prefix encoder.
+  nestrnn run tagger.safetensors ids.npy --embedding embed --head fc
   nestrnn run layer.npz input.npz --weights keras --batch-major -o output.npz)";
 
 constexpr auto kStreamExamples =
@@ -59,6 +61,7 @@ Examples:
 
 constexpr auto kInspectExamples = R"(Examples:
   nestrnn inspect checkpoint.safetensors --prefix encoder.
+  nestrnn inspect model.onnx --auto-state --check
   nestrnn inspect model.onnx input.npz --state h=h_next --plan)";
 
 constexpr auto kTuneExamples =
@@ -217,10 +220,12 @@ int dispatch(int argc, char** argv) {
   bool plan = false;
   CLI::Option* plan_flag =
       inspect.add_flag("--plan", plan, "Prints the kernels that a graph compiles to");
+  bool check = false;
+  inspect.add_flag("--check", check, "Exits with 1 unless the model loads with these flags");
   inspect.add_option("INPUT", job.input_path, "Inputs as for run, whose shapes the plan is for")
       ->needs(plan_flag);
   inspect.footer(kInspectExamples)->callback([&] {
-    plan ? print_plan(job) : inspect_command(job.model_path, job.load);
+    plan ? print_plan(job) : inspect_command(job.model_path, job.load, check);
   });
 
   DemoArguments words;

@@ -10,7 +10,7 @@ namespace {
 
 Tensor take_target(Arrays& arrays, const Tensor& input, int64_t width) {
   Tensor target = take(arrays, "target");
-  const Shape classes = input.shape().without_axis(2);
+  const Shape classes{input.shape(0), input.shape(1)};
   const Shape values = classes.with_axis(2, width);
   if (target.defined() && is_integer(target.dtype()) && target.shape() == classes) return target;
   if (target.defined() && is_floating(target.dtype()) && target.shape() == values)
@@ -20,13 +20,9 @@ Tensor take_target(Arrays& arrays, const Tensor& input, int64_t width) {
                      target.defined() ? brief(target) : "no such array"));
 }
 
-Tensor time_first(const Tensor& x) {
-  return x.rank() == 2 ? transpose(x) : transpose(x, {1, 0, 2});
-}
-
 // Now, and not in the middle of training.
 void check_steps(const TrainingRows& all, int64_t classes) {
-  const Tensor blank = zeros(all.input.shape().without_axis(2));
+  const Tensor blank = zeros({all.input.shape(0), all.input.shape(1)});
   mean_squared_error(blank, blank, {all.lengths});  // which judges the lengths
   if (!all.has_classes() || blank.size() == 0) return;
   const Tensor counted =

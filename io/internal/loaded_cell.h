@@ -1,11 +1,12 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "io/internal/file_or_bytes.h"
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/metadata.h"
 #include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
@@ -20,6 +21,7 @@ struct LoadedCell {
   std::string description;
   std::string fingerprint;
   Device device;
+  ModelMetadata metadata{};
 
   // For graphs.
   Timing timing{};
@@ -33,7 +35,10 @@ struct LoadedCell {
 inline constexpr std::string_view kPositionLeaf = "state/position";
 inline constexpr std::string_view kEndLeaf = "state/end";
 
-LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options);
-LoadedCell load_graph(const std::filesystem::path& path, const LoadOptions& options);
+/// As the public one. Bytes are ONNX unless they are arrays.
+bool is_onnx(const FileOrBytes& source);
+
+LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options);
+LoadedCell load_graph(const FileOrBytes& source, const LoadOptions& options);
 
 }  // namespace nestrnn::internal

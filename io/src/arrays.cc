@@ -9,6 +9,7 @@
 #include "core/internal/trace.h"
 #include "io/src/formats.h"
 #include "io/src/names.h"
+#include "io/src/other_formats.h"
 #include "nestrnn/core/elementwise.h"
 
 namespace nestrnn {
@@ -17,29 +18,19 @@ using namespace internal;
 
 namespace {
 
-ArrayFile read_any(const std::filesystem::path& path, const ReadOptions& options) {
-  InputFile file(path);
-  const std::string start = file.read_text(std::min<int64_t>(file.size(), 32), "header");
-  file.seek(0);
+ArrayFile read_any(const FileOrBytes& source, const ReadOptions& options) {
+  const std::unique_ptr<Input> input = open_input(source);
+  Input& file = *input;
   Allowance allowance(options.limits);
-  const std::optional<FileFormat> format = format_of(start);
+  const std::optional<FileFormat> format = format_of(file);
   if (format == FileFormat::npy) return {FileFormat::npy, {{"arr_0", read_npy(file, allowance)}}};
   if (format == FileFormat::npz)
-    return {FileFormat::npz, read_npz(path, file, options.prefix, allowance)};
+    return {FileFormat::npz, read_npz(source, file, options.prefix, allowance)};
   if (format == FileFormat::safetensors) return read_safetensors(file, options.prefix, allowance);
-  refuse_known_mistakes(start);
-  std::string kind = looks_like_onnx(path, start) ? "an ONNX graph" : "another kind of file";
-  if (start.size() <= 8) kind = fmt::format("a file that is too short, at {} bytes", start.size());
+  refuse_other_formats(file);
+  std::string kind = looks_like_onnx(source, file) ? "an ONNX graph" : "another kind of file";
+  if (file.size() <= 8) kind = fmt::format("a file that is too short, at {} bytes", file.size());
   fail(ErrorCode::bad_file, "expected npy, npz or safetensors, got {}", kind);
-}
-
-void keep_prefix(Arrays& arrays, const std::string& prefix) {
-  const auto is_skipped = [&](const auto& array) { return !array.first.starts_with(prefix); };
-  if (!prefix.empty() && std::ranges::all_of(arrays, is_skipped)) {
-    fail(ErrorCode::invalid_argument, "no name starts with the prefix '{}'; the file has {}",
-         printable(prefix), list_names(std::views::keys(arrays)));
-  }
-  std::erase_if(arrays, is_skipped);
 }
 
 // Small integers take no arithmetic, so only a saved nest or stream keeps them as they are.
@@ -70,15 +61,28 @@ ArrayFile on_host(ArrayFile file) {
 
 }  // namespace
 
-ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& options) {
-  const std::string name = printable(path.string());
+void internal::keep_prefix(Arrays& arrays, const std::string& prefix) {
+  const auto is_skipped = [&](const auto& array) { return !array.first.starts_with(prefix); };
+  if (!prefix.empty() && std::ranges::all_of(arrays, is_skipped)) {
+    fail(ErrorCode::invalid_argument, "no name starts with the prefix '{}'; the file has {}",
+         printable(prefix), list_names(std::views::keys(arrays)));
+  }
+  std::erase_if(arrays, is_skipped);
+}
+
+ArrayFile internal::read_array_file(const FileOrBytes& source, const ReadOptions& options) {
+  const std::string name = source.name();
   return with_context(name, [&] {
-    ArrayFile file = read_any(path, options);
+    ArrayFile file = read_any(source, options);
     keep_prefix(file.arrays, options.prefix);
     widen_small_integers(file);
     log_message(LogLevel::debug, "{}: read {} arrays", name, file.arrays.size());
     return file;
   });
+}
+
+ArrayFile read_arrays(const std::filesystem::path& path, const ReadOptions& options) {
+  return read_array_file({path}, options);
 }
 
 void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {

@@ -3,10 +3,12 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "io/internal/file_or_bytes.h"
 #include "io/src/elements.h"
 #include "io/src/file.h"
 #include "nestrnn/io/arrays.h"
@@ -22,7 +24,7 @@ Tensor read_npy(ByteSource& source, Allowance& allowance);
 std::string npy_header(const Tensor& tensor);
 
 /// A reader leaves an array outside `prefix` undefined, and so still tells its name.
-Arrays read_npz(const std::filesystem::path& path, Input& file, std::string_view prefix,
+Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
                 Allowance& allowance);
 void write_npz(OutputFile& file, const Arrays& arrays);
 
@@ -30,12 +32,16 @@ ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allo
 void write_safetensors(const std::function<void(std::string_view)>& write,
                        const ArrayFile& contents);
 
-/// `start` is the first bytes of a file.
-std::optional<FileFormat> format_of(std::string_view start);
-bool looks_like_onnx(const std::filesystem::path& path, std::string_view start);
+/// As the public one, which takes a path.
+ArrayFile read_array_file(const FileOrBytes& source, const ReadOptions& options);
 
-/// Says what a file is, where it is one of those that people bring by mistake.
-void refuse_known_mistakes(std::string_view start);
-[[noreturn]] void fail_pickle();
+/// Throws if no name starts so.
+void keep_prefix(Arrays& arrays, const std::string& prefix);
+
+std::unique_ptr<Input> open_input(const FileOrBytes& source);
+
+/// Both take a file at its start, and leave it there.
+std::optional<FileFormat> format_of(Input& file);
+bool looks_like_onnx(const FileOrBytes& source, Input& file);
 
 }  // namespace nestrnn::internal

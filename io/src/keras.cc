@@ -1,8 +1,10 @@
-// get_weights() gives a kernel [inputs, G * units], a recurrent kernel, and perhaps a bias.
-#include <array>
+// For each direction of each layer, get_weights() gives a kernel [inputs, G * units], a recurrent
+// kernel, and perhaps a bias.
+#include <algorithm>
 #include <ranges>
 
 #include "core/internal/log.h"
+#include "io/src/keras_layers.h"
 #include "io/src/names.h"
 #include "io/src/network.h"
 #include "nestrnn/core/layout.h"
@@ -10,27 +12,23 @@
 namespace nestrnn::internal {
 namespace {
 
-using Names = std::array<std::string, 3>;
+using Names = std::vector<std::string>;
 
-// np.savez numbers the arrays that it is given; people who name them use Keras's own names.
+// In the order of get_weights(). np.savez numbers the arrays that it is given; people who name
+// those of one layer use Keras's own names.
 Names find_names(const Arrays& arrays) {
-  if (arrays.size() > 3) {
-    fail(ErrorCode::unsupported,
-         "expected the 2 or 3 arrays of one Keras layer, got {}; export a model of several layers "
-         "to ONNX",
-         arrays.size());
-  }
   // The first in order tells the prefix that they share, if any.
   const std::string first = arrays.empty() ? "" : arrays.begin()->first;
   const std::string prefix = first.substr(0, first.find_last_of("./") + 1);
-  for (Names names :
-       {Names{"arr_0", "arr_1", "arr_2"}, Names{"kernel", "recurrent_kernel", "bias"}}) {
+  Names numbered(std::max<size_t>(arrays.size(), 3));
+  for (size_t i = 0; i < numbered.size(); ++i) numbered[i] = fmt::format("arr_{}", i);
+  for (Names names : {numbered, Names{"kernel", "recurrent_kernel", "bias"}}) {
     size_t found = 0;
     for (std::string& name : names) found += arrays.count(name.insert(0, prefix));
     if (found > 0 && found == arrays.size()) return names;
   }
   fail(ErrorCode::bad_file,
-       "expected arr_0, arr_1 and arr_2, from np.savez(path, *layer.get_weights()), got {}",
+       "expected arr_0, arr_1 and so on, from np.savez(path, *model.get_weights()), got {}",
        list_names(std::views::keys(arrays)));
 }
 
@@ -41,31 +39,26 @@ Tensor swap_gru_gates(const Tensor& weights) {
   return concat({r, z, n}, 0);
 }
 
-}  // namespace
-
-Network read_keras(const Arrays& arrays, Device device) {
-  const auto [kernel, recurrent_kernel, bias] = find_names(arrays);
+// Adds a direction, whose arrays have these names. A bias is optional.
+void add_direction(const Arrays& arrays, std::span<const std::string> names, Device device,
+                   Layer& layer) {
+  const std::string& kernel = names[0];
+  const std::string& recurrent_kernel = names[1];
+  const std::string bias = names.size() > 2 ? names[2] : "";
   const Tensor recurrent = take_weight(arrays, recurrent_kernel, {kUnknown, kUnknown}, device);
   const int64_t sums = recurrent.shape(1);
   CellKind kind = kind_for(recurrent_kernel, sums, recurrent.shape(0),
-                           "if these are the weights of several layers, export the model to ONNX");
+                           "if these are the weights of other layers, export the model to ONNX");
   const bool is_gru = kind == CellKind::gru_reset_after;
 
   RecurrentWeights weights{transpose(take_weight(arrays, kernel, {kUnknown, sums}, device)),
                            transpose(recurrent)};
-  if (!arrays.contains(bias)) {
-    if (is_gru) {
-      log_message(
-          LogLevel::warning,
-          "a Keras GRU with no bias is taken to have reset_after=True, Keras's default; for "
-          "reset_after=False, add a bias of {} zeros",
-          sums);
-    }
-  } else if (is_gru && arrays.at(bias).rank() == 2) {
+  const bool has_bias = arrays.contains(bias);
+  if (has_bias && is_gru && arrays.at(bias).rank() == 2) {
     const std::vector<Tensor> rows = unstack(take_weight(arrays, bias, {2, sums}, device));
     weights.bias = rows[0];
     weights.recurrent_bias = rows[1];
-  } else {
+  } else if (has_bias) {
     weights.bias = take_weight(arrays, bias, {sums}, device);
     if (is_gru) kind = CellKind::gru_reset_before;
   }
@@ -73,7 +66,51 @@ Network read_keras(const Arrays& arrays, Device device) {
     weights = {swap_gru_gates(weights.input), swap_gru_gates(weights.recurrent),
                swap_gru_gates(weights.bias), swap_gru_gates(weights.recurrent_bias)};
   }
-  return {kind, {{{weights}}}};
+  layer.kind = kind;
+  layer.directions.push_back({weights});
+}
+
+void warn_of_reset_after(const Network& network) {
+  for (const auto& [kind, directions] : network.layers) {
+    const RecurrentWeights& weights = directions[0].weights;
+    if (kind != CellKind::gru_reset_after || weights.bias.defined()) continue;
+    return log_message(
+        LogLevel::warning,
+        "a Keras GRU with no bias is taken to have reset_after=True, Keras's default; for "
+        "reset_after=False, add a bias of {} zeros",
+        weights.input.shape(0));
+  }
+}
+
+}  // namespace
+
+Network read_keras(const Arrays& arrays, const LoadOptions& options) {
+  require(options.embedding.empty() && options.head.empty(),
+          "an embedding (--embedding) or a head (--head) is for a PyTorch state_dict; export a "
+          "Keras model that has one to ONNX");
+  const Names names = find_names(arrays);
+  // So few are one layer, and reading it tells what is wrong with them.
+  std::vector<KerasLayer> layers{{.arrays = 3, .directions = 1}};
+  if (arrays.size() > 3) {
+    std::vector<Shape> shapes(names.size());
+    std::ranges::transform(names, shapes.begin(),
+                           [&](const std::string& name) { return arrays.at(name).shape(); });
+    layers = find_keras_layers(shapes, options.directions);
+  } else {
+    require(options.directions.empty() || options.directions == std::vector{1},
+            "its {} arrays are one layer with one direction (--directions)", arrays.size());
+  }
+  Network network;
+  std::span<const std::string> rest = names;
+  for (const KerasLayer& found : layers) {
+    Layer& layer = network.layers.emplace_back();
+    for (int direction = 0; direction < found.directions; ++direction) {
+      add_direction(arrays, rest.first(found.arrays), options.device, layer);
+      rest = rest.subspan(found.arrays);
+    }
+  }
+  warn_of_reset_after(network);
+  return network;
 }
 
 }  // namespace nestrnn::internal

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/internal/packed.h"
-#include "nestrnn/io/arrays.h"
+#include "nestrnn/io/load_options.h"
 #include "nestrnn/rnn/cells.h"
 
 namespace nestrnn::internal {
@@ -15,13 +15,35 @@ struct DirectionWeights {
   Tensor projection{};
 };
 
-struct Network {
+struct Layer {
   CellKind kind = CellKind::rnn;
-  std::vector<std::vector<DirectionWeights>> layers;  // each with one direction or two
+  std::vector<DirectionWeights> directions{};  // one or two
+
+  int64_t inputs() const { return directions[0].weights.input.shape(1); }
+  int64_t outputs() const {
+    return directions[0].weights.recurrent.shape(1) * std::ssize(directions);
+  }
 };
 
-Network read_pytorch(const Arrays& arrays, Device device);
-Network read_keras(const Arrays& arrays, Device device);
+struct Network {
+  std::vector<Layer> layers{};
+  // Each may be undefined.
+  Tensor embedding{};  // [vocabulary, inputs]
+  Tensor head{};       // [classes, outputs]
+  Tensor head_bias{};
+};
+
+/// `arrays` are those of the recurrent module, and of the embedding and head that `options` names.
+Network read_pytorch(Arrays arrays, const LoadOptions& options);
+Network read_keras(const Arrays& arrays, const LoadOptions& options);
+
+/// What the names of a PyTorch module's tensors start with: "fc." for "fc" or "fc.".
+inline std::string module_prefix(const std::string& name) {
+  return name.ends_with('.') ? name : name + ".";
+}
+
+/// Gives the weights that weight_norm and weight drop keep in other forms their plain names.
+void restore_plain_weights(Arrays& arrays);
 
 /// The array of this name as float32 on `device`. It must be there, of floats, with this shape.
 Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& shape,

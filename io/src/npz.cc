@@ -10,6 +10,7 @@
 #include "core/internal/check.h"
 #include "io/src/formats.h"
 #include "io/src/json_text.h"
+#include "io/src/other_formats.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -26,10 +27,24 @@ using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
   fail(code, "{}: {}", what, reason != nullptr ? reason : "an unknown fault");
 }
 
-Archive open_archive(const std::filesystem::path& path, int flags) {
+// Null, with libzip's code, if it fails.
+zip_t* open_bytes(std::string_view bytes, int* code) {
+  zip_error_t error;
+  zip_error_init(&error);
+  zip_source_t* buffer = zip_source_buffer_create(bytes.data(), bytes.size(), 0, &error);
+  zip_t* archive = buffer != nullptr ? zip_open_from_source(buffer, ZIP_RDONLY, &error) : nullptr;
+  if (archive == nullptr) zip_source_free(buffer);
+  *code = zip_error_code_zip(&error);
+  zip_error_fini(&error);
+  return archive;
+}
+
+Archive open_archive(const FileOrBytes& source, int flags) {
   int code = 0;
   errno = 0;
-  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  Archive archive(
+      source.bytes ? open_bytes(*source.bytes, &code) : zip_open(source.path.c_str(), flags, &code),
+      zip_discard);
   if (archive != nullptr) return archive;
   if (code == ZIP_ER_NOZIP && errno != ENOMEM)
     fail(ErrorCode::bad_file, "truncated or damaged: the zip archive has no end");
@@ -106,28 +121,24 @@ void check_member_name(const std::string& name) {
           "a name in an npz can't lead out of its folder; use safetensors");
 }
 
-void refuse_other_archives(std::string_view name) {
-  if (name.ends_with(".pkl")) fail_pickle();
-  if (name.ends_with(".weights.h5")) {
-    fail(ErrorCode::unsupported,
-         "this is a Keras archive; save one layer with np.savez(path, *layer.get_weights())");
-  }
-}
-
 }  // namespace
 
-Arrays read_npz(const std::filesystem::path& path, Input& file, std::string_view prefix,
+Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
                 Allowance& allowance) {
   check_directory(file, allowance);
-  const Archive archive = open_archive(path, ZIP_RDONLY);
+  const Archive archive = open_archive(source, ZIP_RDONLY);
   std::vector<zip_stat_t> entries(zip_get_num_entries(archive.get(), 0));
+  std::string other_names;
   for (size_t i = 0; i < entries.size(); ++i) {
     allowance.count_one();
     if (zip_stat_index(archive.get(), i, 0, &entries[i]) != 0) {
       fail_zip(ErrorCode::bad_file, "damaged zip archive", zip_get_error(archive.get()));
     }
-    refuse_other_archives(entries[i].name);
+    if (const std::string_view name = entries[i].name;
+        !name.ends_with(kSuffix) && !name.ends_with('/'))
+      other_names.append(name) += '\n';
   }
+  refuse_other_archives(other_names);
 
   Arrays arrays;
   auto unclaimed = static_cast<uint64_t>(file.size());  // so that members can't share their bytes
@@ -157,7 +168,7 @@ void write_npz(OutputFile& file, const Arrays& arrays) {
   // libzip writes no archive that is empty. One is just its end record.
   if (arrays.empty()) return file.write("PK\x05\x06" + std::string(18, '\0'));
   std::deque<std::string> headers;  // libzip reads them only as it closes
-  Archive archive = open_archive(file.temporary_path(), ZIP_CREATE | ZIP_TRUNCATE);
+  Archive archive = open_archive({file.temporary_path()}, ZIP_CREATE | ZIP_TRUNCATE);
   const auto check = [&](bool ok) {
     if (!ok) fail_zip(ErrorCode::io, "can't write it", zip_get_error(archive.get()));
   };

@@ -80,7 +80,42 @@ Module find_module(const Arrays& arrays) {
   return module;
 }
 
-void refuse_unused(const Arrays& arrays, const Module& module) {
+// The options that would take in every unused tensor, where they look like an embedding and a head.
+// Empty if they don't.
+std::string options_for(const std::vector<std::string>& unused, const Arrays& arrays,
+                        const Network& network) {
+  std::vector<std::string> embeddings;
+  std::vector<std::string> heads;
+  std::vector<std::string> either;
+  size_t explained = 0;
+  for (const std::string& name : unused) {
+    const Tensor& weight = arrays.at(name);
+    if (!name.ends_with(".weight") || weight.rank() != 2) continue;
+    const std::string module = name.substr(0, name.rfind('.'));
+    const bool has_bias = arrays.contains(module + ".bias");
+    const bool may_embed =
+        !network.embedding.defined() && !has_bias && weight.shape(1) == network.layers[0].inputs();
+    const bool may_end =
+        !network.head.defined() && weight.shape(1) == network.layers.back().outputs();
+    if (!may_embed && !may_end) continue;
+    explained += has_bias ? 2 : 1;
+    std::vector<std::string>& kind = may_embed ? embeddings : heads;
+    (may_embed && may_end ? either : kind).push_back(printable(module));
+  }
+  if (explained != unused.size() || embeddings.size() > 1 || heads.size() > 1 ||
+      embeddings.size() + heads.size() + either.size() > 2)
+    return "";
+  if (!either.empty() && embeddings.empty() && heads.empty()) {
+    return fmt::format("--embedding NAME and --head NAME, whichever {} {}", list_names(either),
+                       either.size() == 1 ? "is" : "are");
+  }
+  if (!either.empty()) (heads.empty() ? heads : embeddings) = either;
+  std::string text = embeddings.empty() ? "" : "--embedding " + embeddings[0];
+  if (!heads.empty()) text += (text.empty() ? "--head " : " --head ") + heads[0];
+  return text;
+}
+
+void refuse_unused(const Arrays& arrays, const Module& module, const Network& network) {
   std::vector<std::string> unused;
   for (const std::string& name : std::views::keys(arrays)) {
     const std::optional<Key> key = parse_key(name);
@@ -89,17 +124,28 @@ void refuse_unused(const Arrays& arrays, const Module& module) {
   if (unused.empty()) return;
   const bool can_pick = std::ranges::none_of(
       unused, [&](const std::string& name) { return name.starts_with(module.prefix); });
-  fail(ErrorCode::invalid_argument, "the recurrent module does not use {}; {}", list_names(unused),
+  const std::string options = options_for(unused, arrays, network);
+  fail(ErrorCode::invalid_argument, "the recurrent module does not use {}; {}; {}",
+       list_names(unused),
        can_pick
            ? "to run it alone, pick it with the option prefix: --prefix " + printable(module.prefix)
-           : "no prefix (--prefix) can leave these out, so save the module's own state_dict");
+           : "no prefix (--prefix) can leave these out, so save the module's own state_dict",
+       options.empty()
+           ? "one embedding (--embedding) and one linear head (--head) can run with it, and a "
+             "model with more must be exported to ONNX"
+           : "to run the whole model, use the options embedding and head: " + options);
 }
 
-}  // namespace
+// The tensors of a module, which are taken out of `arrays`.
+Arrays extract_module(Arrays& arrays, const std::string& name) {
+  Arrays own;
+  for (const char* role : {"weight", "bias"}) {
+    if (!name.empty()) own.insert(arrays.extract(module_prefix(name) + role));
+  }
+  return own;
+}
 
-Network read_pytorch(const Arrays& arrays, Device device) {
-  const Module module = find_module(arrays);
-  refuse_unused(arrays, module);
+std::vector<Layer> read_layers(const Arrays& arrays, const Module& module, Device device) {
   const auto first_shape = [&](std::string_view role) {
     return take_weight(arrays, module.name(role, 0, false), {kUnknown, kUnknown}, Device::cpu())
         .shape();
@@ -110,12 +156,12 @@ Network read_pytorch(const Arrays& arrays, Device device) {
   const int64_t outputs = recurrent[1];
   const int64_t units = module.has_projection ? sums / 4 : outputs;
 
-  Network network{kind_for(module.name("weight_hh", 0, false), sums, units,
-                           fmt::format("if it is an LSTM with proj_size, {} is missing",
-                                       printable(module.name("weight_hr", 0, false)))),
-                  {}};
+  const CellKind kind = kind_for(module.name("weight_hh", 0, false), sums, units,
+                                 fmt::format("if it is an LSTM with proj_size, {} is missing",
+                                             printable(module.name("weight_hr", 0, false))));
+  std::vector<Layer> layers;
   for (int64_t layer = 0; layer < module.layers; ++layer) {
-    std::vector<DirectionWeights>& directions = network.layers.emplace_back();
+    std::vector<DirectionWeights>& directions = layers.emplace_back(Layer{kind}).directions;
     for (const bool reverse : {false, true}) {
       if (reverse && !module.bidirectional) break;
       const auto take = [&](std::string_view role, const Shape& shape, bool present = true) {
@@ -129,6 +175,40 @@ Network read_pytorch(const Arrays& arrays, Device device) {
     }
     inputs = outputs * std::ssize(directions);
   }
+  return layers;
+}
+
+}  // namespace
+
+Network read_pytorch(Arrays arrays, const LoadOptions& options) {
+  require(options.directions.empty(),
+          "directions (--directions) are for Keras weights; the names in a state_dict tell them");
+  restore_plain_weights(arrays);
+  Arrays ends = extract_module(arrays, options.embedding);
+  const std::string embedding = module_prefix(options.embedding);
+  require(!ends.contains(embedding + "bias") || embedding == module_prefix(options.head),
+          "{} has a bias, so it is no embedding (--embedding)", printable(options.embedding));
+  ends.merge(extract_module(arrays, options.head));
+
+  const Module module = find_module(arrays);
+  Network network{read_layers(arrays, module, options.device)};
+  const auto take = [&](const std::string& name, const Shape& shape) {
+    return take_weight(ends, name, shape, options.device);
+  };
+  if (!options.embedding.empty()) {
+    network.embedding = with_context("the embedding (--embedding)", [&] {
+      return take(embedding + "weight", {kUnknown, network.layers[0].inputs()});
+    });
+  }
+  if (!options.head.empty()) {
+    with_context("the head (--head)", [&] {
+      const std::string head = module_prefix(options.head);
+      network.head = take(head + "weight", {kUnknown, network.layers.back().outputs()});
+      if (ends.contains(head + "bias"))
+        network.head_bias = take(head + "bias", {network.head.shape(0)});
+    });
+  }
+  refuse_unused(arrays, module, network);
   return network;
 }
 

@@ -5,7 +5,9 @@
 #include "io/internal/digest.h"
 #include "io/internal/loaded_cell.h"
 #include "io/src/elements.h"
+#include "io/src/formats.h"
 #include "io/src/network.h"
+#include "rnn/internal/with_ends.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -23,12 +25,35 @@ Arrays pick_module(Arrays arrays, const std::string& prefix) {
   return arrays;
 }
 
+// safetensors' save_model keeps one name of a tensor that is shared, and lists the others with it.
+void add_tied_weight(ArrayFile& file, const std::string& module) {
+  const auto tie = file.metadata.find(module_prefix(module) + "weight");
+  if (tie != file.metadata.end() && file.arrays.contains(tie->second))
+    file.arrays.emplace(tie->first, file.arrays.at(tie->second));
+}
+
+// The module that the prefix picks, with an embedding and a head from anywhere in the file.
+ArrayFile read_modules(const FileOrBytes& source, const LoadOptions& options) {
+  const bool has_ends = !options.embedding.empty() || !options.head.empty();
+  ArrayFile file = read_array_file(source, {has_ends ? "" : options.prefix, options.limits});
+  Arrays ends;
+  for (const std::string& module : {options.embedding, options.head}) {
+    if (module.empty()) continue;
+    add_tied_weight(file, module);
+    for (const auto& array : file.arrays) {
+      if (array.first.starts_with(module_prefix(module))) ends.insert(array);
+    }
+  }
+  with_context(source.name(), [&] { keep_prefix(file.arrays, options.prefix); });
+  file.arrays = pick_module(std::move(file.arrays), options.prefix);
+  file.arrays.merge(ends);
+  return file;
+}
+
 Cell make_cell(CellKind kind, const DirectionWeights& direction, const LoadOptions& options) {
   const Activation gate = options.gate_activation.value_or(Activation::sigmoid());
-  if (kind == CellKind::rnn) {
-    require(!options.gate_activation, "a gate activation is given, but a basic RNN has no gates");
+  if (kind == CellKind::rnn)
     return rnn_cell(direction.weights, {options.activation, options.precision});
-  }
   if (kind == CellKind::lstm) {
     return lstm_cell(direction.weights, {.projection = direction.projection,
                                          .activation = options.activation,
@@ -39,60 +64,88 @@ Cell make_cell(CellKind kind, const DirectionWeights& direction, const LoadOptio
                   {kind == CellKind::gru_reset_after, options.activation, gate, options.precision});
 }
 
-std::string describe_network(const Network& network) {
-  const DirectionWeights& first = network.layers[0][0];
-  std::string text = network.layers[0].size() == 2 ? "bidirectional " : "";
-  switch (network.kind) {
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+// Of `count` layers like this one.
+std::string describe_layers(const Layer& layer, int64_t count, int64_t features) {
+  const DirectionWeights& first = layer.directions[0];
+  std::string text = layer.directions.size() == 2 ? "bidirectional " : "";
+  switch (layer.kind) {
     case CellKind::rnn: text += "RNN"; break;
     case CellKind::gru_reset_after: text += "GRU"; break;
     case CellKind::gru_reset_before: text += "GRU (reset before)"; break;
     case CellKind::lstm: text += "LSTM"; break;
   }
-  const auto count = [&](int64_t n, std::string_view noun) {
-    text += fmt::format(", {} {}{}", n, noun, n == 1 ? "" : "s");
-  };
-  count(std::ssize(network.layers), "layer");
-  count(first.weights.input.shape(1), "feature");
-  count(first.weights.input.shape(0) / gate_count(network.kind), "unit");
+  text += fmt::format(", {}, {}, {}", counted(count, "layer"), counted(features, "feature"),
+                      counted(first.weights.input.shape(0) / gate_count(layer.kind), "unit"));
   if (first.projection.defined())
     text += fmt::format(" projected to {}", first.projection.shape(0));
   return first.weights.bias.defined() ? text : text + ", no bias";
 }
 
+std::string describe_network(const Network& network) {
+  std::string text;
+  if (network.embedding.defined())
+    text = fmt::format("embedding of {}; ", counted(network.embedding.shape(0), "id"));
+  for (auto first = network.layers.begin(); first != network.layers.end();) {
+    const std::string like = describe_layers(*first, 0, 0);
+    const auto end = std::find_if(first, network.layers.end(), [&](const Layer& layer) {
+      return describe_layers(layer, 0, 0) != like;
+    });
+    text += describe_layers(*first, end - first, first->inputs());
+    first = end;
+    if (first != network.layers.end()) text += "; ";
+  }
+  if (network.head.defined()) text += "; head of " + counted(network.head.shape(0), "output");
+  return text;
+}
+
 // Of the arithmetic, so that it is the same whatever file and names the weights came in.
 std::string fingerprint_of(const Network& network, const LoadOptions& options) {
   Digest digest;
-  digest.add(network.kind == CellKind::gru_reset_before ? "reset before" : "");
+  // The shapes tell the kinds of later layers.
+  digest.add(network.layers[0].kind == CellKind::gru_reset_before ? "reset before" : "");
   for (const Activation f :
        {options.activation, options.gate_activation.value_or(Activation::sigmoid())}) {
     digest.add(fmt::format("{} {:.6f}", static_cast<int>(f.kind()), f.slope()));
   }
-  for (const std::vector<DirectionWeights>& directions : network.layers) {
+  for (const Layer& layer : network.layers) {
     digest.add("layer");
-    for (const auto& [weights, projection] : directions) {
+    for (const auto& [weights, projection] : layer.directions) {
       digest.add(weights.input).add(weights.recurrent).add(weights.bias);
       digest.add(weights.recurrent_bias).add(projection);
     }
   }
+  if (network.embedding.defined()) digest.add("embedding").add(network.embedding);
+  if (network.head.defined()) digest.add("head").add(network.head).add(network.head_bias);
   return digest.text();
 }
 
 LoadedCell assemble(const Network& network, const LoadOptions& options) {
+  const auto has_gates = [](const Layer& layer) { return layer.kind != CellKind::rnn; };
+  require(!options.gate_activation || std::ranges::any_of(network.layers, has_gates),
+          "a gate activation is given, but a basic RNN has no gates");
   std::vector<Cell> layers;
   std::vector<std::string> names;
-  for (const std::vector<DirectionWeights>& directions : network.layers) {
+  for (const auto& [kind, directions] : network.layers) {
     const bool both = directions.size() == 2;
     for (const char* side : both ? std::vector{"fw/", "bw/"} : std::vector{""}) {
       const std::string start = fmt::format("state/{}/{}", layers.size(), side);
-      if (network.kind == CellKind::lstm) names.push_back(start + "c");
+      if (kind == CellKind::lstm) names.push_back(start + "c");
       names.push_back(start + "h");
     }
-    const Cell forward = make_cell(network.kind, directions[0], options);
-    layers.push_back(
-        both ? bidirectional_cell(forward, make_cell(network.kind, directions[1], options))
-             : forward);
+    const Cell forward = make_cell(kind, directions[0], options);
+    layers.push_back(both ? bidirectional_cell(forward, make_cell(kind, directions[1], options))
+                          : forward);
   }
-  return {.cell = stack_cells(layers),
+  std::optional<Embedding> embedding;
+  if (network.embedding.defined()) embedding.emplace(network.embedding);
+  std::optional<Linear> head;
+  if (network.head.defined())
+    head.emplace(network.head, network.head_bias, LinearOptions{options.precision});
+  return {.cell = with_ends(embedding, stack_cells(layers), head),
           .input_names = {"input"},
           .output_names = {"output"},
           .state_names = std::move(names),
@@ -103,19 +156,22 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
 
 }  // namespace
 
-LoadedCell load_weights(const std::filesystem::path& path, const LoadOptions& options) {
+LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
   const MemoryBudget budget(bytes_for_a_load(options.limits));
-  const Arrays arrays =
-      pick_module(read_arrays(path, {options.prefix, options.limits}).arrays, options.prefix);
-  return with_context(printable(path.string()), [&] {
+  ArrayFile file = read_modules(source, options);
+  return with_context(source.name(), [&] {
     require(options.state.empty() && !options.carry_state && options.bound_inputs.empty() &&
                 !options.auto_state && options.time_axes.empty() && options.context.empty() &&
                 options.state_shapes.empty(),
             "options for state, time axes, context and bound inputs are for ONNX; weights have "
             "their own state");
-    const bool keras = options.weights == WeightSource::keras;
-    return assemble((keras ? read_keras : read_pytorch)(arrays, options.device), options);
+    LoadedCell loaded = assemble(options.weights == WeightSource::keras
+                                     ? read_keras(file.arrays, options)
+                                     : read_pytorch(std::move(file.arrays), options),
+                                 options);
+    loaded.metadata.properties = std::move(file.metadata);
+    return loaded;
   });
 }
 

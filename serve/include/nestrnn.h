@@ -166,10 +166,20 @@ typedef struct nestrnn_load_options {
   const int64_t* const* state_shapes;
   const size_t* state_shape_ranks;
   size_t state_shape_count;
+  const char* embedding;
+  const char* head;
+  const int32_t* directions;
+  size_t direction_count;
 } nestrnn_load_options;
 
 nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
                                    nestrnn_model** model);
+
+/* The same from the bytes of a file, which are not needed afterwards. A graph can then have no
+ * external data. */
+nestrnn_status* nestrnn_model_load_bytes(const void* bytes, size_t size,
+                                         const nestrnn_load_options* options,
+                                         nestrnn_model** model);
 void nestrnn_model_free(nestrnn_model* model);
 
 enum { NESTRNN_ROLE_INPUT = 0, NESTRNN_ROLE_OUTPUT = 1, NESTRNN_ROLE_STATE = 2 };
@@ -191,7 +201,22 @@ typedef struct nestrnn_leaf_info {
   const int64_t* shape; /* of one step: [batch, ...], with -1 for a size that may vary */
 } nestrnn_leaf_info;
 
+/* As nestrnn::ModelMetadata. A text that the file lacks is empty. */
+typedef struct nestrnn_metadata_info {
+  size_t struct_size;
+  const char* producer_name;
+  const char* producer_version;
+  const char* domain;
+  int64_t model_version;
+  const char* doc_string;
+  const char* graph_name;
+  const char* const* property_keys; /* sorted */
+  const char* const* property_values;
+  size_t property_count;
+} nestrnn_metadata_info;
+
 /* The pointers hold until the model is freed. */
+nestrnn_status* nestrnn_model_metadata(const nestrnn_model* model, nestrnn_metadata_info* info);
 nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model_info* info);
 nestrnn_status* nestrnn_model_leaf(const nestrnn_model* model, int32_t role, size_t index,
                                    nestrnn_leaf_info* info);

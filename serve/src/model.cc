@@ -4,7 +4,6 @@
 #include "core/internal/log.h"
 #include "io/internal/digest.h"
 #include "io/internal/loaded_cell.h"
-#include "nestrnn/io/graph.h"
 #include "rnn/internal/run.h"
 #include "serve/src/model_access.h"
 
@@ -39,15 +38,22 @@ internal::LoadedCell describe_cell(const Cell& cell, const ModelOptions& options
       .device = options.device.value_or(internal::home_of(cell))};
 }
 
+internal::LoadedCell load_cell(const internal::FileOrBytes& source, const LoadOptions& options) {
+  const auto load = internal::is_onnx(source) ? internal::load_graph : internal::load_weights;
+  internal::LoadedCell loaded = load(source, options);
+  internal::log_message(LogLevel::info, "{}: {}, on {}", source.name(), loaded.description,
+                        options.device.is_cpu() ? instruction_set() : to_string(options.device));
+  return loaded;
+}
+
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path, const LoadOptions& options) {
-  const auto load = is_onnx(path) ? internal::load_graph : internal::load_weights;
-  Model model(std::make_shared<Impl>(Impl{load(path, options)}));
-  internal::log_message(LogLevel::info, "{}: {}, on {}", internal::printable(path.string()),
-                        model.description(),
-                        options.device.is_cpu() ? instruction_set() : to_string(options.device));
-  return model;
+  return Model(std::make_shared<Impl>(Impl{load_cell({path}, options)}));
+}
+
+Model Model::load_bytes(std::string_view bytes, const LoadOptions& options) {
+  return Model(std::make_shared<Impl>(Impl{load_cell({.bytes = bytes}, options)}));
 }
 
 Model::Model(const Cell& cell, const ModelOptions& options)
@@ -65,6 +71,7 @@ const std::vector<std::string>& Model::output_names() const { return impl().outp
 const std::vector<std::string>& Model::state_names() const { return impl().state_names; }
 const std::string& Model::description() const { return impl().description; }
 const std::string& Model::fingerprint() const { return impl().fingerprint; }
+const ModelMetadata& Model::metadata() const { return impl().metadata; }
 const Timing& Model::timing() const { return impl().timing; }
 const std::vector<std::string>& Model::uncarried() const { return impl().uncarried; }
 

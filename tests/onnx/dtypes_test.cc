@@ -54,7 +54,8 @@ TEST_F(OnnxDTypes, HalvesAreComputedInFloat32AndRoundedAtThePorts) {
 TEST_F(OnnxDTypes, RunsOfHalvesAreCastAsSingleOnesAre) {
   std::vector<float> values;
   for (uint32_t high = 0; high < 1U << 20; high += 1 + high % 7) {
-    for (const uint32_t low : {0U, 1U, 0xfffU}) values.push_back(std::bit_cast<float>(high << 12 | low));
+    for (const uint32_t low : {0U, 1U, 0xfffU})
+      values.push_back(std::bit_cast<float>(high << 12 | low));
   }
   const Tensor x = Tensor::of<float>(values, {std::ssize(values)});
   const auto strided = [](const Tensor& run) { return slice(stack({run, run}, 1), 1, 0, 1); };

@@ -29,12 +29,21 @@ const std::shared_ptr<const LoadedGraph>& LoadedGraph::of(const Graph& graph) {
   return graph.loaded_;
 }
 
-Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+Graph LoadedGraph::load(const FileOrBytes& source, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
-  return with_context(printable(path.string()),
-                      [&] { return Graph(std::make_shared<LoadedGraph>(path, options)); });
+  return with_context(source.name(),
+                      [&] { return Graph(std::make_shared<LoadedGraph>(source, options)); });
 }
 
+Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {
+  return LoadedGraph::load({path}, options);
+}
+
+Graph Graph::load_bytes(std::string_view bytes, const LoadOptions& options) {
+  return LoadedGraph::load({.bytes = bytes}, options);
+}
+
+const ModelMetadata& Graph::metadata() const { return LoadedGraph::of(*this)->metadata; }
 const std::vector<GraphPort>& Graph::inputs() const { return LoadedGraph::of(*this)->inputs; }
 const std::vector<GraphPort>& Graph::outputs() const { return LoadedGraph::of(*this)->outputs; }
 const std::vector<StatePair>& Graph::state() const { return LoadedGraph::of(*this)->state; }
@@ -71,10 +80,10 @@ Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
 
 Cell Graph::cell() const { return onnx::graph_cell(LoadedGraph::of(*this)); }
 
-LoadedCell internal::load_graph(const std::filesystem::path& path, const LoadOptions& options) {
+LoadedCell internal::load_graph(const FileOrBytes& source, const LoadOptions& options) {
   const MemoryBudget budget(bytes_for_a_load(options.limits));  // the cell may compile
-  const Graph graph = Graph::load(path, options);
-  const Cell cell = with_context(printable(path.string()), [&] { return graph.cell(); });
+  const Graph graph = LoadedGraph::load(source, options);
+  const Cell cell = with_context(source.name(), [&] { return graph.cell(); });
   const CellSpec& spec = cell.spec();
   std::vector<std::string> carried_names;
   for (size_t i = 0; i < graph.inputs().size(); ++i) {
@@ -89,6 +98,7 @@ LoadedCell internal::load_graph(const std::filesystem::path& path, const LoadOpt
           .description = LoadedGraph::of(graph)->description,
           .fingerprint = LoadedGraph::of(graph)->fingerprint,
           .device = options.device,
+          .metadata = graph.metadata(),
           .timing = graph.timing(),
           .uncarried = graph.uncarried(),
           .carried_names = std::move(carried_names)};

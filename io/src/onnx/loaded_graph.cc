@@ -20,8 +20,10 @@ namespace {
 
 void refuse_options_for_weights(const LoadOptions& options) {
   require(options.weights == WeightSource::pytorch && options.prefix.empty() &&
-              options.activation == Activation::tanh() && !options.gate_activation,
-          "a source, prefix or activation is for files of weights; an ONNX graph has its own");
+              options.activation == Activation::tanh() && !options.gate_activation &&
+              options.embedding.empty() && options.head.empty() && options.directions.empty(),
+          "a source, prefix, activation, embedding, head or list of directions is for files of "
+          "weights; an ONNX graph has its own");
 }
 
 // Stored streams hold it, so an option joins only when it is set.
@@ -66,10 +68,11 @@ size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
   return found - ports.begin();
 }
 
-LoadedGraph::LoadedGraph(const std::filesystem::path& path, const LoadOptions& given) {
+LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   refuse_options_for_weights(given);
   const MemoryBudget budget(bytes_for_a_load(given.limits));
-  ModelProto model = read_model(path, given.limits);
+  ModelProto model = read_model(source, given.limits);
+  metadata = std::exchange(model.metadata, {});
   Arrays bound;
   for (const auto& [name, value] : given.bound_inputs) bound[name] = bind_input(model, name, value);
   LoadOptions options = given;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -20,11 +19,12 @@ using Tensors = detail::SmallVector<Tensor>;
 
 /// What stands behind a Graph.
 struct LoadedGraph {
-  LoadedGraph(const std::filesystem::path& path, const LoadOptions& given);
+  LoadedGraph(const FileOrBytes& source, const LoadOptions& given);
 
   /// A variant of `base`, whose first inputs are these optional ones.
   LoadedGraph(const LoadedGraph& base, const std::vector<std::string>& given);
 
+  static Graph load(const FileOrBytes& source, const LoadOptions& options);
   static const std::shared_ptr<const LoadedGraph>& of(const Graph& graph);
 
   /// The graph as a function of core ops, which runs eagerly or is recorded. Both lists are in the
@@ -53,6 +53,7 @@ struct LoadedGraph {
   std::vector<std::string> uncarried;  // as in Graph
   std::string description;
   std::string fingerprint;
+  ModelMetadata metadata;
 
  private:
   struct Scratch {

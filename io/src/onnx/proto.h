@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "io/internal/file_or_bytes.h"
 #include "nestrnn/io/graph.h"
 
 namespace nestrnn::internal::onnx {
@@ -22,11 +23,13 @@ using Attribute = std::variant<std::monostate, int64_t, float, std::string, Tens
                                std::vector<int64_t>, std::vector<float>, std::vector<std::string>>;
 
 struct NodeProto {
-  std::string op;  // after its domain and a dot, unless that is ONNX's own
+  std::string op;  // after its domain and a dot, unless that is ONNX's own; before any ":overload"
   std::string name;
   std::vector<std::string> inputs;  // empty for one that is left out
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
+  // In the body of a function: for each attribute that the call gives, its name there.
+  std::map<std::string, std::string> references{};
 
   /// "LSTM node 'encoder'".
   std::string label() const;
@@ -56,7 +59,7 @@ struct GraphProto {
 struct ModelProto {
   GraphProto graph;
   int64_t opset = 0;
-  std::set<std::string> unsupported;  // what was read past: dtypes, and sparse tensors
+  std::set<std::string> unsupported;  // what was read past, such as dtypes
   int64_t bytes = 0;                  // of its tensors
   bool has_time_operators = false;    // which only carry_state may add
   bool is_quantized = false;          // so its products may hold their weights as int8
@@ -64,9 +67,11 @@ struct ModelProto {
 
   // The inputs that have a default. They are among the graph's initializers, and not its inputs.
   std::vector<ValueProto> optional_inputs;
+
+  ModelMetadata metadata;
 };
 
-ModelProto read_model(const std::filesystem::path& path, const Limits& limits);
+ModelProto read_model(const FileOrBytes& source, const Limits& limits);
 
 /// Throws unsupported, with the type's name, unless a TensorProto.DataType has a DType.
 DType dtype_from(int64_t number);

@@ -4,8 +4,10 @@
 
 #include "io/src/formats.h"
 #include "io/src/onnx/canonical.h"
-#include "io/src/onnx/proto.h"
+#include "io/src/onnx/functions.h"
+#include "io/src/onnx/node.h"
 #include "io/src/onnx/wire.h"
+#include "io/src/other_formats.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -18,23 +20,54 @@ void for_each_at(Message message, uint32_t field, const Visit& visit) {
   while (message.next()) message.field() == field ? visit(message) : message.skip();
 }
 
+// The last at this field, as protobuf has it.
+std::string text_at(Message message, uint32_t field) {
+  std::string_view text;
+  for_each_at(message, field, [&](Message& at) { text = at.bytes(); });
+  return std::string(text);
+}
+
+// As ONNX's text format writes it.
+std::string qualified(const std::string& domain, const std::string& op,
+                      const std::string& overload) {
+  return (is_standard(domain) ? "" : domain + ".") + op + (overload.empty() ? "" : ":" + overload);
+}
+
+// An OperatorSetIdProto, of which only the standard one matters.
+void read_opset(Message message, int64_t& opset) {
+  if (is_standard(text_at(message, 1)))
+    for_each_at(message, 2, [&](Message& at) { opset = at.integer(); });
+}
+
 class Reader {
  public:
-  Reader(const std::filesystem::path& folder, const Limits& limits)
-      : limits_(limits), source_{folder, Allowance(limits)} {}
+  Reader(const std::filesystem::path& path, const Limits& limits)
+      : limits_(limits), source_{path, Allowance(limits)} {}
 
   ModelProto read(std::string_view bytes) {
     source_.digest.add(bytes);
     bool has_graph = false;
+    ModelMetadata& metadata = model_.metadata;
     for (Message message(bytes); message.next();) {
-      if (message.field() == 7) {
-        model_.graph = read_graph(message.message(), 0);
-        has_graph = true;
-      } else if (message.field() == 8) {
-        read_opset(message.message());
-      } else {
-        message.skip();
+      switch (message.field()) {
+        case 2: metadata.producer_name = message.bytes(); break;
+        case 3: metadata.producer_version = message.bytes(); break;
+        case 4: metadata.domain = message.bytes(); break;
+        case 5: metadata.model_version = message.integer(); break;
+        case 6: metadata.doc_string = message.bytes(); break;
+        case 7:
+          model_.graph = read_graph(message.message(), 0);
+          has_graph = true;
+          break;
+        case 8: read_opset(message.message(), model_.opset); break;
+        case 14: read_property(message.message()); break;
+        case 25: note_function(message.message()); break;
+        default: message.skip();
       }
+    }
+    if (!functions_.empty()) {
+      const auto find = [this](const std::string& op) { return find_function(op); };
+      inline_functions(model_, find, source_.allowance, limits_);
     }
     if (!has_graph || model_.opset == 0)
       fail(ErrorCode::bad_file, "truncated, or not ONNX: it has no {}",
@@ -58,11 +91,48 @@ class Reader {
     }
   }
 
-  void read_opset(Message message) {
-    std::string_view domain;
-    for_each_at(message, 1, [&](Message& at) { domain = at.bytes(); });
-    if (is_standard(domain))
-      for_each_at(message, 2, [&](Message& at) { model_.opset = at.integer(); });
+  void read_property(Message entry) {
+    source_.allowance.count_one();
+    model_.metadata.properties[text_at(entry, 1)] = text_at(entry, 2);
+  }
+
+  // It is read when it is first called, so that one which never is can't have the model refused.
+  void note_function(Message message) {
+    source_.allowance.count_one();
+    const std::string op =
+        qualified(text_at(message, 10), text_at(message, 1), text_at(message, 13));
+    if (find_operator(op) != nullptr) return;  // which comes first, as in ONNX Runtime
+    if (!functions_.emplace(op, StoredFunction{message}).second)
+      fail(ErrorCode::bad_file, "the function {} is defined twice", printable(op));
+  }
+
+  const FunctionProto* find_function(const std::string& op) {
+    const auto found = functions_.find(op);
+    if (found == functions_.end()) return nullptr;
+    auto& [message, function] = found->second;
+    if (!function) function = read_function(message);
+    return &*function;
+  }
+
+  FunctionProto read_function(Message message) {
+    FunctionProto function;
+    GraphProto& body = function.body;
+    NodeProto defaults;
+    const auto port = [&] {
+      return ValueProto{{counted_text(message), TensorSpec::any_rank(DType::float32)}};
+    };
+    while (message.next()) {
+      switch (message.field()) {
+        case 4: body.inputs.push_back(port()); break;
+        case 5: body.outputs.push_back(port()); break;
+        case 7: body.nodes.push_back(read_node(message.message(), 0)); break;
+        case 9: read_opset(message.message(), function.opset); break;
+        case 11: read_attribute(message.message(), defaults, 0); break;
+        default: message.skip();
+      }
+    }
+    function.defaults = std::move(defaults.attributes);
+    return function;
   }
 
   void read_tensor_type(Message type, ValueProto& value) {
@@ -99,6 +169,7 @@ class Reader {
     source_.allowance.count_one();
     std::string name;
     std::string tensor_name;
+    std::string reference;
     int64_t type = 0;
     float real = 0;
     int64_t integer = 0;
@@ -123,8 +194,16 @@ class Reader {
         case 8: message.add_to(integers); break;
         case 9: texts.push_back(counted_text(message)); break;
         case 20: type = message.integer(); break;
+        case 21: reference = message.bytes(); break;
+        case 22:
+          noting([&] { value = read_sparse_tensor(message.message(), source_, tensor_name); });
+          break;
         default: message.skip();
       }
+    }
+    if (!reference.empty()) {
+      node.references[name] = std::move(reference);
+      return;
     }
     if (type == 1) value = real;
     if (type == 2) value = integer;
@@ -144,6 +223,7 @@ class Reader {
     source_.allowance.count_one();
     NodeProto node;
     std::string domain;
+    std::string overload;
     while (message.next()) {
       switch (message.field()) {
         case 1: node.inputs.push_back(counted_text(message)); break;
@@ -152,18 +232,26 @@ class Reader {
         case 4: node.op = message.bytes(); break;
         case 5: read_attribute(message.message(), node, depth); break;
         case 7: domain = message.bytes(); break;
+        case 8: overload = message.bytes(); break;
         default: message.skip();
       }
     }
-    if (!is_standard(domain)) node.op = domain + "." + node.op;
+    node.op = qualified(domain, node.op, overload);
+    const auto take_as_dense = [](auto& attributes) {
+      if (auto entry = attributes.extract("sparse_value")) attributes["value"] = entry.mapped();
+    };
+    if (node.op == "Constant") {
+      take_as_dense(node.attributes);
+      take_as_dense(node.references);
+    }
     return node;
   }
 
-  void read_initializer(Message message, GraphProto& graph) {
+  void read_initializer(Message message, decltype(read_tensor)& read, GraphProto& graph) {
     source_.allowance.count_one();
     std::string name;
     Tensor tensor;
-    noting([&] { tensor = read_tensor(message, source_, name); });
+    noting([&] { tensor = read(message, source_, name); });
     graph.initializers[name] = tensor;
   }
 
@@ -176,10 +264,14 @@ class Reader {
     while (message.next()) {
       switch (message.field()) {
         case 1: graph.nodes.push_back(read_node(message.message(), depth)); break;
-        case 5: read_initializer(message.message(), graph); break;
+        case 2:
+          if (const std::string_view name = message.bytes(); depth == 0)
+            model_.metadata.graph_name = name;
+          break;
+        case 5: read_initializer(message.message(), read_tensor, graph); break;
         case 11: graph.inputs.push_back(read_value(message.message())); break;
         case 12: graph.outputs.push_back(read_value(message.message())); break;
-        case 15: model_.unsupported.insert("sparse initializers"); [[fallthrough]];
+        case 15: read_initializer(message.message(), read_sparse_tensor, graph); break;
         default: message.skip();
       }
     }
@@ -195,9 +287,15 @@ class Reader {
     return graph;
   }
 
+  struct StoredFunction {
+    Message message;
+    std::optional<FunctionProto> function{};
+  };
+
   const Limits& limits_;
   TensorSource source_;
   ModelProto model_;
+  std::map<std::string, StoredFunction> functions_;
 };
 
 }  // namespace
@@ -207,16 +305,21 @@ std::string NodeProto::label() const {
   return fmt::format("{} node '{}'", printable(op), printable(id));
 }
 
-ModelProto read_model(const std::filesystem::path& path, const Limits& limits) {
-  InputFile file(path);
+ModelProto read_model(const FileOrBytes& source, const Limits& limits) {
+  const std::unique_ptr<Input> input = open_input(source);
+  Input& file = *input;
+  const std::optional<FileFormat> format = format_of(file);
+  if (!format || format == FileFormat::npz) refuse_other_formats(file);
+  if (format) {
+    fail(ErrorCode::bad_file, "expected ONNX, got a file of arrays; Model loads weights from one");
+  }
   if (file.size() > std::min<int64_t>(limits.max_bytes, std::numeric_limits<int32_t>::max())) {
     fail(ErrorCode::limit_exceeded,
          "at {} bytes, it is past protobuf's 2 GB or the limit (max_bytes)", file.size());
   }
-  const std::string bytes = file.read_text(file.size(), "the model");
-  refuse_known_mistakes(bytes);
+  const std::string text = source.bytes ? "" : file.read_text(file.size(), "the model");
   try {
-    return Reader(path.parent_path(), limits).read(bytes);
+    return Reader(source.path, limits).read(source.bytes.value_or(text));
   } catch (const protozero::end_of_buffer_exception&) {
     fail(ErrorCode::bad_file, "truncated or damaged: a field goes past the end");
   } catch (const protozero::exception& error) {

@@ -7,6 +7,7 @@
 #include "io/src/onnx/external_data.h"
 #include "io/src/onnx/proto.h"
 #include "io/src/onnx/wire.h"
+#include "io/src/other_formats.h"
 #include "nestrnn/core/elementwise.h"
 
 namespace nestrnn::internal::onnx {
@@ -77,6 +78,7 @@ Tensor read_external(Fields& fields, const StoredType& type, const Shape& shape,
   return with_context(printable(location), [&] {
     InputFile file = open_external_data(source, location);
     const int64_t bytes = shape.elements() * type.bytes;
+    refuse_other_formats_as_data(file, number_in(fields, "offset", 0), bytes);
     check_count(bytes, number_in(fields, "length", bytes), "bytes", shape);
     file.seek(std::min(number_in(fields, "offset", 0), file.size()));
     Tensor tensor = read_elements(file, type, shape, false, source.allowance);

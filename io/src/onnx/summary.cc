@@ -32,7 +32,7 @@ std::string describe_node(const NodeProto& node) {
 
 GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions& options) {
   const ModelProto model =
-      with_context(printable(path.string()), [&] { return read_model(path, options.limits); });
+      with_context(printable(path.string()), [&] { return read_model({path}, options.limits); });
   const GraphProto& graph = model.graph;
   GraphSummary summary{
       .opset = model.opset,
@@ -40,7 +40,8 @@ GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions&
       .outputs = {graph.outputs.begin(), graph.outputs.end()},
       .unsupported = unsupported_in(model, options.device),
       .likely_state = likely_state(model),
-      .optional_inputs = {model.optional_inputs.begin(), model.optional_inputs.end()}};
+      .optional_inputs = {model.optional_inputs.begin(), model.optional_inputs.end()},
+      .metadata = model.metadata};
   for_each_node(graph, [&](const NodeProto& node) {
     if (node.is_recurrent()) summary.recurrent_nodes.push_back(describe_node(node));
   });

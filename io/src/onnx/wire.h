@@ -61,7 +61,7 @@ class Message {
 
 /// What all the tensors of one file share.
 struct TensorSource {
-  std::filesystem::path folder;
+  std::filesystem::path model;  // empty for one that is given as bytes
   Allowance allowance;
   Digest digest{};
   std::vector<std::pair<Tensor, int64_t>> widened{};  // with the ONNX type that no DType has
@@ -69,5 +69,8 @@ struct TensorSource {
 
 /// A TensorProto. Its name is set before any error about the rest.
 Tensor read_tensor(Message message, TensorSource& source, std::string& name);
+
+/// The same for a SparseTensorProto, which is made dense.
+Tensor read_sparse_tensor(Message message, TensorSource& source, std::string& name);
 
 }  // namespace nestrnn::internal::onnx

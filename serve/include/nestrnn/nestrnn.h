@@ -9,6 +9,7 @@
 #include "nestrnn/io/arrays.h"
 #include "nestrnn/io/graph.h"
 #include "nestrnn/io/initial_state.h"
+#include "nestrnn/io/metadata.h"
 #include "nestrnn/io/nests.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/nest/batching.h"

@@ -16,6 +16,9 @@ struct nestrnn_tensor {
 
 struct nestrnn_model {
   nestrnn::Model value;
+  // Of its metadata's properties.
+  std::vector<const char*> keys{};
+  std::vector<const char*> values{};
 };
 
 struct nestrnn_streams {

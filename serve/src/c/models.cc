@@ -26,7 +26,9 @@ std::string name_at(const char* const* names, size_t index, std::string_view wha
   return &given((&given(names, what))[index], what);
 }
 
-LoadOptions load_options_from(const nestrnn_load_options& from) {
+LoadOptions load_options_from(const nestrnn_load_options* wanted) {
+  const nestrnn_load_options from =
+      read_struct(wanted, "options", offsetof(nestrnn_load_options, auto_state));
   require(from.weights == NESTRNN_WEIGHTS_PYTORCH || from.weights == NESTRNN_WEIGHTS_KERAS,
           "there is no source of weights {}", from.weights);
   require(from.precision >= 0 && from.precision <= NESTRNN_PRECISION_INT8,
@@ -39,7 +41,11 @@ LoadOptions load_options_from(const nestrnn_load_options& from) {
                       .precision = static_cast<Precision>(from.precision),
                       .device = device_from(from.device),
                       .limits = limits_from(from.limits),
-                      .auto_state = from.auto_state != 0};
+                      .auto_state = from.auto_state != 0,
+                      .embedding = from.embedding != nullptr ? from.embedding : "",
+                      .head = from.head != nullptr ? from.head : ""};
+  const auto directions = array_of(from.directions, from.direction_count, "directions");
+  options.directions.assign(directions.begin(), directions.end());
   for (size_t i = 0; i < from.state_count; ++i) {
     options.state.push_back({name_at(from.state_inputs, i, "state_inputs"),
                              name_at(from.state_outputs, i, "state_outputs")});
@@ -63,15 +69,32 @@ LoadOptions load_options_from(const nestrnn_load_options& from) {
   return options;
 }
 
+nestrnn_model* new_handle(const Model& model) {
+  nestrnn_model handle{model};
+  for (const auto& [key, value] : model.metadata().properties) {
+    handle.keys.push_back(key.c_str());
+    handle.values.push_back(value.c_str());
+  }
+  return new nestrnn_model(std::move(handle));
+}
+
 }  // namespace
 
 nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
                                    nestrnn_model** model) {
   return guarded([&] {
     nestrnn_model*& place = given(model, "model");
-    const nestrnn_load_options wanted =
-        read_struct(options, "options", offsetof(nestrnn_load_options, auto_state));
-    place = new nestrnn_model{Model::load(&given(path, "path"), load_options_from(wanted))};
+    place = new_handle(Model::load(&given(path, "path"), load_options_from(options)));
+  });
+}
+
+nestrnn_status* nestrnn_model_load_bytes(const void* bytes, size_t size,
+                                         const nestrnn_load_options* options,
+                                         nestrnn_model** model) {
+  return guarded([&] {
+    nestrnn_model*& place = given(model, "model");
+    const auto text = array_of(static_cast<const char*>(bytes), size, "bytes");
+    place = new_handle(Model::load_bytes({text.data(), text.size()}, load_options_from(options)));
   });
 }
 
@@ -82,6 +105,16 @@ nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model
     const Model& it = given(model, "model").value;
     write_struct({0, it.description().c_str(), it.fingerprint().c_str(), it.input_names().size(),
                   it.output_names().size(), it.state_names().size()},
+                 info, "info");
+  });
+}
+
+nestrnn_status* nestrnn_model_metadata(const nestrnn_model* model, nestrnn_metadata_info* info) {
+  return guarded([&] {
+    const ModelMetadata& it = given(model, "model").value.metadata();
+    write_struct({0, it.producer_name.c_str(), it.producer_version.c_str(), it.domain.c_str(),
+                  it.model_version, it.doc_string.c_str(), it.graph_name.c_str(),
+                  model->keys.data(), model->values.data(), model->keys.size()},
                  info, "info");
   });
 }

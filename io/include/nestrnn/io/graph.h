@@ -6,11 +6,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nestrnn/core/spec.h"
 #include "nestrnn/io/arrays.h"
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/metadata.h"
 #include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
@@ -40,6 +42,12 @@ class Graph {
  public:
   /// Refuses, by name, all that it could not run. The file is not needed afterwards.
   static Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+  /// The same from the bytes of a file, which are not needed afterwards. They can have no external
+  /// data.
+  static Graph load_bytes(std::string_view bytes, const LoadOptions& options = {});
+
+  const ModelMetadata& metadata() const;
 
   /// The inputs that are not bound. Both lists end with any state that `carry_state` brought out.
   const std::vector<GraphPort>& inputs() const;
@@ -86,6 +94,7 @@ struct GraphSummary {
   std::vector<std::string> unsupported{};      ///< Operators and dtypes.
   std::vector<StatePair> likely_state{};       ///< The pairs that `auto_state` is sure of.
   std::vector<GraphPort> optional_inputs{};    ///< Those with a default, which `inputs` lacks.
+  ModelMetadata metadata{};
 };
 
 /// Of the options, only the device and the limits matter.

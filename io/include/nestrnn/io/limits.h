@@ -16,7 +16,7 @@ struct Limits {
   /// The arrays in a file; or the tensors, nodes and attributes of a graph.
   int64_t max_tensors = 1'000'000;
 
-  /// Subgraphs inside subgraphs. Each level takes up to 4 KB of stack.
+  /// Subgraphs inside subgraphs, and calls inside functions. Each level takes up to 4 KB of stack.
   int64_t max_depth = 32;
 
   /// The turns of all of a graph's Loop and Scan nodes in one run.

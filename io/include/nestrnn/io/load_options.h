@@ -15,7 +15,7 @@ namespace nestrnn {
 
 enum class WeightSource {
   pytorch,  ///< The `state_dict()` of an LSTM, GRU or RNN, or of one of their cells.
-  keras,    ///< The `get_weights()` of one LSTM, GRU or SimpleRNN layer.
+  keras,    ///< The `get_weights()` of LSTM, GRU or SimpleRNN layers, Bidirectional or not.
 };
 
 /// An input of a graph, and the output that feeds it on the next call.
@@ -71,6 +71,16 @@ struct LoadOptions {
   std::map<std::string, int64_t> context{};
   /// The shapes of state inputs with open sizes, which a cell otherwise takes as 1.
   std::map<std::string, Shape> state_shapes{};
+
+  // More for files of weights.
+
+  /// The name in a state_dict of an `nn.Embedding` before the recurrent module, such as "embed".
+  /// The model's input is then int64 ids.
+  std::string embedding{};
+  /// The name of an `nn.Linear` that each step's output goes through, such as "fc".
+  std::string head{};
+  /// For each Keras layer, 2 if it is Bidirectional and otherwise 1, where the shapes don't tell.
+  std::vector<int> directions{};
 };
 
 }  // namespace nestrnn

@@ -4,9 +4,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "nestrnn/io/load_options.h"
+#include "nestrnn/io/metadata.h"
 #include "nestrnn/io/timing.h"
 #include "nestrnn/rnn/cell.h"
 
@@ -34,6 +36,10 @@ class Model {
   /// afterwards.
   static Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
+  /// The same from the bytes of a file, which are not needed afterwards. A graph can then have no
+  /// external data.
+  static Model load_bytes(std::string_view bytes, const LoadOptions& options = {});
+
   /// Any cell, one of your own included.
   explicit Model(const Cell& cell, const ModelOptions& options = {});
 
@@ -52,6 +58,8 @@ class Model {
   /// name and state of a cell of your own, which is the same in every process and version. Empty
   /// for a cell with no name.
   const std::string& fingerprint() const;
+
+  const ModelMetadata& metadata() const;
 
   /// How the chunks of a graph with carried state relate to a whole sequence.
   const Timing& timing() const;

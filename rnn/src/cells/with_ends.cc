@@ -1,0 +1,58 @@
+#include "rnn/internal/with_ends.h"
+
+#include "nestrnn/nest/specs.h"
+#include "rnn/src/cell_impl.h"
+
+namespace nestrnn::internal {
+namespace {
+
+class CellWithEnds final : public CellImpl {
+ public:
+  CellWithEnds(const std::optional<Cell>& embedding, const Cell& body,
+               const std::optional<Cell>& head)
+      : CellImpl({embedding ? Nest<TensorSpec>(per_row({}, DType::int64)) : body.spec().input,
+                  head.value_or(body).spec().output, body.spec().state}),
+        embedding_(embedding),
+        body_(body),
+        head_(head) {}
+
+  Nest<Tensor> first_row() const override { return of(body_).first_row(); }
+  bool reads_backwards() const override { return of(body_).reads_backwards(); }
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    const auto through = [](const std::optional<Cell>& end, const Nest<Tensor>& x) {
+      return end ? (*end)(x, tuple<Tensor>()).output : x;
+    };
+    const Step result = body_(through(embedding_, input), state);
+    return {through(head_, result.output), result.state};
+  }
+
+  RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                const Pass& pass) const override {
+    const auto through = [&](const std::optional<Cell>& end, const Nest<Tensor>& x) {
+      return end ? run_cell(*end, x, tuple<Tensor>(), pass).outputs : x;
+    };
+    const RnnResult result = run_cell(body_, through(embedding_, inputs), state, pass);
+    return {through(head_, result.outputs), result.state};
+  }
+
+ private:
+  std::optional<Cell> embedding_;
+  Cell body_;
+  std::optional<Cell> head_;
+};
+
+template <class Layer>
+std::optional<Cell> as_cell(const std::optional<Layer>& layer) {
+  return layer ? std::optional(layer->operator Cell()) : std::nullopt;
+}
+
+}  // namespace
+
+Cell with_ends(const std::optional<Embedding>& embedding, const Cell& body,
+               const std::optional<Linear>& head) {
+  if (!embedding && !head) return body;
+  return CellImpl::make<CellWithEnds>(as_cell(embedding), body, as_cell(head));
+}
+
+}  // namespace nestrnn::internal
