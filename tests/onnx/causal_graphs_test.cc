@@ -202,6 +202,23 @@ TEST_F(CausalGraphs, OfOneOperatorGiveInChunksWhatTheyGiveWhole) {
   }
 }
 
+TEST_F(CausalGraphs, OfAnStftGiveInChunksWhatTheyGiveWhole) {
+  Weights draw;
+  uint64_t seed = 0;
+  for (const auto& [length, hop] : {std::pair{8, 8}, {12, 4}, {10, 4}, {3, 5}}) {
+    for (const int64_t padding : {0, length / 2}) {
+      GraphWriter writer;
+      writer.input("x", {1, -1, 1}).constant("pads", Tensor::of<int64_t>({0, padding, 0, 0, padding, 0}));
+      writer.constant("hop", full({}, hop, DType::int64)).constant("window", draw({length}));
+      writer.node("Pad", {"x", "pads"}, {"padded"}).node("STFT", {"padded", "hop", "window"}, {"y"});
+      writer.output("y", {1, -1, -1, 2});
+      Dice dice(++seed);
+      SCOPED_TRACE("seed " + std::to_string(seed));
+      EXPECT_NO_THROW(check({writer, "STFT", {1, 1, 1}, 1, 1, 48}, dice));
+    }
+  }
+}
+
 TEST_F(CausalGraphs, OfOneOperatorThatNeedsTheFutureAreRefusedByName) {
   const Tensor four = full({4}, 1);
   for (const OneNode& node : std::vector<OneNode>{

@@ -108,7 +108,7 @@ TEST_F(Onnx, ALoopWithNoConditionInputWarnsIfItsBodyComputesOne) {
     set_log_sink([&](LogLevel, std::string_view text) { log += text; }, LogLevel::warning);
     const float y = load(graph).run({{"x", full({}, 1)}})["y"].item<float>();
     set_log_sink({});
-    EXPECT_EQ(y, condition.empty() ? 4 : 2);
+    EXPECT_EQ(y, condition.empty() ? 4 : 2) << op;
     return log;
   };
   EXPECT_TRUE(warning_for("Less", {"sum", "x"}, "").starts_with("Loop node 'y' has no condition"));

@@ -19,12 +19,20 @@ TEST_F(OnnxRefusals, NameAllThatIsUnsupportedAtOnce) {
   branch.node("GridSample", {"x"}, {"z"}).output("z", {2});
   const GraphWriter graph =
       start()
-          .declared("w", 3, {2})
-          .node("MatMulInteger", {"x", "w"}, {"a"})
+          .declared("w", 14, {2})
+          .node("Frobnicate", {"x", "w"}, {"a"})
           .node("If", {"a"}, {"y"}, {{"then_branch", &branch}, {"else_branch", &branch}});
-  EXPECT_TRUE(refuses(graph, "GridSample, MatMulInteger, the dtype int8 (as in quantised",
+  EXPECT_TRUE(refuses(graph,
+                      "Frobnicate, GridSample (detection and image processing), the dtype complex64",
                       ErrorCode::unsupported));
-  EXPECT_EQ(inspect_graph(put("old.onnx", graph.model(8))).unsupported.size(), 4);
+  EXPECT_EQ(inspect_graph(put("old.onnx", graph.model(6))).unsupported.size(), 4);
+}
+
+TEST_F(OnnxRefusals, NameTheOperatorsOfAModelWithNoStandardOpset) {
+  const GraphWriter graph = start().node("ai.onnx.ml.Binarizer", {"x"}, {"y"});
+  const std::string import = "\x42\x0e\x0a\x0a" "ai.onnx.ml\x10\x01";
+  EXPECT_TRUE(throws([&] { Graph::load_bytes(graph.model(0) + import); },
+                     "Binarizer (classical machine learning)", ErrorCode::unsupported));
 }
 
 TEST_F(OnnxRefusals, NameAnAttributeOrDtype) {
@@ -33,10 +41,7 @@ TEST_F(OnnxRefusals, NameAnAttributeOrDtype) {
       refuses(start().node("Relu", {"x"}, {"y"}, {{"slope", 1}}), "attribute slope", kCode));
   EXPECT_TRUE(refuses(start().node("Pad", {"x"}, {"y"}, {{"mode", "mirror"}}), "'mirror'", kCode));
   EXPECT_TRUE(refuses(start().node("Cast", {"x"}, {"y"}, {{"to", 8}}), "string", kCode));
-  EXPECT_TRUE(refuses(start().node("Cast", {"x"}, {"h"}, {{"to", 10}}).node("Neg", {"h"}, {"y"}),
-                      "float16", kCode));
-  EXPECT_TRUE(refuses(start().constant("w", zeros({1, 1, 1, 1, 1})).node("Conv", {"x", "w"}, {"y"}),
-                      "dimensions", kCode));
+  EXPECT_TRUE(refuses(start().node("Cast", {"x"}, {"y"}, {{"to", 17}}), "float8", kCode));
 }
 
 TEST_F(OnnxRefusals, NameACycleOrAMissingValue) {

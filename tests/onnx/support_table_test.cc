@@ -36,6 +36,9 @@ std::string supported_table() {
     if (i + 1 == families.size() || families[i + 1].title != families[i].title)
       text += row(families[i].title, std::exchange(names, {}));
   }
+  for (const std::string_view name : onnx::expanded_quantized_operators())
+    names.push_back(quoted(name));
+  text += row("quantised, run as their float forms", std::exchange(names, {}));
   for (const std::string_view name : onnx::contrib_operators()) names.push_back(quoted(name));
   return text + row("from ONNX Runtime's optimiser", names);
 }

@@ -13,5 +13,6 @@ std::vector<std::string_view> contrib_operators();
 /// keep their dtypes. `widened` is that of the TensorSource.
 void widen_dtypes(ModelProto& model, const std::vector<std::pair<Tensor, int64_t>>& widened,
                   const Limits& limits);
+std::vector<std::string_view> expanded_quantized_operators();
 
 }  // namespace nestrnn::internal::onnx

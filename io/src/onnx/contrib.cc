@@ -6,21 +6,20 @@
 
 #include "core/internal/check.h"
 #include "io/src/onnx/canonical.h"
+#include "io/src/onnx/node_writer.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
 
-using Attributes = decltype(NodeProto::attributes);
-
-// The nodes that take the place of one. Attributes that no rule takes are refused in the end.
-class Expansion {
+// A node, and what writes those that take its place. Attributes that no rule takes are refused.
+class FusedNode {
  public:
-  Expansion(NodeProto node, std::vector<NodeProto>& nodes) : node_(std::move(node)), nodes_(nodes) {
-    require(!node_.outputs.empty() && !node_.outputs[0].empty(), "its output is missing");
+  FusedNode(NodeProto node, NodeWriter& out) : node_(std::move(node)), out_(out) {
+    require(!node_.outputs.empty(), "its output is missing");
   }
 
   /// Empty if it is left out.
-  std::string input(size_t i) const { return i < node_.inputs.size() ? node_.inputs[i] : ""; }
+  std::string input(size_t i) const { return std::string(input_of(node_, i)); }
   std::string output(size_t i) const { return i < node_.outputs.size() ? node_.outputs[i] : ""; }
 
   template <class T>
@@ -33,26 +32,22 @@ class Expansion {
   Attributes take_rest() { return std::exchange(node_.attributes, {}); }
 
   /// Returns the name of its first output.
-  std::string add(std::string op, std::vector<std::string> inputs, Attributes attributes = {},
-                  const std::vector<std::string>& more_outputs = {}) {
-    std::vector outputs{fmt::format("{}/expanded/{}", node_.outputs[0], count_++)};
-    outputs.insert(outputs.end(), more_outputs.begin(), more_outputs.end());
-    nodes_.push_back({std::move(op), node_.name.empty() ? node_.outputs[0] : node_.name,
-                      std::move(inputs), outputs, std::move(attributes)});
-    return outputs[0];
+  std::string add(std::string_view op, std::initializer_list<std::string_view> inputs,
+                  Attributes attributes = {}, const std::vector<std::string>& more_outputs = {}) {
+    return out_.add(op, inputs, std::move(attributes), more_outputs);
   }
   std::string plus(const std::string& x, const std::string& optional) {
     return optional.empty() ? x : add("Add", {x, optional});
   }
   std::string number(float value, const std::string& like) {
-    return add("CastLike", {add("Constant", {}, {{"value_float", value}}), like});
+    return add("CastLike", {out_.scalar(value), like});
   }
 
   /// Gives an output the name that the file has for it. Any that is not given one is missing.
   void define(size_t i, const std::string& value) {
     if (output(i).empty()) return;
     add("Identity", {value});
-    nodes_.back().outputs[0] = output(i);
+    out_.name_last(output(i));
   }
 
   void finish(const std::string& value) {
@@ -65,11 +60,10 @@ class Expansion {
 
  private:
   NodeProto node_;
-  std::vector<NodeProto>& nodes_;
-  int count_ = 0;
+  NodeWriter& out_;
 };
 
-std::string fused_conv(Expansion& node) {
+std::string fused_conv(FusedNode& node) {
   const auto activation = node.take<std::string>("activation", "");
   const auto parameters = node.take<std::vector<float>>("activation_params", {});
   const std::array<const char*, 2> names{activation == "Clip" ? "min" : "alpha",
@@ -83,7 +77,7 @@ std::string fused_conv(Expansion& node) {
   return activation.empty() ? y : node.add(activation, {y}, attributes);
 }
 
-std::string fused_gemm(Expansion& node) {
+std::string fused_gemm(FusedNode& node) {
   const auto activation = node.take<std::string>("activation", "");
   constexpr std::string_view kPrefix = "activation_";
   Attributes product;
@@ -95,7 +89,7 @@ std::string fused_gemm(Expansion& node) {
 }
 
 // Einsum is the standard way to transpose a tensor of any rank.
-std::string fused_matmul(Expansion& node) {
+std::string fused_matmul(FusedNode& node) {
   const auto operand = [&](size_t i, const std::string& letter) {
     std::string x = node.input(i);
     if (node.take<int64_t>("transBatch" + letter, 0) != 0)
@@ -109,26 +103,26 @@ std::string fused_matmul(Expansion& node) {
   return alpha == 1 ? y : node.add("Mul", {y, node.number(alpha, y)});
 }
 
-std::string quick_gelu(Expansion& node) {
+std::string quick_gelu(FusedNode& node) {
   return node.add("Swish", {node.input(0)}, {{"alpha", node.take("alpha", 1.702F)}});
 }
 
-std::string bias_gelu(Expansion& node) {
+std::string bias_gelu(FusedNode& node) {
   return node.add("Gelu", {node.plus(node.input(0), node.input(1))});
 }
 
-std::string fast_gelu(Expansion& node) {
+std::string fast_gelu(FusedNode& node) {
   return node.add("Gelu", {node.plus(node.input(0), node.input(1))},
                   {{"approximate", std::string("tanh")}});
 }
 
-std::string simplified_layer_normalization(Expansion& node) {
+std::string simplified_layer_normalization(FusedNode& node) {
   return node.add("RMSNormalization", {node.input(0), node.input(1)}, node.take_rest());
 }
 
 // (x, skip, scale, offset, bias), where the simplified form has no offset.
 template <bool kIsSimplified>
-std::string skip_layer_normalization(Expansion& node) {
+std::string skip_layer_normalization(FusedNode& node) {
   const Attributes epsilon{{"epsilon", node.take("epsilon", 1e-12F)}};
   const std::string sum =
       node.plus(node.add("Add", {node.input(0), node.input(1)}), node.input(kIsSimplified ? 3 : 4));
@@ -139,13 +133,13 @@ std::string skip_layer_normalization(Expansion& node) {
 }
 
 // As exporters wrote Slice before opset 10.
-std::string dynamic_slice(Expansion& node) {
+std::string dynamic_slice(FusedNode& node) {
   return node.add("Slice", {node.input(0), node.input(1), node.input(2), node.input(3)});
 }
 
 struct Rule {
   std::string_view op;
-  std::string (*expand)(Expansion& node);
+  std::string (*expand)(FusedNode& node);
 };
 
 constexpr auto kRules = std::to_array<Rule>({
@@ -174,23 +168,20 @@ bool has_rules(const GraphProto& graph) {
   return found;
 }
 
-void expand(GraphProto& graph) {
-  for (NodeProto& node : std::exchange(graph.nodes, {})) {
-    for (auto& attribute : node.attributes) {
-      auto* inner = std::get_if<Subgraph>(&attribute.second);
-      if (inner == nullptr || !has_rules(**inner)) continue;
-      auto copy = std::make_shared<GraphProto>(**inner);
-      expand(*copy);
-      *inner = std::move(copy);
-    }
+void expand(GraphProto& graph, FreshNames& names) {
+  if (!has_rules(graph)) return;
+  NodeWriter out(graph, names);
+  for (NodeProto node : out.old_nodes()) {
     const Rule* rule = rule_for(node);
     if (rule == nullptr) {
-      graph.nodes.push_back(std::move(node));
+      edit_subgraphs(node, [&](GraphProto& inner) { expand(inner, names); });
+      out.add(std::move(node));
       continue;
     }
+    out.stand_for(node);
     with_context(node.label(), [&] {
-      Expansion expansion(node, graph.nodes);
-      expansion.finish(rule->expand(expansion));
+      FusedNode fused(node, out);
+      fused.finish(rule->expand(fused));
     });
   }
 }
@@ -198,7 +189,9 @@ void expand(GraphProto& graph) {
 }  // namespace
 
 void expand_contrib_operators(ModelProto& model) {
-  if (has_rules(model.graph)) expand(model.graph);
+  if (!has_rules(model.graph)) return;
+  FreshNames names(model.graph);
+  expand(model.graph, names);
 }
 
 std::vector<std::string_view> contrib_operators() {

@@ -8,24 +8,20 @@ namespace nestrnn::internal::onnx {
 namespace {
 
 // Whether the list, in which each word lies between spaces, has this operator.
-bool is_among(const NodeProto& node, std::string_view list) {
-  return list.find(" " + node.op + " ") != std::string_view::npos;
-}
-
 // From an input of the node to any of its outputs.
 Distance distance_through(const NodeProto& node, size_t input) {
-  if (is_among(node, " Concat SequenceConstruct ")) return kMoved;
-  if (is_among(node, " Scatter ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
-  if (is_among(node, " SequenceInsert TensorScatter ")) return input == 2 ? kMixed : kMoved;
+  if (is_one_of(node, " Concat SequenceConstruct ")) return kMoved;
+  if (is_one_of(node, " Scatter ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
+  if (is_one_of(node, " SequenceInsert TensorScatter ")) return input == 2 ? kMixed : kMoved;
   if (node.op == "Where") return input == 0 ? kMixed : kMoved;
-  if (is_among(
+  if (is_one_of(
           node,
           " Cast CastLike ConcatFromSequence Dropout Expand Flatten Gather GatherElements GatherND "
           "Identity Pad Reshape SequenceAt Slice Split SplitToSequence Squeeze Tile Transpose "
           "Unsqueeze "))
     return input == 0 ? kMoved : kMixed;
-  if (is_among(node, " Add Div Max Min Mul Neg Sub Sum ")) return kGated;
-  if (is_among(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kSquashed;
+  if (is_one_of(node, " Add Div Max Min Mul Neg Sub Sum ")) return kGated;
+  if (is_one_of(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kSquashed;
   return kMixed;
 }
 
@@ -61,7 +57,7 @@ void DataFlow::link(std::string_view from, size_t to, Distance distance) {
 
 void DataFlow::add_nodes(const GraphProto& graph) {
   for (const NodeProto* node : schedule(graph)) {
-    if (!is_among(*node, " Constant Shape Size ")) add_node(*node);
+    if (!is_one_of(*node, " Constant Shape Size ")) add_node(*node);
   }
 }
 
@@ -71,7 +67,7 @@ void DataFlow::add_node(const NodeProto& node) {
   const bool is_if = node.op == "If";
   for (size_t i = 0; i < node.inputs.size(); ++i)
     link(node.inputs[i], hub, is_if ? kMoved : distance_through(node, i));
-  if (is_among(node, " Loop Scan ")) {
+  if (is_one_of(node, " Loop Scan ")) {
     for (const std::string_view name : names_read(node)) link(name, hub, kMixed);
   }
   std::vector<size_t> outputs;
@@ -100,7 +96,7 @@ void DataFlow::add_shortcuts(const NodeProto& node, const std::vector<size_t>& o
       if (kInitialH + part < node.inputs.size())
         link(node.inputs[kInitialH + part], first_states_.back(), kMoved);
     }
-  } else if (is_among(node, " CausalConvWithState LinearAttention ")) {
+  } else if (is_one_of(node, " CausalConvWithState LinearAttention ")) {
     pass(3, 1, kMoved);
   } else if (node.op == "Attention") {
     for (const size_t cache : {1, 2}) pass(3 + cache, cache, kMoved);

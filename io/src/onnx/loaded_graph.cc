@@ -12,6 +12,7 @@
 #include "io/src/onnx/fuse.h"
 #include "io/src/onnx/fuse_recurrences.h"
 #include "io/src/onnx/ports.h"
+#include "io/src/onnx/support.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/specs.h"
 
@@ -78,6 +79,7 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   LoadOptions options = given;
   options.time_axes = checked_time_axes(model.graph, given);
   description = describe_graph(model);
+  warn_of_differences(model.graph);
   // Fusing bakes in the weights, which an optional input may replace. The time rules follow a
   // masked loop as it is written.
   const bool may_carry = options.carry_state || options.auto_state;

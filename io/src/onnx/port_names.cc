@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "io/src/onnx/proto.h"
+
 namespace nestrnn::internal::onnx {
 namespace {
 
@@ -18,10 +20,6 @@ constexpr std::string_view kSignalWords =
     "lengths "
     "lens lpb mag magnitude mask mel mic mix mixture near nearend noisy obs pcm phase real ref "
     "samples sig signal spec spectrogram spectrum speech stft tokens wav wave waveform x ";
-
-bool is_among(const std::string& word, std::string_view list) {
-  return list.find(" " + word + " ") != std::string_view::npos;
-}
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
@@ -49,7 +47,7 @@ std::string without_joined_mark(const std::string& word) {
   for (const std::string_view mark : {"in", "out", "n"}) {
     if (!word.ends_with(mark)) continue;
     std::string rest = word.substr(0, word.size() - mark.size());
-    if (is_among(rest, kStateWords)) return rest;
+    if (is_one_of(rest, kStateWords)) return rest;
   }
   return word;
 }
@@ -59,9 +57,9 @@ std::string without_joined_mark(const std::string& word) {
 PortName::PortName(std::string_view name) {
   for (const std::string& spelled : words_of(name)) {
     const std::string word = without_joined_mark(spelled);
-    says_state = says_state || is_among(word, kStateWords);
-    says_signal = says_signal || is_among(word, kSignalWords);
-    if (is_among(word, kMarks)) continue;
+    says_state = says_state || is_one_of(word, kStateWords);
+    says_signal = says_signal || is_one_of(word, kSignalWords);
+    if (is_one_of(word, kMarks)) continue;
     stem += word;
     loose_stem += word.substr(std::min(word.find_first_not_of('0'), word.size()));
   }

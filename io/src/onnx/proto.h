@@ -44,6 +44,14 @@ struct NodeProto {
   bool is_recurrent() const { return op == "LSTM" || op == "GRU" || op == "RNN"; }
 };
 
+/// Whether the list, in which each word lies between spaces, has this word or operator.
+inline bool is_one_of(const std::string& word, std::string_view list) {
+  return list.find(" " + word + " ") != std::string_view::npos;
+}
+inline bool is_one_of(const NodeProto& node, std::string_view list) {
+  return is_one_of(node.op, list);
+}
+
 struct ValueProto : GraphPort {
   std::vector<std::string> axis_names{};  // for each axis; empty where there is none
   bool is_tensor = false;

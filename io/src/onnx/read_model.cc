@@ -6,6 +6,7 @@
 #include "io/src/onnx/canonical.h"
 #include "io/src/onnx/functions.h"
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/support.h"
 #include "io/src/onnx/wire.h"
 #include "io/src/other_formats.h"
 
@@ -47,6 +48,7 @@ class Reader {
   ModelProto read(std::string_view bytes) {
     source_.digest.add(bytes);
     bool has_graph = false;
+    bool has_imports = false;
     ModelMetadata& metadata = model_.metadata;
     for (Message message(bytes); message.next();) {
       switch (message.field()) {
@@ -59,7 +61,10 @@ class Reader {
           model_.graph = read_graph(message.message(), 0);
           has_graph = true;
           break;
-        case 8: read_opset(message.message(), model_.opset); break;
+        case 8:
+          read_opset(message.message(), model_.opset);
+          has_imports = true;
+          break;
         case 14: read_property(message.message()); break;
         case 25: note_function(message.message()); break;
         default: message.skip();
@@ -69,6 +74,12 @@ class Reader {
       const auto find = [this](const std::string& op) { return find_function(op); };
       inline_functions(model_, find, source_.allowance, limits_);
     }
+    // A model of other domains alone imports no standard opset, and is refused for its operators.
+    const auto is_foreign = [](const NodeProto& node) {
+      return node.op.find('.') != std::string::npos;
+    };
+    if (model_.opset == 0 && has_imports && std::ranges::all_of(model_.graph.nodes, is_foreign))
+      model_.opset = kLastOpset;
     if (!has_graph || model_.opset == 0)
       fail(ErrorCode::bad_file, "truncated, or not ONNX: it has no {}",
            has_graph ? "opset" : "graph");

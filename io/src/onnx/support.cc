@@ -30,7 +30,7 @@ constexpr auto kLeftOut = std::to_array<LeftOut>({
 std::string with_reason(const std::string& op) {
   const std::string domain = op.substr(0, op.rfind('.') + 1);
   for (const auto& [reason, names] : kLeftOut) {
-    if (names.find(" " + (domain.empty() ? op : domain) + " ") != std::string_view::npos)
+    if (is_one_of(domain.empty() ? op : domain, names))
       return fmt::format("{} ({})", printable(op), reason);
   }
   return printable(op);

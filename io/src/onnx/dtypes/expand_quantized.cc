@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/internal/check.h"
+#include "io/src/onnx/canonical.h"
 #include "io/src/onnx/dtypes/passes.h"
 
 namespace nestrnn::internal::onnx {

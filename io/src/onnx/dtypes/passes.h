@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "io/src/onnx/dtypes/element_types.h"
-#include "io/src/onnx/dtypes/node_writer.h"
+#include "io/src/onnx/node_writer.h"
 
 namespace nestrnn::internal::onnx {
 
@@ -47,7 +47,6 @@ void expand_quantized(ModelProto& model, FreshNames& names);
 
 /// Whether expand_quantized leaves no node of this operator.
 bool is_expanded(std::string_view op);
-std::vector<std::string_view> expanded_quantized_operators();
 
 /// If the node ends a product whose input is quantised at run time, this writes the product of the
 /// input as it was, and returns true.

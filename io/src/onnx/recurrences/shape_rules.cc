@@ -10,10 +10,6 @@ namespace {
 using Inferred = std::optional<Dims>;
 
 // `ops` has a space before and after each name.
-bool is_among(const Fact& value, std::string_view ops) {
-  return ops.find(" " + value.node->op + " ") != std::string_view::npos;
-}
-
 constexpr std::string_view kKeepShape =
     " Abs BatchNormalization Cast CastLike Celu Clip Cos CumSum Dropout Elu Erf Exp Gelu "
     "GroupNormalization HardSigmoid HardSwish InstanceNormalization IsNaN LayerNormalization "
@@ -160,7 +156,7 @@ Inferred of_layer(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const Fact& y = value.input(1);
   Dims shape = x.dims();
-  if (is_among(value, " AveragePool Conv LpPool MaxPool ") && x.rank() > 2) {
+  if (is_one_of(*value.node, " AveragePool Conv LpPool MaxPool ") && x.rank() > 2) {
     if (value.is("Conv")) shape[1] = y.rank() > 0 ? y.dim(0) : facts.new_symbol();
     for (Dim& dim : std::span(shape).subspan(2)) dim = facts.new_symbol();
   } else if (const auto pads = value.setting("pads", 1); value.is("Pad")) {
@@ -183,8 +179,8 @@ Inferred from_first_input(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const Fact& y = value.input(1);
   Dims shape = x.dims();
-  if (is_among(value, kKeepShape)) return shape;
-  if (is_among(value, " Squeeze Unsqueeze ") || value.node->op.starts_with("Reduce"))
+  if (is_one_of(*value.node, kKeepShape)) return shape;
+  if (is_one_of(*value.node, " Squeeze Unsqueeze ") || value.node->op.starts_with("Reduce"))
     return with_axes(value);
   if (value.is("Concat")) return concatenated(value, facts);
   if (value.is("Shape")) {
@@ -241,7 +237,7 @@ Inferred infer_shape(const Fact& value, Facts& facts) {
   if (value.is("Reshape")) return reshaped(value, facts);
   if (value.is("ConstantOfShape")) return value.input(0).elements;
   if (!value.input(0).shape) return std::nullopt;
-  if (!is_among(value, kBroadcast)) return from_first_input(value, facts);
+  if (!is_one_of(*value.node, kBroadcast)) return from_first_input(value, facts);
   Dims shape;
   for (const Fact* input : value.inputs) {
     if (!input->shape) return std::nullopt;
@@ -260,7 +256,7 @@ Inferred infer_elements(const Fact& value) {
     return Dims(bound("start", 0), std::max(bound("start", 0), bound("end", x.rank())));
   }
   if (!x.elements) return std::nullopt;
-  if (is_among(value, " Reshape Squeeze Unsqueeze ")) return x.elements;
+  if (is_one_of(*value.node, " Reshape Squeeze Unsqueeze ")) return x.elements;
   if (value.is("Cast")) {
     const auto fits = [](Dim dim) { return dim.value >= INT32_MIN && dim.value <= INT32_MAX; };
     const bool is_exact =

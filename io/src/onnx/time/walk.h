@@ -136,6 +136,7 @@ bool follow_sizes(Walk& walk);
 void follow_pointwise(Walk& walk);
 // window_rules.cc
 bool follow_window(Walk& walk);
+bool follow_stft(Walk& walk);
 bool follow_pad(Walk& walk);
 bool follow_concat(Walk& walk);
 /// For a Slice or Gather, once it has been evaluated.

@@ -231,6 +231,33 @@ bool follow_window(Walk& walk) {
   return true;
 }
 
+bool follow_stft(Walk& walk) {
+  if (walk.original().op != "STFT" || !walk.fact(0).is_sequence() || walk.fact(0).axis != 1)
+    return false;
+  for (const size_t i : {1, 2, 3}) {
+    if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))
+      throw NotStreamable("takes its window or its step from the steps");
+  }
+  if (!walk.input(2).defined() && !walk.input(3).defined())
+    throw NotStreamable("is a Fourier transform of all the steps");
+  walk.evaluate(walk.near);
+  ++walk.answer.windows;
+  const int64_t span = walk.input(2).defined() ? walk.input(2).size() : list_in(walk.input(3))[0];
+  const int64_t stride = list_in(walk.input(1))[0];
+  const auto [x, y] = slid(walk, walk.sequence(0), span, stride);
+  walk.node().inputs[0] = x.name;
+  // Recording the frames of a million samples would take an index for each of their elements.
+  if (walk.has_far()) {
+    const Tensor& frames = walk.output(0, walk.near).tensor;
+    Shape shape = frames.shape();
+    shape[1] = (walk.input(0, walk.far).tensor.shape(1) - span) / stride + 1;
+    walk.far.frame.slots[walk.step().outputs[0]].tensor =
+        walk.far.tracer.placeholder(TensorSpec(shape, frames.dtype()), y.fact);
+  }
+  walk.set_output(0, y.fact, y.lag);
+  return true;
+}
+
 bool follow_pad(Walk& walk) {
   const NodeProto& node = walk.original();
   if (node.op != "Pad" || !walk.fact(0).is_sequence() || walk.fact(0).axis < 0) return false;

@@ -1,4 +1,4 @@
-// How the passes over dtypes make a graph's new list of nodes.
+// How a rewrite makes a graph's new list of nodes.
 #pragma once
 
 #include <initializer_list>
@@ -41,7 +41,7 @@ class NodeWriter {
 
   /// Each returns the name of the new value.
   std::string add(std::string_view op, std::initializer_list<std::string_view> inputs,
-                  Attributes attributes = {});
+                  Attributes attributes = {}, const std::vector<std::string>& more_outputs = {});
   std::string cast(std::string_view value, int64_t type);
   std::string constant(const Tensor& value);
   std::string scalar(double value, DType dtype = DType::float32);
@@ -60,11 +60,6 @@ class NodeWriter {
 /// Empty for one that is left out.
 inline std::string_view input_of(const NodeProto& node, size_t i) {
   return i < node.inputs.size() ? std::string_view(node.inputs[i]) : std::string_view();
-}
-
-/// Whether the list, in which each word lies between spaces, has this operator.
-inline bool is_one_of(const NodeProto& node, std::string_view list) {
-  return list.find(" " + node.op + " ") != std::string_view::npos;
 }
 
 /// Throws, with the node's label, if the attribute is no integer.

@@ -1,4 +1,4 @@
-#include "io/src/onnx/dtypes/node_writer.h"
+#include "io/src/onnx/node_writer.h"
 
 #include "core/internal/check.h"
 #include "io/src/onnx/schedule.h"
@@ -39,13 +39,15 @@ void NodeWriter::stand_for(const NodeProto& node) {
 }
 
 std::string NodeWriter::add(std::string_view op, std::initializer_list<std::string_view> inputs,
-                            Attributes attributes) {
+                            Attributes attributes, const std::vector<std::string>& more_outputs) {
   add({std::string(op),
        origin_,
        std::vector<std::string>(inputs.begin(), inputs.end()),
        {fresh_name()},
        std::move(attributes)});
-  return graph_.nodes.back().outputs[0];
+  std::vector<std::string>& outputs = graph_.nodes.back().outputs;
+  outputs.insert(outputs.end(), more_outputs.begin(), more_outputs.end());
+  return outputs[0];
 }
 
 std::string NodeWriter::cast(std::string_view value, int64_t type) {
