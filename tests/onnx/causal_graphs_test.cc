@@ -3,6 +3,7 @@
 #include <array>
 
 #include "support/causal_graph.h"
+#include "support/cells.h"
 
 namespace nestrnn::test {
 namespace {

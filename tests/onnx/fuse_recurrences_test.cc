@@ -39,7 +39,7 @@ Tensors run(const onnx::ModelProto& model, const Arrays& inputs) {
 
 // The fused model, once it has been compared with the file's own.
 onnx::ModelProto fused(const std::filesystem::path& file, const Arrays& inputs) {
-  onnx::ModelProto model = onnx::read_model(file, {});
+  onnx::ModelProto model = onnx::read_model(internal::FileOrBytes(file), {});
   const Tensors expected = run(model, inputs);
   onnx::fuse_recurrences(model, {});
   EXPECT_TRUE(near(run(model, inputs), expected, 1e-5));
@@ -224,7 +224,7 @@ TEST_F(FuseRecurrences, FusesExports) {
 }
 
 TEST_F(FuseRecurrences, UsesTheWholeOutputOfABackwardDirection) {
-  onnx::ModelProto model = onnx::read_model(onnx_case("dynamo-bigru-state"), {});
+  onnx::ModelProto model = onnx::read_model(internal::FileOrBytes(onnx_case("dynamo-bigru-state")), {});
   onnx::fuse_recurrences(model, {});
   EXPECT_EQ(count(model, {"Slice", "MatMul", "Expand"}), 0);
 }
@@ -287,7 +287,7 @@ TEST_F(FuseRecurrences, LeavesOtherIterationsAlone) {
 
 TEST_F(FuseRecurrences, PlansHoldARecurrentKernel) {
   for (const std::string name : {"dynamo-bigru-state", "keras-gru-loop", "keras3-mask-zero-lstm"}) {
-    const onnx::LoadedGraph graph(onnx_case(name), {});
+    const onnx::LoadedGraph graph(internal::FileOrBytes(onnx_case(name)), {});
     const Arrays inputs = read_arrays(onnx_case(name).parent_path() / "input.npz").arrays;
     std::vector<TensorSpec> specs;
     specs.reserve(graph.inputs.size());

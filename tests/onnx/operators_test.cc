@@ -2,6 +2,7 @@
 #include <numeric>
 #include <set>
 
+#include "nestrnn/serve/diagnostics.h"
 #include "support/cells.h"
 #include "support/graphs.h"
 

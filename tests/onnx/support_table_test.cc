@@ -20,7 +20,7 @@ std::string row(std::string_view title, std::vector<std::string> names) {
   return text + "\n";
 }
 
-std::string quoted(std::string_view name) { return "`" + std::string(name) + "`"; }
+std::string as_code(std::string_view name) { return "`" + std::string(name) + "`"; }
 
 std::string supported_table() {
   std::string text = "nestrnn reads opsets " + std::to_string(onnx::kFirstOpset) + " to " +
@@ -31,22 +31,22 @@ std::string supported_table() {
   for (size_t i = 0; i < families.size(); ++i) {
     for (const onnx::Operator& op : families[i].operators()) {
       if (!op.name.starts_with("nestrnn."))
-        names.push_back(quoted(op.name) + (op.cpu_only ? "\\*" : ""));
+        names.push_back(as_code(op.name) + (op.cpu_only ? "\\*" : ""));
     }
     if (i + 1 == families.size() || families[i + 1].title != families[i].title)
       text += row(families[i].title, std::exchange(names, {}));
   }
   for (const std::string_view name : onnx::expanded_quantized_operators())
-    names.push_back(quoted(name));
+    names.push_back(as_code(name));
   text += row("quantised, run as their float forms", std::exchange(names, {}));
-  for (const std::string_view name : onnx::contrib_operators()) names.push_back(quoted(name));
+  for (const std::string_view name : onnx::contrib_operators()) names.push_back(as_code(name));
   return text + row("from ONNX Runtime's optimiser", names);
 }
 
 std::string dtype_list() {
   std::string text = "Inputs and outputs may be";
   for (int i = 0; i <= static_cast<int>(DType::int16); ++i)
-    text += (i == 0 ? " " : ", ") + quoted(to_string(static_cast<DType>(i)));
+    text += (i == 0 ? " " : ", ") + as_code(to_string(static_cast<DType>(i)));
   return text + ".\n";
 }
 
@@ -59,7 +59,7 @@ std::string left_out_table() {
   std::string text = "| reason | operators |\n| --- | --- |\n";
   for (const auto& [reason, list] : onnx::left_out_operators()) {
     std::vector<std::string> names = words_in(list);
-    for (std::string& name : names) name = quoted(name.ends_with('.') ? name + "*" : name);
+    for (std::string& name : names) name = as_code(name.ends_with('.') ? name + "*" : name);
     text += row(reason, names);
   }
   return text;
