@@ -209,9 +209,11 @@ TEST_F(CausalGraphs, OfAnStftGiveInChunksWhatTheyGiveWhole) {
   for (const auto& [length, hop] : {std::pair{8, 8}, {12, 4}, {10, 4}, {3, 5}}) {
     for (const int64_t padding : {0, length / 2}) {
       GraphWriter writer;
-      writer.input("x", {1, -1, 1}).constant("pads", Tensor::of<int64_t>({0, padding, 0, 0, padding, 0}));
+      writer.input("x", {1, -1, 1})
+          .constant("pads", Tensor::of<int64_t>({0, padding, 0, 0, padding, 0}));
       writer.constant("hop", full({}, hop, DType::int64)).constant("window", draw({length}));
-      writer.node("Pad", {"x", "pads"}, {"padded"}).node("STFT", {"padded", "hop", "window"}, {"y"});
+      writer.node("Pad", {"x", "pads"}, {"padded"})
+          .node("STFT", {"padded", "hop", "window"}, {"y"});
       writer.output("y", {1, -1, -1, 2});
       Dice dice(++seed);
       SCOPED_TRACE("seed " + std::to_string(seed));

@@ -224,7 +224,8 @@ TEST_F(FuseRecurrences, FusesExports) {
 }
 
 TEST_F(FuseRecurrences, UsesTheWholeOutputOfABackwardDirection) {
-  onnx::ModelProto model = onnx::read_model(internal::FileOrBytes(onnx_case("dynamo-bigru-state")), {});
+  onnx::ModelProto model =
+      onnx::read_model(internal::FileOrBytes(onnx_case("dynamo-bigru-state")), {});
   onnx::fuse_recurrences(model, {});
   EXPECT_EQ(count(model, {"Slice", "MatMul", "Expand"}), 0);
 }

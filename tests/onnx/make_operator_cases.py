@@ -316,7 +316,14 @@ def optimised():
     fused = {"activation": "HardSigmoid", "activation_alpha": 0.3, "activation_beta": 0.4}
     case("com.microsoft.FusedGemm", f(2, 3), f(4, 3), f(4), transB=1, **fused)
     case("com.microsoft.FusedMatMul", f(2, 3, 4), f(5, 3), transA=1, transB=1, alpha=0.5)
-    case("com.microsoft.FusedMatMul", f(3, 2, 4), Fed(f(5, 2, 4)), transBatchA=1, transBatchB=1, transB=1)
+    case(
+        "com.microsoft.FusedMatMul",
+        f(3, 2, 4),
+        Fed(f(5, 2, 4)),
+        transBatchA=1,
+        transBatchB=1,
+        transB=1,
+    )
     for op in ["Gelu", "QuickGelu"]:
         case(f"com.microsoft.{op}", f(9))
     for op in ["BiasGelu", "FastGelu"]:

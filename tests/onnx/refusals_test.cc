@@ -22,15 +22,17 @@ TEST_F(OnnxRefusals, NameAllThatIsUnsupportedAtOnce) {
           .declared("w", 14, {2})
           .node("Frobnicate", {"x", "w"}, {"a"})
           .node("If", {"a"}, {"y"}, {{"then_branch", &branch}, {"else_branch", &branch}});
-  EXPECT_TRUE(refuses(graph,
-                      "Frobnicate, GridSample (detection and image processing), the dtype complex64",
-                      ErrorCode::unsupported));
+  EXPECT_TRUE(
+      refuses(graph, "Frobnicate, GridSample (detection and image processing), the dtype complex64",
+              ErrorCode::unsupported));
   EXPECT_EQ(inspect_graph(put("old.onnx", graph.model(6))).unsupported.size(), 4);
 }
 
 TEST_F(OnnxRefusals, NameTheOperatorsOfAModelWithNoStandardOpset) {
   const GraphWriter graph = start().node("ai.onnx.ml.Binarizer", {"x"}, {"y"});
-  const std::string import = "\x42\x0e\x0a\x0a" "ai.onnx.ml\x10\x01";
+  const std::string import =
+      "\x42\x0e\x0a\x0a"
+      "ai.onnx.ml\x10\x01";
   EXPECT_TRUE(throws([&] { Graph::load_bytes(graph.model(0) + import); },
                      "Binarizer (classical machine learning)", ErrorCode::unsupported));
 }

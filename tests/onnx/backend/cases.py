@@ -59,7 +59,9 @@ def unpacking(name, kind, value, expected):
         for i, part in enumerate(value):
             expected[f"{name}/{i}"] = as_array(part)
             nodes.append(helper.make_node("Constant", [], [f"{name}/index{i}"], value_int=i))
-            nodes.append(helper.make_node("SequenceAt", [name, f"{name}/index{i}"], [f"{name}/{i}"]))
+            nodes.append(
+                helper.make_node("SequenceAt", [name, f"{name}/index{i}"], [f"{name}/{i}"])
+            )
         return nodes
     expected[name] = as_array(value)
     return []

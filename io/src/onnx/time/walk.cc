@@ -233,9 +233,9 @@ void Walk::visit() {
   }
   try {
     if (follow_shapes_alone()) return;
-    const std::array rules{follow_list,       follow_sizes,    follow_window, follow_stft,
-                           follow_pad,        follow_concat,   follow_recurrent,
-                           follow_cumulative, follow_stateful, follow_loop};
+    const std::array rules{follow_list,     follow_sizes,  follow_window,    follow_stft,
+                           follow_pad,      follow_concat, follow_recurrent, follow_cumulative,
+                           follow_stateful, follow_loop};
     if (std::ranges::none_of(rules, [&](auto rule) { return rule(*this); }))
       follow_pointwise(*this);
     check_outputs();
