@@ -92,12 +92,12 @@ TEST_F(ProgramWithGraphs, InspectsWhatItCanRunAndWhatItCant) {
                       .input("\x1b[2J", {1})
                       .node("Det", {}, {})
                       .node("GRU", {}, {"h"})
-                      .node("DFT", {}, {})
+                      .node("Novel", {}, {})
                       .model());
   ASSERT_EQ(run("inspect odd.onnx"), 0);
   EXPECT_TRUE(says("out",
                    "input: \\x1b[2J  float32[1]\nrecurrent: GRU node 'h'\nunsupported: "
-                   "DFT\nunsupported: Det\n"));
+                   "Det (classical machine learning)\nunsupported: Novel\n"));
 }
 
 }  // namespace

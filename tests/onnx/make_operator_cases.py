@@ -257,6 +257,8 @@ def normalizations():
 def pools():
     for count in [0, 1]:
         padding = {"pads": [1, 0, 1, 1], "count_include_pad": count, "ceil_mode": 1}
+        # As in PyTorch, what ceil_mode adds past the padding never counts. The evaluator counts it.
+        padding["runtime"] = True
         case("AveragePool", f(1, 2, 6, 7), kernel_shape=[3, 2], strides=[2, 3], **padding)
     case("AveragePool", f(1, 1, 90), kernel_shape=[37], strides=[5], pads=[9, 4], runtime=True)
     case("AveragePool", f(1, 2, 5), kernel_shape=[4], auto_pad="SAME_LOWER", runtime=True)

@@ -49,7 +49,7 @@ def lacks(case):
     if any(node.domain or node.op_type not in OPERATORS for node in nodes):
         return "an operator"
     if any(not o.domain and o.version < 7 for o in case.model.opset_import):
-        return "an opset before 7"
+        return "an opset"
     arrays = [*case.inputs.values(), *case.expected.values()]
     return "a dtype" if any(x.dtype.name not in DTYPES for x in arrays) else None
 
