@@ -16,6 +16,24 @@ function(nestrnn_configure target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
+# Reading the standard library's headers is otherwise half of the time that a file takes.
+function(nestrnn_precompile target)
+  set(headers algorithm array chrono cmath filesystem functional map memory mutex numeric optional
+      ranges set span string unordered_map variant vector fmt/format.h)
+  list(TRANSFORM headers REPLACE ".+" "<\\0>")
+  target_precompile_headers(${target} PRIVATE ${headers})
+endfunction()
+
+# nestrnn_release_options(OPTIONS file...)
+# Compiles some files of a release build their own way, which the precompiled header then doesn't fit.
+function(nestrnn_release_options options)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:${options}>")
+  string(TOLOWER "${CMAKE_BUILD_TYPE};${CMAKE_CONFIGURATION_TYPES}" types)
+  if("release" IN_LIST types)
+    set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+endfunction()
+
 # nestrnn_add_folder(NAME SOURCES file... [USES folder...] [LIBRARIES target...]
 #                    [HEADER_LIBRARIES target...] [INCLUDE_DIRECTORIES folder...])
 # Compiles a folder into the library. It sees the public headers of the folders that it uses.
@@ -24,6 +42,7 @@ function(nestrnn_add_folder name)
   set(target nestrnn_${name})
   add_library(${target} OBJECT ${arg_SOURCES})
   nestrnn_configure(${target})
+  nestrnn_precompile(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   # Fusing a multiply and an add at the compiler's whim would make bits depend on inlining. Kernels
   # move elements as integers of the same width, hence the aliasing rule.

@@ -10,13 +10,13 @@ target_compile_definitions(nestrnn_core PRIVATE "${NESTRNN_HIGHWAY_TARGETS}")
 target_compile_options(nestrnn_core PRIVATE ${NESTRNN_KERNEL_FLAGS})
 set_source_files_properties(src/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                       NESTRNN_VERSION="${PROJECT_VERSION}")
-# Or g++ copies the short loops of a tile, and spends more on entering them than on their sums.
-set_source_files_properties(
-  src/cpu/tile_kernels.cc
-  PROPERTIES COMPILE_OPTIONS
-             "$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides;-fno-unswitch-loops;-fno-tree-scev-cprop>")
 # At -O3 g++ copies the FFT's recursion into itself, for twice the code and no speed.
-set_source_files_properties(src/cpu/dft.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-# Or g++ keeps each integer sum twice, as two vector types, and runs out of registers.
-set_source_files_properties(src/cpu/gemm_int8.cc PROPERTIES COMPILE_OPTIONS
-                                                            $<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre>)
+nestrnn_release_options(-O2 src/cpu/dft.cc)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Or it copies the short loops of a tile, and spends more on entering them than on their sums.
+  set_property(SOURCE src/cpu/tile_kernels.cc PROPERTY COMPILE_OPTIONS -fno-version-loops-for-strides
+                                                       -fno-unswitch-loops -fno-tree-scev-cprop)
+  # Or it keeps each integer sum twice, as two vector types, and runs out of registers.
+  set_property(SOURCE src/cpu/gemm_int8.cc PROPERTY COMPILE_OPTIONS -fno-tree-pre)
+  set_property(SOURCE src/cpu/tile_kernels.cc src/cpu/gemm_int8.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endif()

@@ -3,6 +3,6 @@ nestrnn_add_folder(graph SOURCES ${sources} USES core nest)
 # The compiler itself runs once for each shape, and the kernels that it picks are in core. The
 # lowering also holds the code that calls them.
 file(GLOB_RECURSE passes CONFIGURE_DEPENDS src/passes/*.cc src/time_rules.cc)
-set_source_files_properties(${passes} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+nestrnn_release_options(-Os ${passes})
 file(GLOB_RECURSE lowering CONFIGURE_DEPENDS src/lowering/*.cc)
-set_source_files_properties(${lowering} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+nestrnn_release_options(-O2 ${lowering})

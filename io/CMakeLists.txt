@@ -7,5 +7,6 @@ nestrnn_add_folder(
   HEADER_LIBRARIES nlohmann_json::nlohmann_json
   INCLUDE_DIRECTORIES "${NESTRNN_XXHASH_DIR}" "${NESTRNN_PROTOZERO_DIR}")
 # The ONNX part runs when a graph is loaded or traced, and the arithmetic of its operators is in core.
-file(GLOB_RECURSE onnx CONFIGURE_DEPENDS src/onnx/*.cc)
-set_source_files_properties(${onnx} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+target_compile_options(nestrnn_io PRIVATE $<$<CONFIG:Release>:-Os>)
+list(FILTER sources EXCLUDE REGEX "/io/src/onnx/")
+nestrnn_release_options(-O3 ${sources})

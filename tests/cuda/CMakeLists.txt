@@ -44,6 +44,7 @@ file(GLOB emulated CONFIGURE_DEPENDS emulator/*.cc "${backend}/*.cc" "${backend}
 list(FILTER emulated EXCLUDE REGEX "/(absent|cublas_library).cc$")
 add_library(nestrnn_emulated STATIC ${emulated})
 nestrnn_emulate(nestrnn_emulated)
+nestrnn_precompile(nestrnn_emulated)
 target_link_libraries(nestrnn_emulated PRIVATE nestrnn_core nestrnn_nest nestrnn_graph nestrnn_rnn
                                                nestrnn_io nestrnn_serve Boost::context)
 

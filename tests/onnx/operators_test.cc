@@ -107,7 +107,7 @@ TEST_F(Onnx, ALoopWithNoConditionInputWarnsIfItsBodyComputesOne) {
     graph.node("Loop", {"trips", condition, "x"}, {"y"}, {{"body", &body}}).output("y", {});
     std::string log;
     set_log_sink([&](LogLevel, std::string_view text) { log += text; }, LogLevel::warning);
-    const float y = load(graph).run({{"x", full({}, 1)}})["y"].item<float>();
+    const auto y = load(graph).run({{"x", full({}, 1)}})["y"].item<float>();
     set_log_sink({});
     EXPECT_EQ(y, condition.empty() ? 4 : 2) << op;
     return log;
