@@ -16,8 +16,7 @@ constexpr auto kLeftOut = std::to_array<LeftOut>({
     {"strings", " RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer "},
     {"training", " NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss ai.onnx.preview.training. "},
     {"detection and image processing",
-     " AffineGrid DeformConv GridSample ImageDecoder MaxRoiPool MaxUnpool NonMaxSuppression "
-     "RoiAlign "},
+     " DeformConv ImageDecoder MaxRoiPool MaxUnpool NonMaxSuppression RoiAlign "},
     {"classical machine learning", " Det ai.onnx.ml. "},
     {"random, so a stream's results could not be repeated",
      " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "},
