@@ -27,8 +27,18 @@ Tensor take(Arrays& arrays, const std::string& name) {
 
 Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
   if (array.dtype() == dtype) return array;
-  Tensor result =
-      about(name, [&] { return convert_to_signature(TensorSpec::any_rank(dtype), array).leaf(); });
+  Tensor result = cast(array, dtype);
+  if (!is_floating(dtype)) {
+    if (is_floating(array.dtype()) || dtype == DType::boolean) {
+      refuse(fmt::format("{}: expected {}, got {}; save it in that dtype", name, to_string(dtype),
+                         to_string(array.dtype())));
+    }
+    const Tensor given = reshape(cast(array, DType::int64), {array.size()});
+    const Tensor is_lost = not_equal(reshape(cast(result, DType::int64), {array.size()}), given);
+    if (!reduce_any(is_lost).item<bool>()) return result;
+    refuse(fmt::format("{}: {} can't hold the value {}", name, to_string(dtype),
+                       gather(given, argmax(cast(is_lost, DType::int32))).item<int64_t>()));
+  }
   const auto is_infinite = [](const Tensor& x) {
     return equal(abs(cast(x, DType::float64)), HUGE_VAL);
   };

@@ -42,8 +42,11 @@ inline std::string module_prefix(const std::string& name) {
   return name.ends_with('.') ? name : name + ".";
 }
 
-/// Gives the weights that weight_norm and weight drop keep in other forms their plain names.
+/// Gives the weights that weight_norm, pruning and weight drop keep in other forms their plain
+/// names.
 void restore_plain_weights(Arrays& arrays);
+/// The same for weight drop alone.
+void restore_dropped_weights(Arrays& arrays);
 
 /// The array of this name as float32 on `device`. It must be there, of floats, with this shape.
 Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& shape,

@@ -187,7 +187,8 @@ std::optional<Kind> protobuf_kind(std::string_view start, int64_t size) {
   const uint64_t length = take_varint(rest);
   if (length < 8 || !rest.starts_with('\x0a')) return std::nullopt;
   // In a SavedModel, that message is most of the file.
-  const bool is_saved_model = value == 1 && (length > 4096 || length >= uint64_t(size) / 2);
+  const bool is_saved_model =
+      value == 1 && (length > 4096 || length >= static_cast<uint64_t>(size) / 2);
   return Kind{is_saved_model ? kSavedModel : kCoreMl, ErrorCode::unsupported, Sign::weak};
 }
 

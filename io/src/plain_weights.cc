@@ -79,6 +79,23 @@ void restore_plain_weights(Arrays& arrays) {
     arrays[found->plain] = weight;
   }
   for (const std::string& name : names_in(arrays)) {
+    if (!name.ends_with("_orig")) continue;
+    const std::string plain = name.substr(0, name.rfind('_'));
+    require(arrays.contains(plain + "_mask"),
+            "{} is kept by spectral_norm, or has lost its mask; save the weights after "
+            "remove_spectral_norm or prune.remove",
+            printable(name));
+    const Shape shape = arrays.at(name).shape();
+    arrays[plain] = take_weight(arrays, name, shape, Device::cpu()) *
+                    take_weight(arrays, plain + "_mask", shape, Device::cpu());
+    arrays.erase(name);
+    arrays.erase(plain + "_mask");
+  }
+  restore_dropped_weights(arrays);
+}
+
+void restore_dropped_weights(Arrays& arrays) {
+  for (const std::string& name : names_in(arrays)) {
     if (!name.ends_with("_raw")) continue;
     const std::string plain = name_of_raw(arrays, name);
     arrays[plain] = arrays.at(name);

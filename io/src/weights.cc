@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <ranges>
 
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
+#include "core/internal/log.h"
 #include "io/internal/digest.h"
 #include "io/internal/loaded_cell.h"
 #include "io/src/elements.h"
 #include "io/src/formats.h"
+#include "io/src/names.h"
 #include "io/src/network.h"
 #include "rnn/internal/with_ends.h"
 
@@ -35,7 +38,12 @@ void add_tied_weight(ArrayFile& file, const std::string& module) {
 // The module that the prefix picks, with an embedding and a head from anywhere in the file.
 ArrayFile read_modules(const FileOrBytes& source, const LoadOptions& options) {
   const bool has_ends = !options.embedding.empty() || !options.head.empty();
-  ArrayFile file = read_array_file(source, {has_ends ? "" : options.prefix, options.limits});
+  // Weight drop may keep the trained weight beside the "module" that it wraps.
+  const std::string wrapper = options.prefix.substr(0, options.prefix.rfind("module"));
+  ArrayFile file = read_array_file(source, {has_ends ? "" : wrapper, options.limits});
+  if (wrapper != options.prefix) restore_dropped_weights(file.arrays);
+  const auto names = std::views::keys(file.arrays);
+  std::vector<std::string> left_out(names.begin(), names.end());
   Arrays ends;
   for (const std::string& module : {options.embedding, options.head}) {
     if (module.empty()) continue;
@@ -47,6 +55,12 @@ ArrayFile read_modules(const FileOrBytes& source, const LoadOptions& options) {
   with_context(source.name(), [&] { keep_prefix(file.arrays, options.prefix); });
   file.arrays = pick_module(std::move(file.arrays), options.prefix);
   file.arrays.merge(ends);
+  std::erase_if(left_out, [&](const std::string& name) { return file.arrays.contains(name); });
+  if (has_ends && !left_out.empty()) {
+    log_message(LogLevel::warning,
+                "{}: the prefix leaves out {}, so this may not be the whole model", source.name(),
+                list_names(left_out));
+  }
   return file;
 }
 
@@ -166,10 +180,10 @@ LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options) {
                 options.state_shapes.empty(),
             "options for state, time axes, context and bound inputs are for ONNX; weights have "
             "their own state");
-    LoadedCell loaded = assemble(options.weights == WeightSource::keras
-                                     ? read_keras(file.arrays, options)
-                                     : read_pytorch(std::move(file.arrays), options),
-                                 options);
+    const Network network = options.weights == WeightSource::keras
+                                ? read_keras(file.arrays, options)
+                                : read_pytorch(std::move(file.arrays), options);
+    LoadedCell loaded = assemble(network, options);
     loaded.metadata.properties = std::move(file.metadata);
     return loaded;
   });

@@ -36,7 +36,7 @@ class ModelFiles : public FileTest {
   std::string zip_of(const std::vector<std::string>& names) const {
     Arrays arrays;
     for (const std::string& name : names)
-      arrays[std::string(name.size() - 4, char('a' + arrays.size()))] = zeros({0});
+      arrays[std::string(name.size() - 4, static_cast<char>('a' + arrays.size()))] = zeros({0});
     put_arrays("made.npz", arrays);
     std::string bytes = bytes_of("made.npz");
     for (size_t i = 0; const auto& array : arrays) {

@@ -136,9 +136,21 @@ TEST(WeightDrop, GivesTheRawWeightAndNotItsDroppedCopy) {
     Arrays arrays = plain;
     arrays[raw] = std::exchange(arrays["rnn.module.weight_hh_l0"], zeros({20, 5}));
     EXPECT_EQ(load(arrays).fingerprint(), load(plain).fingerprint());
+    for (const char* prefix : {"rnn", "rnn.module", "rnn.module."})
+      EXPECT_EQ(load(arrays, {.prefix = prefix}).fingerprint(), load(plain).fingerprint());
     arrays.erase("rnn.module.weight_hh_l0");
     EXPECT_EQ(load(arrays).fingerprint(), load(plain).fingerprint());
   }
+}
+
+TEST(PrunedWeights, AreTheOriginalTimesItsMask) {
+  Arrays plain = state_dict(4, 3, 5, 1, "");
+  Arrays arrays = plain;
+  arrays["weight_hh_l0_orig"] = arrays.extract("weight_hh_l0").mapped();
+  EXPECT_TRUE(throws([&] { load(arrays); }, "spectral_norm"));
+  arrays["weight_hh_l0_mask"] = cast(greater(plain["weight_hh_l0"], 0), DType::float32);
+  plain["weight_hh_l0"] = plain["weight_hh_l0"] * arrays["weight_hh_l0_mask"];
+  EXPECT_EQ(load(arrays).fingerprint(), load(plain).fingerprint());
 }
 
 class WholeModel : public ::testing::Test {
@@ -172,6 +184,18 @@ TEST_F(WholeModel, RunsByTheOptionsThatItsRefusalNames) {
   EXPECT_NE(model.fingerprint(), load(arrays_, {.prefix = "rnn", .head = "fc"}).fingerprint());
   EXPECT_TRUE(throws([&] { outputs(model, ids_ + 2); }, "9"));
   EXPECT_TRUE(throws([&] { outputs(model, ids_ - 1); }, "-1"));
+}
+
+TEST_F(WholeModel, WarnsOfTheLayersThatAPrefixLeavesOut) {
+  std::string warnings;
+  set_log_sink([&](LogLevel, std::string_view text) { warnings += text; }, LogLevel::warning);
+  options_.prefix = "rnn";
+  load(arrays_, options_);
+  EXPECT_EQ(warnings, "");
+  arrays_["between.weight"] = zeros({5, 5});
+  load(arrays_, options_);
+  set_log_sink(nullptr);
+  EXPECT_NE(warnings.find("leaves out between.weight"), std::string::npos) << warnings;
 }
 
 TEST_F(WholeModel, IgnoresTheIdsOfPadding) {

@@ -134,6 +134,32 @@ TEST_F(LostState, IsWarnedOfOnceWithEachNodeAndTheOption) {
   EXPECT_EQ(sentence, nullptr);
 }
 
+TEST_F(LostState, IncludesAWindowBeforeARecurrenceThatHasItsPair) {
+  const auto file_with = [&](const Ints& pads) {
+    GraphWriter graph;
+    graph.input("x", {1, 3, -1}).input("h", {1, 1, 3}).constant("taps", full({3, 3, 3}, 0.2));
+    graph.node("Conv", {"x", "taps"}, {"mixed"}, {{"pads", pads}})
+        .node("Transpose", {"mixed"}, {"steps"}, {{"perm", Ints{2, 0, 1}}});
+    add_rnn(graph, "steps", "y", "h").output("y", {-1, 1, 1, 3}).output("y/h", {1, 1, 3});
+    return put("m.onnx", graph.model());
+  };
+  const auto causal = file_with({2, 0});
+  const Model named = Model::load(causal, {.state = {{"h", "y/h"}}});
+  ASSERT_EQ(named.uncarried().size(), 1);
+  EXPECT_TRUE(named.uncarried()[0].starts_with("Conv node 'mixed' starts afresh"));
+
+  const Tensor x = Random(1).normal({1, 3, 8});
+  const Tensor whole = Graph::load(causal).run({{"x", x}, {"h", zeros({1, 1, 3})}}).at("y");
+  const Tensor chunks = expand_dims(stack(split(x, {4, 4}, 2)), 1);
+  const Model found = Model::load(causal, {.auto_state = true});
+  const Tensor y = dynamic_rnn(found.cell(), dict({{"x", chunks}})).outputs["y"];
+  EXPECT_TRUE(near(reshape(y, whole.shape()), whole));
+
+  const Model centred = Model::load(file_with({1, 1}), {.auto_state = true});
+  EXPECT_EQ(centred.uncarried().size(), 1);
+  EXPECT_EQ(centred.timing().delay, 0);
+}
+
 TEST_F(LostState, IsNotWarnedOfInTheBranchForACallerWithoutState) {
   const auto uncarried_if = [&](const std::string& condition) {
     GraphWriter goes_on;

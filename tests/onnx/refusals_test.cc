@@ -22,9 +22,9 @@ TEST_F(OnnxRefusals, NameAllThatIsUnsupportedAtOnce) {
           .declared("w", 14, {2})
           .node("Frobnicate", {"x", "w"}, {"a"})
           .node("If", {"a"}, {"y"}, {{"then_branch", &branch}, {"else_branch", &branch}});
-  EXPECT_TRUE(
-      refuses(graph, "Frobnicate, RoiAlign (detection and image processing), the dtype complex64",
-              ErrorCode::unsupported));
+  EXPECT_TRUE(refuses(graph,
+                      "Frobnicate, RoiAlign (detection and image processing), the dtype complex64",
+                      ErrorCode::unsupported));
   EXPECT_EQ(inspect_graph(put("old.onnx", graph.model(6))).unsupported.size(), 4);
 }
 

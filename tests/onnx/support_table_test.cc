@@ -59,7 +59,7 @@ std::string left_out_table() {
   std::string text = "| reason | operators |\n| --- | --- |\n";
   for (const auto& [reason, list] : onnx::left_out_operators()) {
     std::vector<std::string> names = words_in(list);
-    for (std::string& name : names) name = as_code(name.ends_with('.') ? name + "*" : name);
+    for (std::string& name : names) name = as_code(name.append(name.ends_with('.') ? "*" : ""));
     text += row(reason, names);
   }
   return text;

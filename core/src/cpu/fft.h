@@ -35,7 +35,8 @@ struct Lines {
 
 }  // namespace nestrnn::internal
 
-/// The standard defines it for the built-in floats alone.
+// The standard defines it for the built-in floats alone, and Eigen's FFT names no other type.
+// NOLINTBEGIN(bugprone-std-namespace-modification)
 template <class T, int kCount>
 class std::complex<nestrnn::internal::Lines<T, kCount>> {
  public:
@@ -63,6 +64,7 @@ class std::complex<nestrnn::internal::Lines<T, kCount>> {
   value_type re;
   value_type im;
 };
+// NOLINTEND(bugprone-std-namespace-modification)
 
 namespace nestrnn::internal {
 

@@ -181,6 +181,33 @@ std::vector<std::string> hidden_recurrences(const ModelProto& model,
   return hidden;
 }
 
+HiddenWindows hidden_windows(const ModelProto& model, std::span<const StatePair> pairs,
+                             const Limits& limits) {
+  const auto is_open_signal = [&](const ValueProto& input) {
+    return std::ranges::count(pairs, input.name, &StatePair::input) == 0 && input.spec.has_rank() &&
+           std::ranges::count(input.spec.shape(), kUnknown) > 0;
+  };
+  const auto may_look_back = [](const NodeProto& node) {
+    return node.op.find("Conv") != std::string::npos || node.op.ends_with("Pool") ||
+           node.op == "STFT" || node.op == "Pad" || node.op == "Slice";
+  };
+  if (pairs.empty() || std::ranges::none_of(model.graph.inputs, is_open_signal) ||
+      std::ranges::none_of(model.graph.nodes, may_look_back))
+    return {};
+  try {
+    const Deadline deadline(kTimeToFollow);
+    const Translation translation = translate(model, {.allows_winograd = false}, limits);
+    const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, {});
+    const std::vector<const TimeCandidate*> best =
+        likeliest(candidates, scans_from_nothing(model.graph), true);
+    if (best.size() == 1 && best[0]->is_open && best[0]->answer.refusal.empty())
+      return {best[0]->answer.remembering, best[0]->answer.timing.delay == 0};
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::out_of_memory) throw;  // any other is for the load to report
+  }
+  return {};
+}
+
 Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
                     const LoadOptions& options) {
   const Deadline deadline(kTimeToFollow);

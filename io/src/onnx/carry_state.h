@@ -37,4 +37,14 @@ Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
 std::vector<std::string> hidden_recurrences(const ModelProto& model,
                                             std::span<const StatePair> pairs, const Limits& limits);
 
+struct HiddenWindows {
+  std::vector<std::string> labels{};
+  bool is_causal = false;  // so they can be carried with no delay
+};
+
+/// For a graph with state pairs and an open time axis: the windows and shifts along it whose past
+/// no pair holds. None if the graph can't be carried, as where it pads each chunk by reflection.
+HiddenWindows hidden_windows(const ModelProto& model, std::span<const StatePair> pairs,
+                             const Limits& limits);
+
 }  // namespace nestrnn::internal::onnx

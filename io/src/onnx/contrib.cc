@@ -23,7 +23,7 @@ class FusedNode {
   std::string output(size_t i) const { return i < node_.outputs.size() ? node_.outputs[i] : ""; }
 
   template <class T>
-  T take(const std::string& name, T otherwise) {
+  T take(const std::string& name, const T& otherwise) {
     const std::optional<T> value = node_.attribute_or(name, otherwise);
     if (!value) fail(ErrorCode::invalid_argument, "the attribute {} has the wrong type", name);
     node_.attributes.erase(name);

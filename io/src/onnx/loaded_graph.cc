@@ -132,8 +132,14 @@ bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
 
   bool is_carrying = options.carry_state || (searches && state.empty() && options.context.empty());
   if (!is_carrying) {
-    const std::vector<std::string> hidden = hidden_recurrences(model, state, options.limits);
+    std::vector<std::string> hidden = hidden_recurrences(model, state, options.limits);
     is_carrying = searches && !hidden.empty();
+    if (hidden.empty() && options.context.empty()) {
+      // A window that looks ahead may be meant for chunks that hold their own context.
+      HiddenWindows windows = hidden_windows(model, state, options.limits);
+      is_carrying = searches && windows.is_causal && !windows.labels.empty();
+      hidden = std::move(windows.labels);
+    }
     for (size_t i = 0; !is_carrying && i < hidden.size(); ++i) {
       uncarried.push_back(
           hidden[i] +

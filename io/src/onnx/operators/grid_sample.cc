@@ -42,8 +42,8 @@ class GridSample {
         reshape(cast(in[1], x.dtype()), {x.shape(0), points.without_axis(0).elements(), count});
 
     // Each axis gets a last element of zero, for taps that lie outside.
-    std::vector<Tap> taps{{expand_dims(arange(x.shape(0)), 1).to(x.device()),
-                           full({}, 1, x.dtype(), x.device())}};
+    std::vector<Tap> taps{
+        {expand_dims(arange(x.shape(0)), 1).to(x.device()), full({}, 1, x.dtype(), x.device())}};
     for (int i = 0; i < count; ++i) {
       const int64_t size = x.shape(2 + i);
       std::vector<Tap> joined;

@@ -184,7 +184,11 @@ void Walk::need_multiple_of(int64_t steps) {
 }
 
 void Walk::refuse(const std::string& reason) {
-  if (answer.refusal.empty()) answer.refusal = step_->label + " " + reason;
+  if (!answer.refusal.empty()) return;
+  // Its gathers would otherwise get the blame.
+  const bool resizes = step_->op == "Resize" || step_->op == "Upsample";
+  answer.refusal =
+      step_->label + " " + (resizes ? "does not repeat each step a whole number of times" : reason);
 }
 
 // Each size must grow with the length as its fact says.
@@ -299,7 +303,9 @@ TimeAnswer Walk::run() {
   try {
     for (const BoundNode& step : question_.translation.graph.steps) {
       step_ = &step;
+      const size_t known = rewriter.states().size();
       visit();
+      if (rewriter.states().size() > known) answer.remembering.push_back(step.label);
     }
   } catch (const Unrecordable& error) {
     fail_with(fmt::format("{} can't be followed: {}", step_->label, error.what()));

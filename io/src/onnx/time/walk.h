@@ -43,6 +43,7 @@ struct TimeAnswer {
 
   GraphProto graph{};
   std::vector<NewState> states{};
+  std::vector<std::string> remembering{};  // the labels of the nodes that need those
   std::string history{};
   Timing timing{};
   std::map<std::string, Ratio> rates{};  // of the outputs that have a time axis
