@@ -60,7 +60,7 @@ std::shared_ptr<const Plan> PlanCache::prepare(Signature signature, int64_t uses
     std::string reason;
     std::shared_ptr<const Plan> plan = compile(signature, reason);
     std::string shapes;
-    for (const TensorSpec& spec : signature) shapes += " " + to_string(spec);
+    for (const TensorSpec& spec : signature) shapes += fmt::format(" {}", spec);
     log_message(LogLevel::info, "{}: for{}, {}", name_, shapes,
                 plan != nullptr ? "a plan is compiled" : "it runs eagerly: " + reason);
     store(signature, plan);

@@ -82,7 +82,8 @@ std::string to_string(const Path& path) {
   std::string text;
   for (const auto& step : path) {
     const auto* key = std::get_if<std::string>(&step);
-    text += key != nullptr ? "." + printable(*key) : fmt::format("[{}]", std::get<int64_t>(step));
+    text += key != nullptr ? fmt::format(".{}", printable(*key))
+                           : fmt::format("[{}]", std::get<int64_t>(step));
   }
   return text;
 }

@@ -150,7 +150,7 @@ std::string CompiledCell::describe_plan(std::span<const TensorSpec> given) const
     Shape shape = input.shape();
     std::ranges::replace(shape, kUnknown, 1);
     input = TensorSpec(shape, input.dtype());
-    text += " " + to_string(input);
+    text += fmt::format(" {}", input);
   }
   return text + "\n" + plans_.describe(inputs);
 }
