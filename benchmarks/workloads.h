@@ -53,20 +53,25 @@ inline RecurrentWeights random_weights(const Workload& w, int64_t layer, Random&
   return {draw({sums, w.inputs_of(layer)}), draw({sums, w.hidden}), draw({sums}), draw({sums})};
 }
 
-inline Model make_model(const Workload& w, Device device = {},
-                        Precision precision = Precision::float32) {
+/// With `make_cell(weights)` for each direction of each layer.
+template <class MakeCell>
+Model model_of(const Workload& w, Device device, const MakeCell& make_cell) {
   Random random(1);
   std::vector<Cell> layers;
   for (int64_t layer = 0; layer < w.layers; ++layer) {
-    const auto direction = [&] {
-      const RecurrentWeights weights = random_weights(w, layer, random, device);
-      return w.gates == 4 ? lstm_cell(weights, {.precision = precision})
-                          : gru_cell(weights, {.precision = precision});
-    };
+    const auto direction = [&] { return make_cell(random_weights(w, layer, random, device)); };
     const Cell forward = direction();
     layers.push_back(w.directions == 2 ? bidirectional_cell(forward, direction()) : forward);
   }
-  return Model(stack_cells(layers));
+  return Model(layers.size() == 1 ? layers[0] : stack_cells(layers));
+}
+
+inline Model make_model(const Workload& w, Device device = {},
+                        Precision precision = Precision::float32) {
+  return model_of(w, device, [&](const RecurrentWeights& weights) {
+    return w.gates == 4 ? lstm_cell(weights, {.precision = precision})
+                        : gru_cell(weights, {.precision = precision});
+  });
 }
 
 /// int32 [batch]; a ragged workload's rows have from an eighth of the steps to all of them.

@@ -57,10 +57,10 @@ class Demo {
     if (words_.empty()) return;
     demo::Trace trace(spellings_, pronouncer_.phonemes());
     const auto start = Clock::now();
-    const auto found = pronouncer_(spellings_, arguments_.beam, [&](const BeamStep& step) {
-      state_ = step.state;
-      if (arguments_.trace) trace.print(step);
-    });
+    const demo::Pronouncer::Observer print = [&](const BeamStep& step) { trace.print(step); };
+    const auto [found, state] =
+        pronouncer_(spellings_, arguments_.beam, arguments_.trace ? print : nullptr);
+    state_ = state;
     milliseconds_ += milliseconds_since(start);
     for (size_t i = 0; i < words_.size(); ++i) {
       if (found[i].empty()) {
@@ -79,7 +79,7 @@ class Demo {
     flush();
     if (answered_ > 0 && !arguments_.json) {
       fmt::print("\nThe decoder's state, with a row for each beam of each word:\n{}\n",
-                 to_tree(specs_of(state_)));
+                 to_tree(state_));
       fmt::print("{} word{} in {:.1f} ms ({})\n", answered_, answered_ == 1 ? "" : "s",
                  milliseconds_,
                  arguments_.device.is_cpu() ? instruction_set() : to_string(arguments_.device));
@@ -99,7 +99,7 @@ class Demo {
   demo::Pronouncer pronouncer_;
   std::vector<std::string> words_;
   std::vector<std::string> spellings_;
-  Nest<Tensor> state_;
+  Nest<TensorSpec> state_;
   int64_t answered_ = 0;
   int64_t skipped_ = 0;
   double milliseconds_ = 0;

@@ -1,4 +1,5 @@
 nestrnn_add_program(nestrnn_example_custom_cell SOURCES custom_cell.cc)
+nestrnn_add_program(nestrnn_example_mamba SOURCES mamba.cc LIBRARIES nlohmann_json::nlohmann_json)
 
 add_executable(nestrnn_example_streams streams.c)
 set_target_properties(nestrnn_example_streams PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF

@@ -53,6 +53,13 @@ add_test(NAME examples.custom_cell COMMAND nestrnn_example_custom_cell)
 set_tests_properties(examples.custom_cell PROPERTIES PASS_REGULAR_EXPRESSION "mean: float32.2. .22, 4."
                      FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 
+foreach(kind mamba mamba2)
+  set(folder "${CMAKE_CURRENT_SOURCE_DIR}/data/mamba/${kind}")
+  file(READ "${folder}/expected.txt" expected)
+  add_test(NAME examples.${kind} COMMAND nestrnn_example_mamba "${folder}" "${folder}/prompts.txt" 10)
+  set_tests_properties(examples.${kind} PROPERTIES PASS_REGULAR_EXPRESSION "^${expected}$")
+endforeach()
+
 # It stands in front of glibc's malloc, as a sanitizer does.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)
   nestrnn_add_program(nestrnn_allocation_tests SOURCES serve/allocation_main.cc

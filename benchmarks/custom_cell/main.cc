@@ -27,8 +27,8 @@ Cell layer_norm_lstm(const Arrays& weights) {
 }
 
 void answer(const std::vector<std::string>& words) {
-  const Cell cell = layer_norm_lstm(
-      read_arrays(std::filesystem::path(words.at(2)).replace_filename("weights.npz")).arrays);
+  const Cell cell = compile(layer_norm_lstm(
+      read_arrays(std::filesystem::path(words.at(2)).replace_filename("weights.npz")).arrays));
   const Arrays input = read_arrays(words.at(3)).arrays;
   const auto run = [&] {
     return dynamic_rnn(cell, input.at("x"),

@@ -65,8 +65,8 @@ Pronouncer::Pronouncer(const ArrayFile& file, const Weights& weights)
       attention_(weights.linear("attention")),
       logits_(weights.linear("logits")) {}
 
-std::vector<std::vector<Pronunciation>> Pronouncer::operator()(
-    const std::vector<std::string>& words, int64_t beam_width, const Observer& observer) const {
+Pronouncer::Answers Pronouncer::operator()(const std::vector<std::string>& words,
+                                           int64_t beam_width, const Observer& observer) const {
   const int64_t batch = std::ssize(words);
   const Device device = logits_.weight().device();
 
@@ -82,24 +82,29 @@ std::vector<std::vector<Pronunciation>> Pronouncer::operator()(
                                       .memory_layer = keys_,
                                       .attention_layer = attention_,
                                       .attention_activation = Activation::tanh()});
-  const Cell decoder({.output = per_row({std::ssize(phonemes_)}), .state = attend.spec().state},
-                     [&](const Tensor& phoneme, const Nest<Tensor>& state) {
-                       const auto [attention, next] = attend(embed_phoneme_(phoneme), state);
-                       return Step{logits_(attention), next};
-                     });
+  const Cell decoder = stack_cells({embed_phoneme_, attend, logits_});
 
   // Its LSTM starts from where the encoder's top layer ended.
-  auto start = from_nest<AttentionState>(zero_state(decoder, batch, device));
+  auto start = from_nest<AttentionState>(zero_state(attend, batch, device));
   start.cell_state = dense_bridge(tuple(read[1]["fw"]["h"], read[1]["bw"]["h"]),
                                   decoder_.spec().state, bridge_, Activation::tanh());
 
-  return read_out(beam_search(decoder, to_nest(start),
-                              {.start_token = kBoundary,
-                               .end_token = kBoundary,
-                               .max_length = kMostPhonemes,
-                               .beam_width = beam_width,
-                               .n_best = beam_width,
-                               .observer = observer}));
+  const auto observe_attention = [&](BeamStep step) {
+    step.state = step.state[1];
+    observer(step);
+  };
+  const Decoded decoded =
+      beam_search(decoder, tuple(tuple<Tensor>(), to_nest(start), tuple<Tensor>()),
+                  {.start_token = kBoundary,
+                   .end_token = kBoundary,
+                   .max_length = kMostPhonemes,
+                   .beam_width = beam_width,
+                   .n_best = beam_width,
+                   .observer = observer ? Observer(observe_attention) : nullptr});
+  const auto for_each_beam = [&](const TensorSpec& spec) {
+    return TensorSpec(spec.shape().without_axis(0).with_axis(0, batch * beam_width), spec.dtype());
+  };
+  return {read_out(decoded), map_structure(for_each_beam, attend.spec().state)};
 }
 
 PaddedBatch Pronouncer::spell(const std::vector<std::string>& words) const {

@@ -33,10 +33,14 @@ class Pronouncer {
   const std::string& letters() const { return letters_; }
   const std::vector<std::string>& phonemes() const { return phonemes_; }
 
-  /// Up to `beam_width` pronunciations of each word, the best first.
-  std::vector<std::vector<Pronunciation>> operator()(const std::vector<std::string>& words,
-                                                     int64_t beam_width,
-                                                     const Observer& observer = {}) const;
+  struct Answers {
+    std::vector<std::vector<Pronunciation>> pronunciations;  // of each word, the best first
+    Nest<TensorSpec> state;  // the decoder's at the start, with a row for each beam
+  };
+
+  /// Up to `beam_width` pronunciations of each word. An observer keeps finished words in the batch.
+  Answers operator()(const std::vector<std::string>& words, int64_t beam_width,
+                     const Observer& observer = {}) const;
 
  private:
   class Weights;

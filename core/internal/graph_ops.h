@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "core/internal/functions.h"
 #include "nestrnn/core/tensor.h"
@@ -9,22 +10,19 @@
 namespace nestrnn::internal {
 
 Tensor erf(const Tensor& x);
-Tensor softplus(const Tensor& x);
-Tensor swish(const Tensor& x);
 Tensor elu(const Tensor& x, double alpha);
 
 /// For floats, and the ops from `floor` on: rounding, and the trigonometric and hyperbolic ones.
 Tensor math_function(UnaryOp op, const Tensor& x);
+
+/// The operands of an equation of `einsum`. Throws if it is not valid.
+size_t count_einsum_operands(std::string_view equation);
 
 /// For int32 and int64.
 Tensor bitwise_and(const Tensor& a, const Tensor& b);
 
 /// x, times `slope` where x is negative.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
-
-/// The running sums along `axis`, each with its own element. It adds one element at a time, in x's
-/// dtype, so a chunk that starts from the last total has the bits of the whole. CPU only.
-Tensor cumsum(const Tensor& x, int axis);
 
 /// `x`, seen as flat blocks of updates.size() / indices.size() elements, with block i of `updates`
 /// written over block `indices[i]`, or combined with it, in order. The indices are int64 [n]. It

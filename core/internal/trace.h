@@ -181,9 +181,27 @@ Results differentiate(const std::function<Tensor(Inputs)>& function, Inputs para
 /// Whether this very tensor was given as a parameter to a `differentiate` that this thread is in.
 bool is_being_differentiated(const Tensor& tensor);
 
+/// Whether this thread is inside a `differentiate` or a `vectorize`, so that whatever a function
+/// has captured may be traced.
+bool is_transforming();
+
+/// Counts towards `is_transforming` while it lives.
+class Transforming {
+ public:
+  Transforming();
+  ~Transforming();
+  Transforming(const Transforming&) = delete;
+  Transforming& operator=(const Transforming&) = delete;
+};
+
 /// Runs `function` once, for `size` examples. An input with that many rows has a row for each; one
-/// with a single row has it for all. Each result gets a row for each.
+/// with a single row has it for all. Each result gets a row for each. `is_part` says that the
+/// caller has more examples than these.
 Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
-                  bool may_loop);
+                  bool may_loop, bool is_part = false);
+
+/// x for each example of the map that follows `index`, on a new axis 0, as a value that is the same
+/// for all of them.
+Tensor across_examples(const Tensor& index, const Tensor& x);
 
 }  // namespace nestrnn::internal

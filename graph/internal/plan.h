@@ -47,4 +47,14 @@ class Plan {
   int64_t footprint_ = 0;
 };
 
+/// A cell's plans. Each stream takes as many steps as it can in blocks, and the rest one by one.
+struct StepPlans {
+  static constexpr std::array<int64_t, 2> kBlockSteps{16, 4};
+
+  std::shared_ptr<const Plan> step{};
+  /// Each may be null. It takes each step's inputs and then the state, and gives each step's
+  /// outputs and then the whole state.
+  std::array<std::shared_ptr<const Plan>, kBlockSteps.size()> blocks{};
+};
+
 }  // namespace nestrnn::internal::graph

@@ -28,8 +28,7 @@ struct Sequences {
 /// caller's memory until all have succeeded, and the writing can't fail.
 class Stepper {
  public:
-  void run(std::shared_ptr<const Plan> plan, const Sequences& inputs, const StateRows& state,
-           ThreadPool* pool);
+  void run(StepPlans plans, const Sequences& inputs, const StateRows& state, ThreadPool* pool);
 
   /// After a run, into contiguous tensors with the leading axes of its inputs.
   void write_outputs(Inputs outputs) const;
@@ -38,7 +37,10 @@ class Stepper {
 
  private:
   void lay_out(const StateRows& state);
-  void add_call(const Sequences& inputs, int64_t stream, int64_t t);
+  void run_while_steps_last(const Plan& plan, int64_t steps, const Sequences& inputs,
+                            ThreadPool* pool);
+  void add_step(const Sequences& inputs, int64_t stream, int64_t t);
+  void add_state(int64_t stream, bool is_block);
   void advance(int64_t stream, size_t leaf, Ring& to, bool may_turn) const;
   const Port& state_port(size_t leaf) const { return plan_->ports().outputs[outputs_ + leaf]; }
   std::byte* next_state(int64_t stream, size_t leaf) const;
@@ -55,7 +57,8 @@ class Stepper {
   Buffer buffer_;
   std::vector<std::byte*> parts_;
   std::vector<Ring> states_;     // [B, leaves]: what the last call of each stream read
-  std::vector<bool> has_moved_;  // whether a stream has taken a step
+  std::vector<bool> has_moved_;  // whether a stream has taken a step since `states_`
+  std::vector<int64_t> taken_;   // the steps of each stream so far
   std::vector<Ring> call_inputs_;
   std::vector<std::byte*> call_outputs_;
 };

@@ -81,6 +81,7 @@ void Stepper::lay_out(const StateRows& state) {
       [&](int64_t bytes) { parts_.push_back(std::exchange(next, next + round_up(bytes, 64))); });
 
   has_moved_.assign(batch_, false);
+  taken_.assign(batch_, 0);
   states_.clear();
   for (int64_t stream = 0; stream < batch_; ++stream) {
     for (size_t leaf = 0; leaf < leaves_; ++leaf)
@@ -88,28 +89,60 @@ void Stepper::lay_out(const StateRows& state) {
   }
 }
 
-void Stepper::add_call(const Sequences& inputs, int64_t stream, int64_t t) {
+void Stepper::add_step(const Sequences& inputs, int64_t stream, int64_t t) {
   const Ports& ports = plan_->ports();
   const int64_t row = inputs.time_major ? t * batch_ + stream : stream * steps_ + t;
   for (size_t i = 0; i < inputs.leaves.size(); ++i)
     call_inputs_.push_back({raw(inputs.leaves[i]) + row * row_bytes(ports.inputs[i])});
   for (size_t i = 0; i < outputs_; ++i)
     call_outputs_.push_back(parts_[i] + row * row_bytes(ports.outputs[i]));
-  for (size_t leaf = 0; leaf < leaves_; ++leaf) {
-    if (has_moved_[stream]) {
-      Ring own{parts_[outputs_ + leaves_ + leaf] + stream * row_bytes(state_port(leaf))};
-      advance(stream, leaf, own, true);
-      states_[stream * leaves_ + leaf] = own;
-    }
-    call_inputs_.push_back(states_[stream * leaves_ + leaf]);
-    call_outputs_.push_back(next_state(stream, leaf));
-  }
-  has_moved_[stream] = true;
 }
 
-void Stepper::run(std::shared_ptr<const Plan> plan, const Sequences& inputs, const StateRows& state,
+// Blocks come before single steps, and write the whole state into the stream's own copy.
+void Stepper::add_state(int64_t stream, bool is_block) {
+  for (size_t leaf = 0; leaf < leaves_; ++leaf) {
+    const auto own_copy = [&] {
+      return Ring{parts_[outputs_ + leaves_ + leaf] + stream * row_bytes(state_port(leaf))};
+    };
+    Ring& state = states_[stream * leaves_ + leaf];
+    if (has_moved_[stream]) {
+      Ring own = own_copy();
+      advance(stream, leaf, own, true);
+      state = own;
+    }
+    call_inputs_.push_back(state);
+    if (is_block) state = own_copy();
+    call_outputs_.push_back(is_block ? state.data : next_state(stream, leaf));
+  }
+  has_moved_[stream] = !is_block;
+}
+
+// Each call of `plan` takes so many steps, for all the streams that have them left.
+void Stepper::run_while_steps_last(const Plan& plan, int64_t steps, const Sequences& inputs,
+                                   ThreadPool* pool) {
+  while (true) {
+    call_inputs_.clear();
+    call_outputs_.clear();
+    int64_t live = 0;
+    for (int64_t i = 0; i < batch_; ++i) {
+      const auto [stream, length] =
+          inputs.lengths.empty() ? RowLength{i, steps_} : inputs.lengths[i];
+      int64_t& taken = taken_[stream];
+      if (length - taken < steps) continue;
+      for (const int64_t end = taken + steps; taken < end; ++taken)
+        add_step(inputs, stream, inputs.reverse ? length - 1 - taken : taken);
+      add_state(stream, steps > 1);
+      ++live;
+    }
+    if (live == 0) return;
+    Deadline::check();
+    executor_.run(plan, live, call_inputs_, call_outputs_, pool);
+  }
+}
+
+void Stepper::run(StepPlans plans, const Sequences& inputs, const StateRows& state,
                   ThreadPool* pool) {
-  plan_ = std::move(plan);
+  plan_ = std::move(plans.step);
   steps_ = inputs.leaves[0].shape(inputs.time_major ? 0 : 1);
   batch_ = inputs.leaves[0].shape(inputs.time_major ? 1 : 0);
   leaves_ = state.leaves.size();
@@ -118,20 +151,11 @@ void Stepper::run(std::shared_ptr<const Plan> plan, const Sequences& inputs, con
   for (size_t i = 0; i < outputs_ && !inputs.lengths.empty(); ++i)
     std::memset(parts_[i], 0, steps_ * batch_ * row_bytes(plan_->ports().outputs[i]));
 
-  for (int64_t step = 0; step < steps_; ++step) {
-    Deadline::check();
-    call_inputs_.clear();
-    call_outputs_.clear();
-    int64_t live = 0;
-    for (; live < batch_; ++live) {
-      const auto [stream, length] =
-          inputs.lengths.empty() ? RowLength{live, steps_} : inputs.lengths[live];
-      if (length <= step) break;
-      add_call(inputs, stream, inputs.reverse ? length - 1 - step : step);
-    }
-    if (live == 0) break;
-    executor_.run(*plan_, live, call_inputs_, call_outputs_, pool);
+  for (size_t i = 0; i < plans.blocks.size(); ++i) {
+    if (plans.blocks[i] != nullptr && steps_ >= StepPlans::kBlockSteps[i])
+      run_while_steps_last(*plans.blocks[i], StepPlans::kBlockSteps[i], inputs, pool);
   }
+  run_while_steps_last(*plan_, 1, inputs, pool);
 }
 
 void Stepper::write_outputs(Inputs outputs) const {

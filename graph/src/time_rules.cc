@@ -5,6 +5,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
 #include "graph/src/recorder.h"
+#include "graph/src/rows.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::graph {
@@ -271,6 +272,22 @@ void follow_program(const Program& program, size_t first, std::vector<TimeFact>&
 }
 
 }  // namespace
+
+bool keeps_rows_apart(const Program& batch) {
+  const TimeFact rows{Kind::sequence};
+  std::vector<TimeFact> facts(batch.values.size());
+  for (const ValueId input : batch.inputs) {
+    if (!batch.is_constant(input)) facts[input] = rows;
+  }
+  TimeEffects effects;
+  follow_program(batch, 0, facts, effects);
+  // A rate that is no whole number has put parts of several rows into one frame.
+  return effects.refusal.empty() && effects.cuts.empty() &&
+         std::ranges::all_of(facts, [](const TimeFact& fact) { return fact.rate.is_whole(); }) &&
+         std::ranges::all_of(batch.outputs, [&](ValueId output) {
+           return batch.is_constant(output) || facts[output] == rows;
+         });
+}
 
 TimeTracer::TimeTracer() : recorder_(std::make_shared<Recorder>()) {}
 TimeTracer::~TimeTracer() { recorder_->end(); }

@@ -17,8 +17,10 @@ using namespace internal;
 
 namespace {
 
-Tensor as_scalar(const Predicate& predicate) {
+Tensor as_scalar(std::string_view op, const Predicate& predicate) {
   const Tensor& value = predicate.value();
+  if (is_recorded(value))
+    throw Unrecordable(fmt::format("{} needs its condition, which depends on the data", op));
   require(value.defined() && value.dtype() == DType::boolean && value.size() == 1,
           "the condition: expected one bool, got {}", value);
   return reshape(value, {});
@@ -62,7 +64,7 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
     Nest<Tensor> fed;
     for (int64_t i = 0; i < most; ++i) {
       Deadline::check();
-      const Tensor holds = as_scalar(condition(values));
+      const Tensor holds = as_scalar("while_loop", condition(values));
       going = is_batched(going) ? logical_and(going, holds.to(going.device())) : holds;
       if (!any_true(going)) break;
       fed = i > 0 && is_batched(going) && !options.shape_invariants ? choose(going, values, fed)
@@ -83,7 +85,7 @@ Nest<Tensor> cond(const Predicate& predicate, const std::function<Nest<Tensor>()
                   const std::function<Nest<Tensor>()>& if_false, const CondOptions& options) {
   return with_context("cond", [&] {
     require(if_true && if_false, "expected two branches, got an empty function");
-    const Tensor choice = as_scalar(predicate);
+    const Tensor choice = as_scalar("cond", predicate);
     if (!options.check_branches && !is_batched(choice))
       return choice.item<bool>() ? if_true() : if_false();
     Nest<Tensor> yes = if_true();

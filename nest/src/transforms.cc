@@ -1,5 +1,6 @@
 #include "nestrnn/nest/transforms.h"
 
+#include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nest/internal/sequences.h"
@@ -36,14 +37,14 @@ int64_t count_examples(const Nest<Tensor>& elements) {
 }
 
 Nest<Tensor> map_at_once(const Function& function, const Nest<Tensor>& elements, int64_t count,
-                         bool may_loop) {
+                         bool may_loop, bool is_part = false) {
   Structure structure;
   const auto on_leaves = [&](Inputs leaves) -> Results {
     const Nest<Tensor> result = function(pack_sequence_as(elements, leaves));
     structure = result.structure();
     return {result.leaves().begin(), result.leaves().end()};
   };
-  const Results leaves = vectorize(on_leaves, elements.leaves(), count, may_loop);
+  const Results leaves = vectorize(on_leaves, elements.leaves(), count, may_loop, is_part);
   return pack_sequence_as(structure, leaves);
 }
 
@@ -68,7 +69,7 @@ Nest<Tensor> map_in_chunks(const Function& function, const Nest<Tensor>& element
     const Nest<Tensor> part =
         map_structure([&](const std::vector<Tensor>& each) { return each[i]; }, parts);
     const Nest<Tensor> result =
-        map_at_once(function, part, sizes[i], options.fallback_to_while_loop);
+        map_at_once(function, part, sizes[i], options.fallback_to_while_loop, true);
     if (i == 0)
       results = map_structure([](const Tensor&) { return std::vector<Tensor>(); }, result);
     check_structure("the function's result", results.structure(), result.structure());
@@ -80,6 +81,32 @@ Nest<Tensor> map_in_chunks(const Function& function, const Nest<Tensor>& element
         return each[0].defined() ? concat(each, 0) : Tensor();
       },
       results);
+}
+
+// The gradients of y's elements, or of each row's with `batch_axes` at 1, in one pfor.
+Nest<Tensor> jacobian_of(const std::function<Tensor(const Nest<Tensor>&)>& function,
+                         const Nest<Tensor>& inputs, const VectorizedMapOptions& options,
+                         int batch_axes) {
+  require(function != nullptr, "expected a function, got an empty one");
+  const Tensor y = function(stop_gradient(inputs));
+  require(y.defined() && is_floating(y.dtype()) && y.rank() >= batch_axes,
+          "expected the function to return floats{}, got {}", batch_axes > 0 ? " [B, ...]" : "", y);
+  if (batch_axes > 0) check_rows("inputs", inputs, y.shape(0), y.device());
+  const Shape own = batch_axes > 0 ? y.shape().without_axis(0) : y.shape();
+  const Tensor indices = arange(own.elements(), DType::int64, y.device());
+  const auto gradients_of = [&](const Tensor& index) {
+    const auto element = [&](const Nest<Tensor>& x) {
+      return reduce_sum(where(reshape(equal(indices, index), own), function(x), 0));
+    };
+    return value_and_grad(element, inputs).gradients;
+  };
+  const auto arranged = [&](const Tensor& rows) {
+    if (!rows.defined()) return rows;
+    Shape shape = y.shape();
+    for (int axis = 1 + batch_axes; axis < rows.rank(); ++axis) shape.push_back(rows.shape(axis));
+    return reshape(swap_axes(rows, 0, batch_axes), shape);
+  };
+  return map_structure(arranged, map_in_chunks(gradients_of, indices, options));
 }
 
 }  // namespace
@@ -110,6 +137,38 @@ Nest<Tensor> pfor(const std::function<Nest<Tensor>(const Tensor&)>& body, int64_
     return map_in_chunks(body, arange(iterations, DType::int64, options.device),
                          {options.fallback_to_while_loop, options.parallel_iterations});
   });
+}
+
+PforConfig::PforConfig(int64_t /*index*/) {
+  fail(ErrorCode::invalid_argument,
+       "PforConfig: a loop that takes one iteration at a time can't reduce across them; use pfor");
+}
+
+Tensor PforConfig::reduce_concat(const Tensor& x) const {
+  return with_context("PforConfig", [&] { return across_examples(index_, x); });
+}
+
+Tensor PforConfig::reduce_sum(const Tensor& x) const {
+  return nestrnn::reduce_sum(reduce_concat(x), {.axes = {0}});
+}
+
+Tensor PforConfig::reduce_mean(const Tensor& x) const {
+  return nestrnn::reduce_mean(reduce_concat(x), {.axes = {0}});
+}
+
+Nest<Tensor> PforConfig::reduce(const Function& function, const Nest<Tensor>& values) const {
+  require(function != nullptr, "PforConfig: expected a function, got an empty one");
+  return function(map_structure([&](const Tensor& x) { return reduce_concat(x); }, values));
+}
+
+Nest<Tensor> jacobian(const std::function<Tensor(const Nest<Tensor>&)>& function,
+                      const Nest<Tensor>& inputs, const VectorizedMapOptions& options) {
+  return with_context("jacobian", [&] { return jacobian_of(function, inputs, options, 0); });
+}
+
+Nest<Tensor> batch_jacobian(const std::function<Tensor(const Nest<Tensor>&)>& function,
+                            const Nest<Tensor>& inputs, const VectorizedMapOptions& options) {
+  return with_context("batch_jacobian", [&] { return jacobian_of(function, inputs, options, 1); });
 }
 
 }  // namespace nestrnn

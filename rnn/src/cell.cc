@@ -26,9 +26,16 @@ class CustomCell : public CellImpl {
     const Tensor& leading = leading_leaf("input", input);
     check_fits("the cell's output", spec().output, leading.shape(0), next.output);
     check_device("the cell's output", next.output, leading.device());
-    check_alike("the cell's new state", state, next.state);
+    try {
+      check_alike("the cell's new state", state, next.state);
+    } catch (const Error& error) {
+      fail(error.code(), "{}; return a state like the one given, as the cell's spec declares it",
+           error.what());
+    }
     return next;
   }
+
+  const Cell::StepFunction* step_function() const override { return &function_; }
 
  private:
   Cell::StepFunction function_;

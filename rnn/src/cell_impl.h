@@ -17,6 +17,14 @@ struct Pass {
   Workspace& workspace;
 };
 
+class CompiledCell;
+
+/// Some of the equal runs of rows that make up a batch, such as the beams of some words.
+struct RowGroups {
+  Tensor kept;  // int64 indices
+  int64_t count;
+};
+
 /// What stands behind a Cell. Its methods get arguments that fit the spec.
 class CellImpl {
  public:
@@ -44,6 +52,17 @@ class CellImpl {
   virtual bool reads_backwards() const { return false; }
   virtual bool is_strict() const { return false; }
 
+  virtual const CompiledCell* as_compiled() const { return nullptr; }
+
+  /// A custom cell's, without the checks. Null for any other.
+  virtual const Cell::StepFunction* step_function() const { return nullptr; }
+
+  /// The cell `self` for a batch of these rows alone, after a step on all of them. None if it may
+  /// mix rows, or hold something for each.
+  virtual std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const {
+    return plan_ ? std::optional(self) : std::nullopt;
+  }
+
   /// A whole time-major sequence. By default, step by step.
   virtual RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                         const Pass& pass) const;
@@ -55,6 +74,10 @@ class CellImpl {
   CellSpec spec_;
   std::optional<FusedPlan> plan_;
 };
+
+inline std::optional<Cell> for_rows(const Cell& cell, const RowGroups& groups) {
+  return CellImpl::of(cell).for_rows(cell, groups);
+}
 
 /// Runs a cell that is part of another over a time-major sequence, the fastest way that it has.
 RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tensor>& state,

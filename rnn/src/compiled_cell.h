@@ -1,48 +1,53 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 
-#include "graph/internal/plan_cache.h"
+#include "graph/internal/plan.h"
+#include "nestrnn/nest/small_vector.h"
 #include "rnn/src/cell_impl.h"
+#include "rnn/src/spares.h"
 
 namespace nestrnn::internal {
 
-/// See `compiled_cell`.
-class CompiledCell final : public CellImpl {
+/// A cell that runs as plans for many streams where it has them, and otherwise as `fallback`.
+class CompiledCell : public CellImpl {
  public:
-  CompiledCell(CellSpec spec, const graph::Function& function, std::string name, Device device,
-               Nest<Tensor> first_row);
+  using CellImpl::CellImpl;
 
-  /// Null for a cell of another kind.
-  static const CompiledCell* from(const CellImpl& cell);
+  /// Compiles for inputs with so many axes before those of one step of one stream, if that pays. It
+  /// takes any inputs, and does nothing for those that don't fit.
+  virtual void prepare(const Nest<Tensor>& inputs, int leading_axes) const = 0;
 
-  /// The plan for inputs with so many axes before those of one step of one stream, or null. It
-  /// takes any inputs, and has no plan for those that don't fit.
-  std::shared_ptr<const graph::Plan> plan_for(const Nest<Tensor>& inputs, int leading_axes,
-                                              bool may_compile) const;
+  /// For inputs with two such axes, one of which is `batch`. It never compiles.
+  virtual graph::StepPlans find_plans(const Nest<Tensor>& inputs, int64_t batch) const = 0;
 
-  std::string describe_plan(std::span<const TensorSpec> given) const;
+  virtual std::optional<std::string> describe_plan(std::span<const TensorSpec> /*given*/) const {
+    return std::nullopt;
+  }
 
-  Nest<Tensor> first_row() const override { return first_row_; }
-  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override;
-  bool is_strict() const override { return true; }
+  const CompiledCell* as_compiled() const final { return this; }
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const final;
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
-                const Pass& pass) const override;
+                const Pass& pass) const final;
+
+ protected:
+  /// The specs of one step of one stream.
+  struct Signature {
+    detail::SmallVector<TensorSpec, 4> rows;
+    int64_t calls = 0;  // none if the inputs don't fit, or no plan could read them
+  };
+  Signature signature_of(const Nest<Tensor>& inputs, int leading_axes) const;
+
+  virtual const Cell& fallback() const = 0;
 
  private:
-  std::vector<TensorSpec> declared_inputs() const;
-
-  Device device_;
-  Nest<Tensor> first_row_;
-  Cell eager_;
-  graph::PlanCache plans_;
+  Spares<Workspace> workspaces_;  // for single steps, which are given none
 };
 
 /// Runs the steps, and writes `result.outputs`. If `state` has no heads, it writes `result.state`
 /// too; otherwise that is left to `pass.workspace.stepper`.
-void run_plan(const CellImpl& cell, std::shared_ptr<const graph::Plan> plan,
-              const Nest<Tensor>& inputs, const graph::StateRows& state, const Pass& pass,
-              bool time_major, RnnResult& result);
+void run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
+              const graph::StateRows& state, const Pass& pass, bool time_major, RnnResult& result);
 
 }  // namespace nestrnn::internal

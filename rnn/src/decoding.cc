@@ -8,7 +8,7 @@
 #include "nestrnn/core/ops.h"
 #include "nestrnn/nest/fields.h"
 #include "nestrnn/nest/tensors.h"
-#include "nestrnn/rnn/raw_rnn.h"
+#include "rnn/src/shrinking_loop.h"
 
 namespace nestrnn {
 
@@ -109,6 +109,7 @@ class Beams {
 
   LoopStep advance(int64_t time, const Tensor& logits, const Nest<Tensor>& state,
                    const Hypotheses& old) {
+    if (logits.shape(0) != rows_.size()) resize(logits.shape(0) / shape_[1]);
     const int64_t vocabulary = logits.shape(1);
     const int64_t candidates = shape_[1] * vocabulary;
     if (!after_end_.defined()) {
@@ -144,7 +145,8 @@ class Beams {
   }
 
   // Follows each of the best hypotheses back through its parents.
-  Decoded finish(const RawRnnResult& run) const {
+  Decoded finish(const RawRnnResult& run) {
+    resize(search_.batch());
     const Tensor best = slice(reshape(rows_, shape_), 1, 0, options_.n_best);
     std::vector<Tensor> ids = unstack(run.outputs[0]);
     const std::vector<Tensor> distances = unstack(run.outputs[1]);
@@ -160,6 +162,11 @@ class Beams {
   }
 
  private:
+  void resize(int64_t batch) {
+    shape_[0] = batch;
+    rows_ = search_.counting(shape_.elements());
+  }
+
   // Beams change places, so a row's beams finish together.
   Tensor are_done(const Hypotheses& beams, int64_t time) const {
     const Tensor all = reduce_all(reshape(beams.ended, shape_), {.axes = {1}, .keep_dims = true});
@@ -169,7 +176,7 @@ class Beams {
 
   const Search& search_;
   BeamSearchOptions options_;
-  Shape shape_;  // [B, W]
+  Shape shape_;  // [B, W], for the rows that are still in the batch
   Tensor rows_;
   Tensor after_end_;  // [V]
 };
@@ -200,7 +207,7 @@ Decoded greedy_decode(const Cell& decoder, const Nest<Tensor>& initial_state,
                            logical_or(old.ended, equal(ids, options.end_token))};
       return {logical_or(now.ended, last), ids, {}, ids, to_nest(now)};
     };
-    const RawRnnResult run = raw_rnn(decoder, choose, {options.max_length, id_spec()});
+    const RawRnnResult run = shrinking_raw_rnn(decoder, choose, 1, {options.max_length, id_spec()});
     return search.result(transpose(run.outputs), from_nest<Hypotheses>(run.loop_state));
   });
 }
@@ -221,8 +228,11 @@ Decoded beam_search(const Cell& decoder, const Nest<Tensor>& initial_state,
       return time == 0 ? beams.start(initial_state)
                        : beams.advance(time, logits, state, from_nest<Hypotheses>(carried));
     };
-    return beams.finish(
-        raw_rnn(decoder, choose, {options.max_length, tuple(id_spec(), id_spec())}));
+    const RawRnnOptions loop{options.max_length, tuple(id_spec(), id_spec())};
+    // An observer sees every row at every step.
+    return beams.finish(options.observer
+                            ? raw_rnn(decoder, choose, loop)
+                            : shrinking_raw_rnn(decoder, choose, options.beam_width, loop));
   });
 }
 

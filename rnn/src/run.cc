@@ -110,10 +110,10 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
            pass.lengths, pass.workspace);
 }
 
-// Null unless the cell has one for these inputs already.
-std::shared_ptr<const graph::Plan> compiled_plan(const CellImpl& cell, const Nest<Tensor>& inputs) {
-  const CompiledCell* compiled = CompiledCell::from(cell);
-  return compiled != nullptr ? compiled->plan_for(inputs, 2, false) : nullptr;
+// Empty unless the cell has them for these inputs already.
+graph::StepPlans compiled_plans(const CellImpl& cell, const Nest<Tensor>& inputs, int64_t batch) {
+  const CompiledCell* compiled = cell.as_compiled();
+  return compiled != nullptr ? compiled->find_plans(inputs, batch) : graph::StepPlans();
 }
 
 bool is_being_recorded(const Nest<Tensor>& inputs, const RnnOptions& options) {
@@ -175,13 +175,13 @@ Step step_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& input
 bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
                  const graph::StateRows& state, Workspace& workspace, RnnResult& result) {
   const CellImpl& impl = CellImpl::of(cell);
-  auto plan = is_traced(lengths) ? nullptr : compiled_plan(impl, inputs);
-  if (plan == nullptr) return false;
   check_sequence(impl, inputs, true);
   const Tensor& first = inputs.leaves()[0];
+  graph::StepPlans plans = compiled_plans(impl, inputs, first.shape(1));
+  if (plans.step == nullptr || is_traced(lengths)) return false;
   workspace.lengths.assign(lengths, first.shape(0), first.shape(1));
   check_destinations(result, impl.spec(), inputs, {});
-  run_plan(impl, std::move(plan), inputs, state, {workspace.lengths, false, workspace}, true,
+  run_plan(impl, std::move(plans), inputs, state, {workspace.lengths, false, workspace}, true,
            result);
   return true;
 }
@@ -211,8 +211,8 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   const Nest<Tensor> state = complete_state(cell, options.initial_state, batch, device);
   // `impl.run` takes a plan too, but into fresh tensors.
   if (workspace.prepared == &impl && pass.lengths.is_plain() && !any_traced(state.leaves())) {
-    if (auto plan = compiled_plan(impl, inputs))
-      return run_plan(impl, std::move(plan), inputs, {state.leaves()}, pass, time_major, result);
+    if (auto plans = compiled_plans(impl, inputs, batch); plans.step != nullptr)
+      return run_plan(impl, std::move(plans), inputs, {state.leaves()}, pass, time_major, result);
   }
   RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
   if (!time_major) values.outputs = transpose_batch_time(values.outputs);

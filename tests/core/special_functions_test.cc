@@ -72,7 +72,7 @@ TEST(SpecialFunctions, AreAccurateOverAllFloats) {
     EXPECT_LT(ulps(exp(x), exp(wide(x))), 1.5);
     EXPECT_LT(ulps(log(x), log(wide(x))), 2);
     EXPECT_LT(ulps(internal::erf(x), internal::erf(wide(x))), 2);
-    EXPECT_LT(ulps(internal::softplus(x), internal::softplus(wide(x))), 2.5);
+    EXPECT_LT(ulps(softplus(x), softplus(wide(x))), 2.5);
     EXPECT_LT(ulps(internal::elu(x, 0.5), internal::elu(wide(x), 0.5)), 2);
   });
 }

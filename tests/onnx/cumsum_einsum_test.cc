@@ -5,8 +5,6 @@
 namespace nestrnn::test {
 namespace {
 
-using internal::cumsum;
-
 TEST(CumSum, AChunkThatStartsFromTheLastTotalHasTheBitsOfTheWhole) {
   const Tensor x = Random(1).normal({2, 40, 3});
   const Tensor whole = cumsum(x, 1);

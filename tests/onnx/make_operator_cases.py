@@ -284,16 +284,6 @@ def resizing():
     case("Resize", f(1, 1, 4, 9), None, None, i(1, 1, 7, 4), mode="cubic", antialias=1)
 
 
-def grids():
-    for n, mode in enumerate(["linear", "nearest", "cubic"]):
-        for m, padding in enumerate(["zeros", "border", "reflection"]):
-            options = {"mode": mode, "padding_mode": padding, "align_corners": (n + m) % 2}
-            case("GridSample", f(2, 2, 3, 4), Fed(f(2, 2, 5, 2) * 1.5), **options)
-    case("GridSample", f(1, 2, 2, 1, 3), f(1, 2, 2, 2, 3), padding_mode="reflection", runtime=True)
-    case("AffineGrid", f(2, 2, 3), i(2, 1, 3, 4))
-    case("AffineGrid", f(1, 3, 4), i(1, 1, 2, 3, 2), align_corners=1)
-
-
 def rearranging():
     case("DepthToSpace", f(1, 8, 2, 3), blocksize=2, mode="CRD")
     case("SpaceToDepth", f(1, 2, 4, 6), blocksize=2)
@@ -348,6 +338,6 @@ def optimised():
 if __name__ == "__main__":
     families = [elementwise, shapes, indexing, reductions, dense, windows, recurrent, running_sums]
     families += [einsum, functions, normalizations, pools, resizing, rearranging, attention]
-    for family in [*families, optimised, grids]:
+    for family in [*families, optimised]:
         family()
     save_file(ARRAYS, FOLDER.with_suffix(".safetensors"))

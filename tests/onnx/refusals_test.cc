@@ -16,15 +16,15 @@ class OnnxRefusals : public GraphTest {
 
 TEST_F(OnnxRefusals, NameAllThatIsUnsupportedAtOnce) {
   GraphWriter branch;
-  branch.node("RoiAlign", {"x"}, {"z"}).output("z", {2});
+  branch.node("GridSample", {"x"}, {"z"}).output("z", {2});
   const GraphWriter graph =
       start()
           .declared("w", 14, {2})
           .node("Frobnicate", {"x", "w"}, {"a"})
           .node("If", {"a"}, {"y"}, {{"then_branch", &branch}, {"else_branch", &branch}});
-  EXPECT_TRUE(refuses(graph,
-                      "Frobnicate, RoiAlign (detection and image processing), the dtype complex64",
-                      ErrorCode::unsupported));
+  EXPECT_TRUE(
+      refuses(graph, "Frobnicate, GridSample (detection and image processing), the dtype complex64",
+              ErrorCode::unsupported));
   EXPECT_EQ(inspect_graph(put("old.onnx", graph.model(6))).unsupported.size(), 4);
 }
 

@@ -82,6 +82,20 @@ TEST(Allocation, NoneInTenThousandStreamedSteps) {
   EXPECT_EQ(allocations_once_warm(step, 10000), 0);
 }
 
+TEST(Allocation, NoneInAWarmCompiledCell) {
+  Weights draw;
+  const Linear layer(draw({24, 24}));
+  Session session{Model(compile(Cell({.output = per_row({24}), .state = per_row({24})},
+                                     [&](const Tensor& x, const Tensor& h) {
+                                       const Tensor next = tanh(layer_norm(layer(x) + layer(h)));
+                                       return Step{next, next};
+                                     })))};
+  const Tensors x = draw({23, 19, 24});
+  const RnnOptions options{.lengths = mixed_lengths(23, 19)};
+  RnnResult result;
+  EXPECT_EQ(allocations_once_warm([&] { session.run_into(result, x, options); }, 5), 0);
+}
+
 using GraphAllocation = FileTest;
 
 // A helper thread is warm only once it has run a tile, and it may get none for a while.

@@ -119,8 +119,10 @@ class NoMemory : public FileTest, public ::testing::WithParamInterface<std::tupl
     const std::string file = scenario.file != nullptr
                                  ? data_file(scenario.file)
                                  : put("model.onnx", stream_graph(scenario.name).model);
+    // Trying an axis that is not time throws, and an exception has a reserve of memory.
     fail_each([&] { return nestrnn_model_load(file.c_str(), &options, &model_.get); },
-              [&] { return model_.get == nullptr; });
+              [&] { return model_.get == nullptr; },
+              [&] { nestrnn_model_free(std::exchange(model_.get, nullptr)); });
     x_ = Weights()(scenario.chunk);
     lend(x_, input_);
   }

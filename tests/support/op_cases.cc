@@ -52,6 +52,19 @@ std::vector<RuleCase> op_cases() {
        }},
       {"softmax", {{2, 3}}, [](A a) { return tuple(softmax(a[0]), log_softmax(a[0], 0)); }},
       {"layer_norm", {{2, 3}, {3}, {3}}, [](A a) { return layer_norm(a[0], {a[1], a[2]}); }},
+      {"recent_activations",
+       {{2, 3}, {3}},
+       [](A a) {
+         return tuple(softplus(a[0]), silu(a[0]), gelu(a[0]), gelu(a[0], {true}),
+                      rms_norm(a[0], {a[1]}));
+       }},
+      {"sequences",
+       {{3, 2}, {3, 2}, {2}, {2, 1, 2}, {1, 2, 2}},
+       [](A a) {
+         return tuple(cumsum(a[0], 0), linear_recurrence(a[0], a[1], {0, a[2]}),
+                      causal_conv1d(a[0], a[3], {a[2]}).output, causal_conv1d(a[0], a[4]).output,
+                      einsum("ti,tj,j->i", {a[0], a[1], a[2]}));
+       }},
       {"matmul",
        {{2, 1, 2, 3}, {3, 3, 2}, {3, 4}},
        [](A a) {

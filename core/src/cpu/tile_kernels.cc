@@ -47,11 +47,27 @@ constexpr std::array kAlongOutputs{
     kByOutputs<1, 8>, kByOutputs<8, 1>, kByOutputs<1, 4>, kByOutputs<2, 2>,
     kByOutputs<4, 1>, kByOutputs<1, 2>, kByOutputs<2, 1>, kByOutputs<1, 1>};
 #elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+// Eight sums only just hide the latency of a multiply-add, so a whole panel goes as 6 + 5 + 5.
+void run_two_vectors(const TileProduct& product, const TileRange& range, const float* x,
+                     float* out) {
+  TileRange rest = range;
+  if (product.group.columns % kPanelWidth == 0 && range.outputs.begin % kPanelWidth == 0) {
+    for (int64_t& o = rest.outputs.begin; o + kPanelWidth <= rest.outputs.end; o += kPanelWidth) {
+      Tile<Floats, false, false, 6, 2>::run(product, {range.groups, {o, o + 6}, range.positions}, x,
+                                            out);
+      Tile<Floats, false, false, 5, 2>::run(
+          product, {range.groups, {o + 6, o + 16}, range.positions}, x, out);
+    }
+  }
+  Tile<Floats, false, false, 4, 2>::run(product, rest, x, out);
+}
+
 template <class D>
-constexpr std::array kAlongPositions{
-    kByPositions<4, 3, D>, kByPositions<4, 2, D>, kByPositions<8, 1, D>, kByPositions<2, 4, D>,
-    kByPositions<1, 8, D>, kByPositions<4, 1, D>, kByPositions<1, 4, D>, kByPositions<2, 1, D>,
-    kByPositions<1, 2, D>, kByPositions<1, 1, D>};
+constexpr std::array kAlongPositions{kByPositions<4, 3, D>, TileKernel{4, 2, run_two_vectors},
+                                     kByPositions<8, 1, D>, kByPositions<2, 4, D>,
+                                     kByPositions<1, 8, D>, kByPositions<4, 1, D>,
+                                     kByPositions<1, 4, D>, kByPositions<2, 1, D>,
+                                     kByPositions<1, 2, D>, kByPositions<1, 1, D>};
 constexpr std::array kAlongOutputs{kByOutputs<2, 6>, kByOutputs<2, 5>, kByOutputs<2, 4>,
                                    kByOutputs<4, 3>, kByOutputs<4, 2>, kByOutputs<8, 1>,
                                    kByOutputs<1, 8>, kByOutputs<1, 4>, kByOutputs<2, 2>,

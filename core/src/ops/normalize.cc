@@ -62,11 +62,12 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool loga
   return out;
 }
 
-Tensor per_feature(std::string_view role, const Tensor& values, const Tensor& x) {
+Tensor per_feature(std::string_view op, std::string_view role, const Tensor& values,
+                   const Tensor& x) {
   if (!values.defined()) return values;
-  check_same_kind("layer_norm", x, values);
-  require(values.rank() == 1 && values.size() == x.shape(-1),
-          "layer_norm: {}: expected shape [{}], got {}", role, x.shape(-1), values);
+  check_same_kind(op, x, values);
+  require(values.rank() == 1 && values.size() == x.shape(-1), "{}: {}: expected shape [{}], got {}",
+          op, role, x.shape(-1), values);
   return values.contiguous();
 }
 
@@ -83,13 +84,24 @@ Tensor layer_norm(const Tensor& x, const LayerNormOptions& options) {
   check_axis("layer_norm", x, -1);
   require(options.epsilon >= 0, "layer_norm: expected an epsilon of 0 or more, got {}",
           options.epsilon);
-  const LayerNormOptions checked{per_feature("scale", options.scale, x),
-                                 per_feature("offset", options.offset, x), options.epsilon};
+  const LayerNormOptions checked{per_feature("layer_norm", "scale", options.scale, x),
+                                 per_feature("layer_norm", "offset", options.offset, x),
+                                 options.epsilon};
   if (is_traced(x) || is_traced(checked.scale) || is_traced(checked.offset))
     return traced_layer_norm(x, checked);
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   if (out.size() > 0) backend_of(out).layer_norm(x.contiguous(), checked, out);
   return out;
+}
+
+Tensor rms_norm(const Tensor& x, const RmsNormOptions& options) {
+  check_input("rms_norm", x, Takes::floats);
+  check_axis("rms_norm", x, -1);
+  require(options.epsilon >= 0, "rms_norm: expected an epsilon of 0 or more, got {}",
+          options.epsilon);
+  const Tensor scale = per_feature("rms_norm", "scale", options.scale, x);
+  const Tensor y = x * (1 / sqrt(reduce_mean(x * x, last_axis()) + options.epsilon));
+  return scale.defined() ? y * scale : y;
 }
 
 }  // namespace nestrnn

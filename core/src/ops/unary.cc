@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "core/internal/backend.h"
@@ -101,14 +102,23 @@ Tensor exp(const Tensor& x) { return unary("exp", {UnaryOp::exp}, Takes::floats,
 Tensor log(const Tensor& x) { return unary("log", {UnaryOp::log}, Takes::floats, x); }
 Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, Takes::floats, x); }
 
-Tensor internal::erf(const Tensor& x) { return unary("erf", {UnaryOp::erf}, Takes::floats, x); }
-Tensor internal::softplus(const Tensor& x) {
+Tensor softplus(const Tensor& x) {
   return unary("softplus", {UnaryOp::softplus}, Takes::floats, x);
 }
-Tensor internal::swish(const Tensor& x) {
+
+Tensor silu(const Tensor& x) {
+  check_input("silu", x, Takes::floats);
   return is_traced(x) && !is_recorded(x) ? x * sigmoid(x)
-                                         : unary("swish", {UnaryOp::swish}, Takes::floats, x);
+                                         : unary("silu", {UnaryOp::swish}, Takes::floats, x);
 }
+
+Tensor gelu(const Tensor& x, const GeluOptions& options) {
+  check_input("gelu", x, Takes::floats);
+  if (!options.approximate) return x * 0.5 * (1 + erf(x / std::numbers::sqrt2));
+  return x * 0.5 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+Tensor internal::erf(const Tensor& x) { return unary("erf", {UnaryOp::erf}, Takes::floats, x); }
 Tensor internal::elu(const Tensor& x, double alpha) {
   return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);
 }

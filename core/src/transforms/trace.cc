@@ -9,6 +9,7 @@ namespace nestrnn::internal {
 namespace {
 
 std::atomic<int64_t> next_level{0};
+constinit thread_local int open_transforms = 0;
 
 const Transform::Tracer* tracer_of(const Tensor& tensor) {
   if (!is_traced(tensor)) return nullptr;
@@ -25,13 +26,17 @@ const Tensor& innermost(const Tensor& tensor) {
   while (const Transform::Tracer* tracer = tracer_of(*inner)) {
     if (tracer->transform->records())
       throw Unrecordable("it needs the value of " + describe(tensor) +
-                         ", which depends on the data");
+                         ", which depends on the data, as item, data and to_vector do");
     inner = &tracer->value;
   }
   return *inner;
 }
 
 }  // namespace
+
+Transforming::Transforming() { ++open_transforms; }
+Transforming::~Transforming() { --open_transforms; }
+bool is_transforming() { return open_transforms > 0; }
 
 Transform::Transform() : level_(next_level++) {}
 

@@ -1,5 +1,6 @@
 // A batched value shows one example's shape, and holds all of them, on a new axis 0.
 #include "core/internal/check.h"
+#include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 
@@ -35,7 +36,10 @@ Results one_by_one(const Op& op, const Batch& batch) {
 
 class Map final : public Transform {
  public:
-  Map(int64_t size, bool may_loop) : size_(size), may_loop_(may_loop) {}
+  Map(int64_t size, bool may_loop, bool is_part)
+      : size_(size), may_loop_(may_loop), is_part_(is_part) {}
+
+  bool is_part() const { return is_part_; }
 
   bool batches() const override { return true; }
 
@@ -67,7 +71,23 @@ class Map final : public Transform {
  private:
   int64_t size_;
   bool may_loop_;
+  bool is_part_;
 };
+
+// Null for a plain tensor.
+std::shared_ptr<Transform> transform_of(const Tensor& x) {
+  if (!is_traced(x)) return nullptr;
+  return static_cast<const Transform::Tracer*>(TensorAccess::body(x).owner.get())->transform;
+}
+
+Tensor across(const std::shared_ptr<const Map>& map, const Tensor& x) {
+  const std::shared_ptr<Transform> own = transform_of(x);
+  if (own == nullptr || own->level() <= map->level()) return map->leave(x);
+  return trace_one({.name = "a reduction across the iterations of an outer pfor",
+                    .run = [=](Inputs in) { return across(map, in[0]); },
+                    .batch = [=](const Batch& b) { return swap_axes(across(map, b.in[0]), 0, 1); }},
+                   {x});
+}
 
 }  // namespace
 
@@ -92,8 +112,9 @@ std::vector<Tensor> Batch::aligned(int rank) const {
 }
 
 Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
-                  bool may_loop) {
-  const auto map = std::make_shared<Map>(size, may_loop);
+                  bool may_loop, bool is_part) {
+  const Transforming transforming;
+  const auto map = std::make_shared<Map>(size, may_loop, is_part);
   const Ending ending(*map);
   std::vector<Tensor> example;
   for (const Tensor& rows : in)
@@ -103,6 +124,17 @@ Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int
     if (result.defined()) result = map->leave(result);
   }
   return results;
+}
+
+Tensor across_examples(const Tensor& index, const Tensor& x) {
+  const auto map = std::dynamic_pointer_cast<const Map>(transform_of(index));
+  require(map != nullptr && !map->has_ended(),
+          "expected the index of a pfor that is running, or a row of a vectorized_map, got {}",
+          index);
+  require(!map->is_part(),
+          "a reduction needs all the iterations at once; leave parallel_iterations unset");
+  require(x.defined(), "expected a tensor, got None");
+  return across(map, x);
 }
 
 }  // namespace nestrnn::internal

@@ -24,9 +24,21 @@ class Key {
   std::string text_;
 };
 
-// The same for instructions that give the same result. Empty for those that exporters seldom
-// repeat.
+// The same for instructions that give the same result.
 std::optional<std::string> key_of(const Program& program, const Instruction& instruction) {
+  const std::optional<std::string> operation = operation_key(instruction);
+  if (!operation) return std::nullopt;
+  const Value& result = program.values[instruction.outputs[0]];
+  Key key;
+  key.add(result.dtype);
+  key.add_all(result.shape);
+  key.add_all(instruction.inputs);
+  return *operation + key.take();
+}
+
+}  // namespace
+
+std::optional<std::string> operation_key(const Instruction& instruction) {
   namespace p = primitive;
   Key key;
   key.add(static_cast<uint8_t>(instruction.operation.index()));
@@ -46,17 +58,13 @@ std::optional<std::string> key_of(const Program& program, const Instruction& ins
     key.add(reduce->op, reduce->first, reduce->last);
   } else if (const auto* linear = instruction.as<p::Linear>()) {
     key.add(reinterpret_cast<uintptr_t>(linear->weights.get()));
-  } else if (!instruction.is<p::Select, p::Cast, p::Reshape, p::Broadcast, p::MatMul>()) {
+  } else if (const auto* cumsum = instruction.as<p::CumSum>()) {
+    key.add(cumsum->axis);
+  } else if (!instruction.is<p::Select, p::Cast, p::Reshape, p::Broadcast, p::MatMul, p::TopK>()) {
     return std::nullopt;
   }
-  const Value& result = program.values[instruction.outputs[0]];
-  key.add(result.dtype);
-  key.add_all(result.shape);
-  key.add_all(instruction.inputs);
   return key.take();
 }
-
-}  // namespace
 
 void eliminate_common_subexpressions(Program& program) {
   std::vector<ValueId> first(program.values.size());

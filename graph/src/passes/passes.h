@@ -1,7 +1,9 @@
 // Each pass is a file, takes time linear in the program, and changes no bit of any result.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
 
 #include "graph/internal/ports.h"
 #include "graph/src/program.h"
@@ -10,6 +12,9 @@ namespace nestrnn::internal::graph {
 
 /// Drops the instructions that no output needs, unless they may report bad input.
 void eliminate_dead_code(Program& program);
+
+/// Its kind and attributes, to compare. Empty for the kinds that no public op records.
+std::optional<std::string> operation_key(const Instruction& instruction);
 
 /// Computes once what is computed twice, such as the part of an unrolled loop that never changes.
 void eliminate_common_subexpressions(Program& program);

@@ -178,8 +178,6 @@ std::span<const Operator> cast_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> convolution_operators();
 std::span<const Operator> dense_operators();
-std::span<const Operator> einsum_operators();
-std::span<const Operator> grid_sample_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();
 std::span<const Operator> normalization_operators();

@@ -16,7 +16,8 @@ constexpr auto kLeftOut = std::to_array<LeftOut>({
     {"strings", " RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer "},
     {"training", " NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss ai.onnx.preview.training. "},
     {"detection and image processing",
-     " DeformConv ImageDecoder MaxRoiPool MaxUnpool NonMaxSuppression RoiAlign "},
+     " AffineGrid DeformConv GridSample ImageDecoder MaxRoiPool MaxUnpool NonMaxSuppression "
+     "RoiAlign "},
     {"classical machine learning", " Det ai.onnx.ml. "},
     {"random, so a stream's results could not be repeated",
      " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike "},

@@ -4,6 +4,7 @@
 
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
+#include "rnn/src/cell_impl.h"
 #include "rnn/src/cells/weights.h"
 #include "rnn/src/steps.h"
 
@@ -70,6 +71,18 @@ class Attention {
             attention_state(inner.state, attention, reshape(weights, {rows, values_.shape(1)}))};
   }
 
+  std::optional<Attention> for_rows(const RowGroups& groups) const {
+    std::optional<Cell> inner = internal::for_rows(cell_, groups);
+    const bool is_shared = values_.shape(0) == 1;
+    if (!inner || (!is_shared && values_.shape(0) != groups.count)) return std::nullopt;
+    Attention part = *this;
+    part.cell_ = *std::move(inner);
+    for (Tensor* rows : {&part.live_, &part.values_, &part.keys_}) {
+      if (!is_shared) *rows = gather(*rows, groups.kept);
+    }
+    return part;
+  }
+
  private:
   // Queries [B, k, K] to weights [B, k, S].
   Tensor align(const Tensor& queries) const {
@@ -89,10 +102,31 @@ class Attention {
   Tensor keys_;    // [B, K, S], or [B, 1, S, K] for additive scores
 };
 
+class AttentionCell final : public CellImpl {
+ public:
+  explicit AttentionCell(const Attention& attention)
+      : CellImpl(attention.spec()), attention_(attention), checked_(attention) {}
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    return of(checked_).step(input, state);
+  }
+
+  std::optional<Cell> for_rows(const Cell& /*self*/, const RowGroups& groups) const override {
+    const std::optional<Attention> part = attention_.for_rows(groups);
+    return part ? std::optional(make<AttentionCell>(*part)) : std::nullopt;
+  }
+
+ private:
+  Attention attention_;
+  Cell checked_;
+};
+
 }  // namespace
 
 Cell attention_cell(const Cell& cell, const Tensor& memory, const AttentionOptions& options) {
-  return with_context("attention_cell", [&] { return Cell(Attention(cell, memory, options)); });
+  return with_context("attention_cell", [&] {
+    return CellImpl::make<AttentionCell>(Attention(cell, memory, options));
+  });
 }
 
 }  // namespace nestrnn

@@ -30,6 +30,10 @@ class StatelessCell final : public CellImpl {
     return {function_(input.leaf()), state};
   }
 
+  std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const override {
+    return self;
+  }
+
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const override {
     const Tensor x = zero_padding(inputs, pass.lengths);

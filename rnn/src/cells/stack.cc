@@ -59,6 +59,16 @@ class StackCell final : public CellImpl {
     return std::ranges::any_of(cells_, [](const Cell& cell) { return of(cell).is_strict(); });
   }
 
+  std::optional<Cell> for_rows(const Cell& /*self*/, const RowGroups& groups) const override {
+    std::vector<Cell> parts;
+    for (const Cell& cell : cells_) {
+      std::optional<Cell> part = internal::for_rows(cell, groups);
+      if (!part) return std::nullopt;
+      parts.push_back(*std::move(part));
+    }
+    return stack_cells(parts);
+  }
+
   // Layer by layer, so that each takes its own fastest path.
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const override {

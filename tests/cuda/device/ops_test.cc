@@ -37,6 +37,7 @@ const std::vector<OpCase> kOps{
        return tuple(sigmoid(a * 99), tanh(a), relu(a), Activation::softsign()(a),
                     Activation::hard_sigmoid()(a), Activation::linear()(a));
      }},
+    {"recent_activations", kFloats, [](T a, T) { return tuple(softplus(a), silu(a), gelu(a)); }},
     {"comparisons", kNumbers,
      [](T a, T b) { return tuple(equal(a, b), not_equal(a, 0), less(a, b), greater_equal(a, a)); }},
     {"logic",

@@ -41,4 +41,17 @@ inline Tensor sigmoid(const Tensor& x) { return Activation::sigmoid()(x); }
 inline Tensor tanh(const Tensor& x) { return Activation::tanh()(x); }
 inline Tensor relu(const Tensor& x) { return Activation::relu()(x); }
 
+/// log(1 + exp(x)), which doesn't overflow.
+Tensor softplus(const Tensor& x);
+
+/// x * sigmoid(x), also known as swish.
+Tensor silu(const Tensor& x);
+
+struct GeluOptions {
+  bool approximate = false;  ///< With tanh in the place of the error function.
+};
+
+/// x times the standard normal distribution function of x.
+Tensor gelu(const Tensor& x, const GeluOptions& options = {});
+
 }  // namespace nestrnn

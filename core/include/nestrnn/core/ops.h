@@ -6,3 +6,4 @@
 #include "nestrnn/core/elementwise.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/core/math.h"
+#include "nestrnn/core/sequence.h"

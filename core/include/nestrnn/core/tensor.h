@@ -46,6 +46,11 @@ struct TensorBody {
 void destroy(TensorBody* body) noexcept;
 [[noreturn]] void fail_undefined();
 
+namespace by_argument {
+/// A base of Tensor, so that a call with one finds the functions of this namespace.
+struct Tag {};
+}  // namespace by_argument
+
 }  // namespace detail
 
 struct BorrowOptions {
@@ -56,7 +61,7 @@ struct BorrowOptions {
 
 /// An n-dimensional array, as a cheap shared handle. No op changes a tensor, so threads may read
 /// one freely. A default Tensor is undefined, and plays the part of Python's None.
-class Tensor {
+class Tensor : detail::by_argument::Tag {
  public:
   Tensor() = default;
   Tensor(const Tensor& other) noexcept : body_(other.body_) {

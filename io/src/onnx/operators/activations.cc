@@ -59,17 +59,13 @@ NodeFunction shrink(Node& node) {
 }
 
 NodeFunction gelu(Node& node) {
-  if (node.choice("approximate", {"none", "tanh"}) == "none")
-    return [](Call& in) { return in[0] * 0.5 * (1 + erf(in[0] / std::numbers::sqrt2)); };
-  return [](Call& in) {
-    const Tensor& x = in[0];
-    return x * 0.5 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-  };
+  const GeluOptions options{node.choice("approximate", {"none", "tanh"}) == "tanh"};
+  return [options](Call& in) { return nestrnn::gelu(in[0], options); };
 }
 
 NodeFunction scaled_swish(Node& node) {
   return [alpha = node.real("alpha", 1)](Call& in) {
-    return alpha == 1 ? swish(in[0]) : in[0] * sigmoid(in[0] * alpha);
+    return alpha == 1 ? silu(in[0]) : in[0] * sigmoid(in[0] * alpha);
   };
 }
 

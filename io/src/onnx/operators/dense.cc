@@ -1,6 +1,7 @@
 // Matrix products.
 #include <array>
 
+#include "core/internal/graph_ops.h"
 #include "core/internal/row_ops.h"
 #include "io/src/onnx/node.h"
 #include "nestrnn/core/ops.h"
@@ -56,7 +57,20 @@ NodeFunction gemm(Node& node) {
   };
 }
 
+NodeFunction einsum(Node& node) {
+  const auto equation = node.required<std::string>("equation");
+  const size_t count = count_einsum_operands(equation);
+  require(count == node.input_count(), "the equation has {} operands, not {}", count,
+          node.input_count());
+  return [=](Call& in) {
+    std::vector<Tensor> operands(count);
+    for (size_t i = 0; i < count; ++i) operands[i] = in[i];
+    return nestrnn::einsum(equation, operands);
+  };
+}
+
 constexpr auto kOperators = std::to_array<Operator>({
+    {"Einsum", einsum, 1, kMany},
     {"Gemm", gemm, 2, 1},
     {"MatMul", product, 2},
 });

@@ -69,7 +69,7 @@ NodeFunction causal_conv_with_state(Node& node) {
       y = tap == 0 ? term : y + term;
     }
     if (in[2].defined()) y = y + reshape(in[2], {x.shape(1), 1});
-    return is_linear ? y : swish(y);
+    return is_linear ? y : silu(y);
   };
 }
 

@@ -305,7 +305,8 @@ TimeAnswer Walk::run() {
       step_ = &step;
       const size_t known = rewriter.states().size();
       visit();
-      if (rewriter.states().size() > known) answer.remembering.push_back(step.label);
+      if (rewriter.states().size() > known && std::ranges::count(answer.scans, step.label) == 0)
+        answer.remembering.push_back(step.label);
     }
   } catch (const Unrecordable& error) {
     fail_with(fmt::format("{} can't be followed: {}", step_->label, error.what()));

@@ -1,13 +1,13 @@
-// Einsum, as transposes, sums and matmul. Operands are contracted from left to right.
+// einsum, as transposes, sums and matmul, whose rules are then its own.
 #include <algorithm>
-#include <array>
 #include <map>
 #include <string>
 
-#include "io/src/onnx/node.h"
+#include "core/internal/graph_ops.h"
+#include "core/src/ops/rules.h"
 #include "nestrnn/core/ops.h"
 
-namespace nestrnn::internal::onnx {
+namespace nestrnn::internal {
 namespace {
 
 // A letter for each axis. The axes of an ellipsis take the last of these digits, so that they line
@@ -24,7 +24,7 @@ struct Equation {
   std::string output;
 };
 
-struct Operand {
+struct Labelled {
   Tensor tensor;
   Labels labels;
 };
@@ -90,7 +90,7 @@ Labels expand_ellipsis(std::string term, size_t axes) {
 }
 
 // With its axes in the order of `labels`, which holds each of its own.
-Tensor arranged(const Operand& x, const Labels& labels) {
+Tensor arranged(const Labelled& x, const Labels& labels) {
   Axes order;
   for (const char label : intersection(labels, x.labels))
     order.push_back(static_cast<int64_t>(x.labels.find(label)));
@@ -98,7 +98,7 @@ Tensor arranged(const Operand& x, const Labels& labels) {
 }
 
 // The same, with an axis of size 1 for each label that it lacks.
-Tensor aligned(const Operand& x, const Labels& labels) {
+Tensor aligned(const Labelled& x, const Labels& labels) {
   Tensor result = arranged(x, labels);
   for (int axis = 0; const char label : labels) {
     if (!has(x.labels, label)) result = expand_dims(result, axis);
@@ -107,7 +107,7 @@ Tensor aligned(const Operand& x, const Labels& labels) {
   return result;
 }
 
-Shape sizes_of(const Operand& x, const Labels& labels) {
+Shape sizes_of(const Labelled& x, const Labels& labels) {
   Shape sizes;
   for (const char label : labels)
     sizes.push_back(x.tensor.shape(static_cast<int>(x.labels.find(label))));
@@ -115,7 +115,7 @@ Shape sizes_of(const Operand& x, const Labels& labels) {
 }
 
 // The diagonal of axes `first` and `second`, as the last axis.
-Operand diagonal(const Operand& x, int first, int second) {
+Labelled diagonal(const Labelled& x, int first, int second) {
   const int64_t size = x.tensor.shape(first);
   require(x.tensor.shape(second) == size, "the axes {} of {} differ in size", x.labels[first],
           x.tensor);
@@ -135,7 +135,7 @@ Operand diagonal(const Operand& x, int first, int second) {
           labels + x.labels[first]};
 }
 
-Operand without_repeats(const Operand& x) {
+Labelled without_repeats(const Labelled& x) {
   for (int axis = 0; axis < x.tensor.rank(); ++axis) {
     const int first = static_cast<int>(x.labels.find(x.labels[axis]));
     if (first < axis) return without_repeats(diagonal(x, first, axis));
@@ -143,7 +143,7 @@ Operand without_repeats(const Operand& x) {
   return x;
 }
 
-Operand summed_to(const Operand& x, const Labels& kept) {
+Labelled summed_to(const Labelled& x, const Labels& kept) {
   Axes axes;
   for (const char label : difference(x.labels, kept))
     axes.push_back(static_cast<int64_t>(x.labels.find(label)));
@@ -152,7 +152,7 @@ Operand summed_to(const Operand& x, const Labels& kept) {
 }
 
 // Their product, summed over the labels that both have and that are not `kept`.
-Operand contract(const Operand& a, const Operand& b, const Labels& kept) {
+Labelled contract(const Labelled& a, const Labelled& b, const Labels& kept) {
   const Labels shared = intersection(a.labels, b.labels);
   const Labels inner = difference(shared, kept);
   const Labels rows = difference(a.labels, shared);
@@ -163,7 +163,7 @@ Operand contract(const Operand& a, const Operand& b, const Labels& kept) {
     return summed_to({aligned(a, all) * aligned(b, all), all}, kept);
   }
   const Labels batch = difference(shared, inner);
-  const auto matrices = [&](const Operand& x, const Labels& first, const Labels& second) {
+  const auto matrices = [&](const Labelled& x, const Labels& first, const Labels& second) {
     Shape shape = sizes_of(x, batch);
     shape.push_back(sizes_of(x, first).elements());
     shape.push_back(sizes_of(x, second).elements());
@@ -176,9 +176,9 @@ Operand contract(const Operand& a, const Operand& b, const Labels& kept) {
 }
 
 // An axis of size 1 is dropped where another operand has that label at another size.
-void drop_broadcast_axes(std::vector<Operand>& operands) {
+void drop_broadcast_axes(std::vector<Labelled>& operands) {
   std::map<char, int64_t> sizes;
-  for (const Operand& x : operands) {
+  for (const Labelled& x : operands) {
     for (int axis = 0; axis < x.tensor.rank(); ++axis) {
       const int64_t size = x.tensor.shape(axis);
       if (size == 1) continue;
@@ -187,7 +187,7 @@ void drop_broadcast_axes(std::vector<Operand>& operands) {
               known);
     }
   }
-  for (Operand& x : operands) {
+  for (Labelled& x : operands) {
     for (int axis = x.tensor.rank() - 1; axis >= 0; --axis) {
       if (x.tensor.shape(axis) != 1 || !sizes.contains(x.labels[axis])) continue;
       x.tensor = squeeze(x.tensor, axis);
@@ -196,8 +196,10 @@ void drop_broadcast_axes(std::vector<Operand>& operands) {
   }
 }
 
-Tensor evaluate(const Equation& equation, const Call& in) {
-  std::vector<Operand> operands;
+Tensor evaluate(const Equation& equation, std::span<const Tensor> in) {
+  require(equation.inputs.size() == in.size(), "the equation has {} operands, not {}",
+          equation.inputs.size(), in.size());
+  std::vector<Labelled> operands;
   size_t ellipsis_rank = 0;
   for (const std::string& term : equation.inputs) {
     const Tensor& x = in[operands.size()];
@@ -215,7 +217,7 @@ Tensor evaluate(const Equation& equation, const Call& in) {
   std::vector<Labels> needed_after(operands.size(), output);
   for (size_t i = operands.size() - 1; i > 0; --i)
     needed_after[i - 1] = needed_after[i] + difference(operands[i].labels, needed_after[i]);
-  Operand result = summed_to(operands[0], needed_after[0]);
+  Labelled result = summed_to(operands[0], needed_after[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
     const Labels& kept = needed_after[i];
     result = contract(result, summed_to(operands[i], kept + result.labels), kept);
@@ -223,17 +225,17 @@ Tensor evaluate(const Equation& equation, const Call& in) {
   return arranged(result, output);
 }
 
-NodeFunction einsum(Node& node) {
-  Equation equation = parse_equation(node.required<std::string>("equation"));
-  require(equation.inputs.size() == node.input_count(), "the equation has {} operands, not {}",
-          equation.inputs.size(), node.input_count());
-  return [equation = std::move(equation)](Call& in) { return evaluate(equation, in); };
-}
-
-constexpr auto kOperators = std::to_array<Operator>({{"Einsum", einsum, 1, kMany}});
-
 }  // namespace
 
-std::span<const Operator> einsum_operators() { return kOperators; }
+size_t count_einsum_operands(std::string_view equation) {
+  return parse_equation(std::string(equation)).inputs.size();
+}
 
-}  // namespace nestrnn::internal::onnx
+}  // namespace nestrnn::internal
+
+nestrnn::Tensor nestrnn::einsum(std::string_view equation, std::span<const Tensor> operands) {
+  for (const Tensor& x : operands) internal::check_input("einsum", x, internal::Takes::numbers);
+  return internal::with_context("einsum", [&] {
+    return internal::evaluate(internal::parse_equation(std::string(equation)), operands);
+  });
+}

@@ -1,0 +1,183 @@
+// A user's cell is written for a batch. It runs as plans for many streams once it is shown to treat
+// each row as it treats a batch of one. Any other has its step compiled for the whole batch.
+#include <algorithm>
+#include <atomic>
+#include <map>
+
+#include "graph/internal/recorded_function.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/layout.h"
+#include "nestrnn/nest/algorithms.h"
+#include "nestrnn/nest/transforms.h"
+#include "nestrnn/rnn/compile.h"
+#include "rnn/src/by_shape.h"
+#include "rnn/src/compiled_cell.h"
+
+namespace nestrnn {
+
+using namespace internal;
+
+namespace {
+
+using Tensors = Nest<Tensor>;
+
+Cell with_batch_axis(const Cell& cell) {
+  const Cell::StepFunction* step = CellImpl::of(cell).step_function();
+  require(step != nullptr, "compile: per_example is for a cell with a step function of your own");
+  check_batch_axis("compile: with per_example, the output", cell.spec().output, false);
+  check_batch_axis("compile: with per_example, the state", cell.spec().state, false);
+  return {cell.spec(), [step = *step](const Tensors& input, const Tensors& state) {
+            const auto one = [&](const Tensors& row) {
+              const Step next = step(row[0], row[1]);
+              return tuple(next.output, next.state);
+            };
+            const Tensors all = vectorized_map(one, tuple(input, state));
+            return Step{all[0], all[1]};
+          }};
+}
+
+Cell with_compiled_step(const Cell& cell) {
+  const auto compiled = compile([cell](const Tensors& input, const Tensors& state) {
+    const Step next = CellImpl::of(cell).step(input, state);
+    return tuple(next.output, next.state);
+  });
+  const Cell::StepFunction step = [compiled](const Tensors& input, const Tensors& state) {
+    const Tensors next = compiled(input, state);
+    return Step{next[0], next[1]};
+  };
+  return CellImpl::of(cell).is_strict() ? strict_cell(cell.spec(), step) : Cell(cell.spec(), step);
+}
+
+// Whether all of its state and output is in rows, and the state's sizes are known.
+bool has_plain_rows(const CellSpec& spec) {
+  const auto is_known = [](const TensorSpec& leaf) {
+    return has_rows(leaf) && std::ranges::count(leaf.shape(), kUnknown) == 1;
+  };
+  return std::ranges::all_of(spec.state.leaves(), is_known) &&
+         std::ranges::all_of(spec.output.leaves(), has_rows);
+}
+
+class TracedCell final : public CompiledCell {
+ public:
+  TracedCell(const Cell& cell, bool is_per_example)
+      : CompiledCell(cell.spec()),
+        eager_(cell),
+        whole_batch_(with_compiled_step(cell)),
+        is_per_example_(is_per_example),
+        has_plain_rows_(has_plain_rows(cell.spec())) {}
+
+  void prepare(const Tensors& inputs, int leading_axes) const override {
+    if (!has_plain_rows_ || is_transforming()) return;
+    const Signature signature = signature_of(inputs, leading_axes);
+    if (signature.calls == 0) return;
+    traces_.find_or_make(inputs.structure(), signature.rows, [&] {
+      const auto trace = std::make_shared<Trace>();
+      trace->row = record(inputs.structure(), signature.rows, 1);
+      if (trace->row) trace->plans = trace->row->step_plans(spec().state.leaves().size());
+      return trace;
+    });
+  }
+
+  graph::StepPlans find_plans(const Tensors& inputs, int64_t batch) const override {
+    const Signature signature = signature_of(inputs, 2);
+    if (signature.calls == 0 || is_transforming()) return {};
+    const auto trace = traces_.find(inputs.structure(), signature.rows);
+    if (trace != nullptr && suits(*trace, inputs.structure(), signature.rows, batch)) {
+      rows_were_apart_ = true;
+      return trace->plans;
+    }
+    rows_may_mix_ = true;
+    return {};
+  }
+
+  std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const override {
+    const bool is_known = is_per_example_ || (rows_were_apart_ && !rows_may_mix_);
+    return is_known ? std::optional(self) : std::nullopt;
+  }
+
+  Tensors first_row() const override { return of(eager_).first_row(); }
+  bool is_strict() const override { return of(eager_).is_strict(); }
+
+ protected:
+  const Cell& fallback() const override { return whole_batch_; }
+
+ private:
+  static constexpr size_t kMostVerdicts = 4096;
+
+  struct Trace {
+    std::optional<graph::RecordedFunction> row;
+    graph::StepPlans plans;
+    mutable std::mutex mutex;
+    mutable std::map<int64_t, bool> verdicts;  // of `suits`, by the size of the batch
+  };
+
+  // None if the cell refuses this batch. The step for the whole batch then reports any fault.
+  std::optional<graph::RecordedFunction> record(const Structure& structure,
+                                                std::span<const TensorSpec> rows,
+                                                int64_t batch) const {
+    // A stream's tensors have no batch axis, so a batch of one gains it here.
+    const auto outside = [&](const Shape& row, DType dtype) {
+      return TensorSpec(batch == 1 ? row : row.with_axis(0, batch), dtype);
+    };
+    std::vector<TensorSpec> specs;
+    for (const TensorSpec& row : rows) specs.push_back(outside(row.shape(), row.dtype()));
+    for (const TensorSpec& leaf : spec().state.leaves())
+      specs.push_back(outside(leaf.shape().without_axis(0), leaf.dtype()));
+    const auto step = [&](Inputs leaves) {
+      Results in(leaves.begin(), leaves.end());
+      for (Tensor& leaf : in) leaf = batch == 1 ? expand_dims(leaf, 0) : leaf;
+      const Step next =
+          eager_(pack_sequence_as(structure, Inputs(in).first(rows.size())),
+                 pack_sequence_as(spec().state.structure(), Inputs(in).subspan(rows.size())));
+      Results out(next.output.leaves().begin(), next.output.leaves().end());
+      out.insert(out.end(), next.state.leaves().begin(), next.state.leaves().end());
+      for (Tensor& leaf : out) leaf = batch == 1 ? squeeze(leaf, 0) : leaf;
+      return out;
+    };
+    try {
+      return graph::RecordedFunction(step, specs);
+    } catch (const Unrecordable&) {
+      return std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::limit_exceeded)
+        throw;
+      return std::nullopt;
+    }
+  }
+
+  // The first time for each size of batch, this takes about as long as an eager step.
+  bool suits(const Trace& trace, const Structure& structure, std::span<const TensorSpec> rows,
+             int64_t batch) const {
+    if (!trace.row || batch == 1 || is_per_example_) return trace.row.has_value();
+    {
+      const std::scoped_lock lock(trace.mutex);
+      if (const auto known = trace.verdicts.find(batch); known != trace.verdicts.end())
+        return known->second;
+    }
+    const std::optional<graph::RecordedFunction> all = record(structure, rows, batch);
+    const bool verdict = all && trace.row->is_row_of(*all, batch);
+    const std::scoped_lock lock(trace.mutex);
+    if (trace.verdicts.size() == kMostVerdicts) trace.verdicts.clear();
+    return trace.verdicts[batch] = verdict;
+  }
+
+  Cell eager_;
+  Cell whole_batch_;
+  bool is_per_example_;
+  bool has_plain_rows_;
+  ByShape<Trace> traces_;
+  mutable std::atomic<bool> rows_were_apart_{false};
+  mutable std::atomic<bool> rows_may_mix_{false};
+};
+
+}  // namespace
+
+Cell compile(const Cell& cell, const CompileOptions& options) {
+  if (options.per_example) return CellImpl::make<TracedCell>(with_batch_axis(cell), true);
+  if (is_fused(cell) || is_compiled(cell)) return cell;
+  require(!reads_backwards(cell),
+          "compile: a bidirectional cell takes no single step; compile each of its directions");
+  return CellImpl::make<TracedCell>(cell, false);
+}
+
+}  // namespace nestrnn
