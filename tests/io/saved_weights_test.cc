@@ -55,9 +55,7 @@ TEST_F(KerasLayers, StackInOneDirectionOrTwo) {
   for (const auto& [gates, rows] :
        {std::pair{1, 0}, {1, 1}, {3, 0}, {3, 1}, {3, 2}, {4, 0}, {4, 1}}) {
     // A kernel for two features has the shape of a GRU's bias.
-    const auto of = [&, gates = gates, rows = rows](int64_t inputs) {
-      return layer(gates, inputs, 5, rows);
-    };
+    const auto of = [&](int64_t inputs) { return layer(gates, inputs, 5, rows); };
     EXPECT_TRUE(chains({of(2), of(2)}, {2})) << gates << rows;
     EXPECT_TRUE(chains({of(2), of(5)}, {1, 1})) << gates << rows;
     EXPECT_TRUE(chains({of(5), of(5), of(10), of(10), of(10)}, {2, 2, 1})) << gates << rows;
