@@ -19,7 +19,11 @@ endfunction()
 # Reading the standard library's headers is otherwise half of the time that a file takes.
 function(nestrnn_precompile target)
   set(headers algorithm array chrono cmath filesystem functional map memory mutex numeric optional
-      ranges set span string unordered_map variant vector fmt/format.h)
+      ranges set span string unordered_map variant vector)
+  # Without optimisation, fmt has g++ optimise its header, and a precompiled one leaks that to others.
+  if(CMAKE_BUILD_TYPE STREQUAL "Release" OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    list(APPEND headers fmt/format.h)
+  endif()
   list(TRANSFORM headers REPLACE ".+" "<\\0>")
   target_precompile_headers(${target} PRIVATE ${headers})
 endfunction()
