@@ -78,7 +78,8 @@ namespace {
 // `undo`, so that the later ones get their turn.
 void fail_each(const std::function<nestrnn_status*()>& call,
                const std::function<bool()>& is_unchanged, const std::function<void()>& undo = {}) {
-  for (int64_t n = 0;; ++n) {
+  // The time grows with the square of their number, so a long call has its later ones sampled.
+  for (int64_t n = 0;; n += n < 1024 ? 1 : n / 64) {
     has_failed = false;
     allowed = n;
     nestrnn_status* status = call();
