@@ -72,6 +72,23 @@ RnnResult CompiledCell::run(const Nest<Tensor>& inputs, const Nest<Tensor>& stat
   return result;
 }
 
+RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Tensor>& inputs,
+                                                 const RnnOptions& options) const {
+  // A workspace holds a copy of the results, which is too much to keep after a very long run.
+  constexpr int64_t kMostBytesToKeep = 16 << 20;
+  const auto spare = workspaces_.take();
+  Workspace workspace = std::move(*spare);
+  RnnResult result;
+  run_rnn(self, inputs, options, workspace, result);
+  int64_t bytes = 0;
+  for (const Nest<Tensor>* nest : {&result.outputs, &result.state}) {
+    for (const Tensor& leaf : nest->leaves()) bytes += byte_size(leaf);
+  }
+  workspace.lengths = {};  // which may hold the caller's mask
+  if (bytes <= kMostBytesToKeep) *spare = std::move(workspace);
+  return result;
+}
+
 void run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
               const graph::StateRows& state, const Pass& pass, bool time_major, RnnResult& result) {
   const std::vector<graph::Port>& ports = plans.step->ports().outputs;

@@ -31,6 +31,10 @@ class CompiledCell : public CellImpl {
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const final;
 
+  /// `dynamic_rnn`, in memory that the last call has touched.
+  RnnResult run_with_spare_workspace(const Cell& self, const Nest<Tensor>& inputs,
+                                     const RnnOptions& options) const;
+
  protected:
   /// The specs of one step of one stream.
   struct Signature {
@@ -42,7 +46,7 @@ class CompiledCell : public CellImpl {
   virtual const Cell& fallback() const = 0;
 
  private:
-  Spares<Workspace> workspaces_;  // for single steps, which are given none
+  Spares<Workspace> workspaces_;  // for calls that are given none
 };
 
 /// Runs the steps, and writes `result.outputs`. If `state` has no heads, it writes `result.state`

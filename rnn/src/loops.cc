@@ -3,7 +3,7 @@
 #include "core/internal/row_ops.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/rnn/cells.h"
-#include "rnn/src/cell_impl.h"
+#include "rnn/src/compiled_cell.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {
@@ -13,6 +13,8 @@ using namespace internal;
 namespace {
 
 RnnResult run_once(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options) {
+  if (const CompiledCell* compiled = CellImpl::of(cell).as_compiled())
+    return compiled->run_with_spare_workspace(cell, inputs, options);
   Workspace workspace;
   RnnResult result;
   run_rnn(cell, inputs, options, workspace, result);

@@ -56,7 +56,8 @@ void Tiling::cover(Interval outputs, Interval positions) {
 double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store,
                       int64_t weight_bytes) const {
   const int64_t width = family_->width;
-  const double per_vector = width > 8 ? 1 : 0.5;  // a multiply-add, or a load
+  // A multiply-add, or a load. With 16 floats Intel's servers do two in a cycle, and Zen 4 one.
+  const double per_vector = width > 8 ? 0.625 : 0.5;
   const bool spills = !store.is_contiguous() || store.count < width;
   const bool is_masked = store.is_contiguous() && store.count > 1 && width > 8;
   const double pieces = is_masked ? 2 : static_cast<double>(store.count) / store.piece;
