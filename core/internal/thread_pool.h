@@ -11,7 +11,8 @@ namespace nestrnn::internal {
 
 /// Helper threads for one caller at a time. Once woken they watch for tasks, which is what makes
 /// one for each step of a sequence pay, until `rest` sends them back to sleep. Nothing is
-/// allocated, which Eigen's pool can't offer: it puts each task on the heap.
+/// allocated, which Eigen's pool can't offer: it puts each task on the heap. In a forked process
+/// the helpers are gone, and the caller does all the work.
 class ThreadPool {
  public:
   /// `threads` counts the caller's own.
@@ -54,10 +55,12 @@ class ThreadPool {
   bool take_turn(Helper& helper, int64_t index) const;
   void help(Helper& helper, int64_t index) const;
   void stop();
+  void forget_helpers_after_fork();
 
   const void* task_ = nullptr;
   Call call_ = nullptr;
   int64_t cores_;
+  int process_;
   int64_t awake_ = 0;  // the first so many helpers
   std::deque<Helper> helpers_;
 };

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <exception>
+#include <memory>
 
 #include <sched.h>
+#include <unistd.h>
 
 #include "core/internal/check.h"
 #include "core/internal/flush_denormals.h"
@@ -40,7 +42,7 @@ void check_thread_count(int threads) {
           threads);
 }
 
-ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_cores())) {
+ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_cores())), process_(::getpid()) {
   try {
     for (int64_t index = 1; index < threads; ++index) {
       Helper& helper = helpers_.emplace_back();
@@ -54,7 +56,15 @@ ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_c
 
 ThreadPool::~ThreadPool() { stop(); }
 
+// Their mutexes and condition variables would wait for them for ever, even to be destroyed.
+void ThreadPool::forget_helpers_after_fork() {
+  const int process = ::getpid();
+  if (std::exchange(process_, process) == process) return;
+  for (Helper& helper : helpers_) std::construct_at(&helper);
+}
+
 void ThreadPool::stop() {
+  forget_helpers_after_fork();
   rest();
   for (Helper& helper : helpers_) {
     {
@@ -71,6 +81,7 @@ void ThreadPool::rest() {
 }
 
 void ThreadPool::run(int64_t count, const void* task, Call call) {
+  if (awake_ == 0) forget_helpers_after_fork();
   task_ = task;
   call_ = call;
   for (int64_t i = 1; i < count; ++i)
