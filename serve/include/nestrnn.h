@@ -337,6 +337,9 @@ nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uin
                                        size_t id_count, void** bytes, size_t* size);
 nestrnn_status* nestrnn_streams_export_all(const nestrnn_streams* streams, void** bytes,
                                            size_t* size);
+/* Exports the streams and closes them, so that no chunk can run in between. */
+nestrnn_status* nestrnn_streams_export_and_close(nestrnn_streams* streams, const uint64_t* ids,
+                                                 size_t id_count, void** bytes, size_t* size);
 void nestrnn_bytes_free(void* bytes);
 nestrnn_status* nestrnn_streams_import(nestrnn_streams* streams, const void* bytes, size_t size,
                                        nestrnn_ids* opened);

@@ -20,7 +20,8 @@ namespace {
 
 constexpr std::chrono::hours kLongestWait{1};
 
-void answer(Requests& requests) {
+void answer(StreamTable& table, Requests& requests) {
+  for (const Request& request : requests) table.release(request.chunk.stream);
   for (Request& request : requests) {
     try {
       request.callback(request.error ? Nest<Tensor>() : std::move(request.output), request.error);
@@ -58,17 +59,14 @@ class Batcher::Impl {
   const Model& model() const { return table_.model(); }
 
   void submit(Requests one) {
-    std::unique_lock lock(mutex_);
-    if (stopping_ || queue_.size() >= options_.max_queue) {
-      ++counters_.refused;
-      if (stopping_) fail(ErrorCode::cancelled, "the batcher has shut down");
-      fail(ErrorCode::overloaded, "the queue is full, at {} chunks (max_queue)", queue_.size());
+    const StreamId stream = one.front().chunk.stream;
+    table_.hold(stream);
+    try {
+      enqueue(one);
+    } catch (...) {
+      table_.release(stream);
+      throw;
     }
-    one.front().arrival = Clock::now();
-    queue_.push(one);
-    const bool wakes = queue_.size() == 1 || is_full();
-    lock.unlock();
-    if (wakes) changed_.notify_one();
   }
 
   int64_t cancel(StreamId stream) {
@@ -79,7 +77,7 @@ class Batcher::Impl {
     counters_.cancelled += std::ssize(requests);
     lock.unlock();
     for (Request& request : requests) request.error = error;
-    answer(requests);
+    answer(table_, requests);
     return std::ssize(requests);
   }
 
@@ -104,6 +102,20 @@ class Batcher::Impl {
   }
 
  private:
+  void enqueue(Requests& one) {
+    std::unique_lock lock(mutex_);
+    if (stopping_ || queue_.size() >= options_.max_queue) {
+      ++counters_.refused;
+      if (stopping_) fail(ErrorCode::cancelled, "the batcher has shut down");
+      fail(ErrorCode::overloaded, "the queue is full, at {} chunks (max_queue)", queue_.size());
+    }
+    one.front().arrival = Clock::now();
+    queue_.push(one);
+    const bool wakes = queue_.size() == 1 || is_full();
+    lock.unlock();
+    if (wakes) changed_.notify_one();
+  }
+
   // Whether waiting could make the next batch no larger.
   bool is_full() const {
     return std::ssize(queue_.ready()) >= options_.max_batch || queue_.size() >= options_.max_queue;
@@ -144,7 +156,7 @@ class Batcher::Impl {
       Requests requests = next_batch();
       if (requests.empty()) return;
       count(requests, run_requests(table_, requests));
-      answer(requests);
+      answer(table_, requests);
     }
   }
 

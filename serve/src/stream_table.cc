@@ -41,36 +41,92 @@ int64_t source_of(const StreamIndex::Entry& entry) {
 // The streams that a call has opened, which close again unless it gets to its end.
 class StreamTable::Additions {
  public:
-  Additions(StreamIndex& index, Clock::time_point now) : index_(index), now_(now) {}
+  Additions(StreamTable& table, Clock::time_point now, size_t most) : table_(table), now_(now) {
+    table.added_.reserve(most);
+  }
   Additions(const Additions&) = delete;
   Additions& operator=(const Additions&) = delete;
   ~Additions() {
-    for (; count_ > 0; --count_) index_.remove(index_.entries().back().id);
+    for (const StreamId id : table_.added_) table_.index_.remove(id);
+    table_.added_.clear();
   }
 
   StreamIndex::Place add(StreamId id) {
-    const auto place = index_.add(id, now_);
-    ++count_;
+    const auto place = table_.index_.add(id, now_);
+    table_.added_.push_back(id);
     return place;
   }
-  void keep() { count_ = 0; }
+  void keep() { table_.added_.clear(); }
 
  private:
-  StreamIndex& index_;
+  StreamTable& table_;
   Clock::time_point now_;
-  int64_t count_ = 0;
+};
+
+// Unlocks the index while it lives. Other calls leave the streams of `sorted_ids_` alone.
+class StreamTable::Running {
+ public:
+  explicit Running(StreamTable& table) : table_(table) {
+    table.has_running_batch_ = true;
+    table.index_mutex_.unlock();
+  }
+  Running(const Running&) = delete;
+  Running& operator=(const Running&) = delete;
+  ~Running() {
+    table_.index_mutex_.lock();
+    table_.has_running_batch_ = false;
+  }
+
+ private:
+  StreamTable& table_;
 };
 
 StreamTable::StreamTable(const Model& model, const StreamsOptions& options)
     : model_(checked(model, options)),
       idle_timeout_(options.idle_timeout),
       rows_(model, options.capacity, options.initial_state),
-      index_(options.capacity),
-      session_(model, options.session) {}
+      session_(model, options.session),
+      index_(options.capacity) {}
 
 StreamTable& StreamTable::of(const Streams& streams) {
   require(streams.table_ != nullptr, "this Streams was moved from");
   return *streams.table_;
+}
+
+bool StreamTable::is_running(StreamId id) const {
+  return has_running_batch_ && std::ranges::binary_search(sorted_ids_, id);
+}
+
+Clock::time_point StreamTable::drop_timed_out() {
+  const Clock::time_point now = Clock::now();
+  while (idle_timeout_ && index_.size() > 0 &&
+         index_.entries().front().is_idle(now, *idle_timeout_)) {
+    const StreamId id = index_.entries().front().id;
+    is_in_use(id) ? index_.touch(index_.at(id), now) : index_.remove(id);
+  }
+  return now;
+}
+
+void StreamTable::hold(StreamId id) {
+  with_index([&](const StreamIndex&, Clock::time_point) { ++waiting_[id]; });
+}
+
+void StreamTable::release(StreamId id) noexcept {
+  const std::scoped_lock lock(index_mutex_);
+  const auto found = waiting_.find(id);
+  if (--found->second == 0) waiting_.erase(found);
+}
+
+std::vector<StreamId> StreamTable::expire(std::chrono::milliseconds idle) {
+  return with_index([&](StreamIndex& index, Clock::time_point now) {
+    std::vector<StreamId> ids;
+    for (const StreamIndex::Entry& entry : index.entries()) {
+      if (!entry.is_idle(now, idle)) break;
+      if (!is_in_use(entry.id)) ids.push_back(entry.id);
+    }
+    for (const StreamId id : ids) index.remove(id);
+    return ids;
+  });
 }
 
 void StreamTable::check_distinct(std::span<const StreamId> ids) {
@@ -133,16 +189,20 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
 }
 
 void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
+  const std::scoped_lock turn(state_mutex_);
   with_index([&](StreamIndex& index, Clock::time_point start) {
     check_distinct(step.ids);
-    Additions additions(index, start);
+    Additions additions(*this, start, step.boundaries.size());
     find_rows(step, additions);
-    const bool is_in_place = run(step, outputs);
-    if (step.before_commit) step.before_commit();
-    if (is_in_place) {
-      session_.write_state(rows_.in_place(destinations_, indices_));
-    } else {
-      rows_.write(destinations_, result_.state);
+    {
+      const Running running(*this);
+      const bool is_in_place = run(step, outputs);
+      if (step.before_commit) step.before_commit();
+      if (is_in_place) {
+        session_.write_state(rows_.in_place(destinations_, indices_));
+      } else {
+        rows_.write(destinations_, result_.state);
+      }
     }
 
     additions.keep();
@@ -174,6 +234,7 @@ Nest<Tensor> StreamTable::state_of(std::span<const StreamId> ids) const {
 }
 
 StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
+  const std::scoped_lock turn(state_mutex_);
   return with_index([&](const StreamIndex& index, Clock::time_point) {
     StreamStates streams;
     if (ids) {
@@ -187,8 +248,18 @@ StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
   });
 }
 
+void StreamTable::take(std::span<const StreamId> ids,
+                       const std::function<void(const StreamStates&)>& keep) {
+  const std::scoped_lock turn(state_mutex_);
+  with_index([&](StreamIndex& index, Clock::time_point) {
+    check_distinct(ids);
+    keep({{ids.begin(), ids.end()}, state_of(ids)});
+    for (const StreamId id : ids) index.remove(id);
+  });
+}
+
 void StreamTable::add_locked(const StreamStates& streams, Clock::time_point now) {
-  Additions additions(index_, now);
+  Additions additions(*this, now, streams.ids.size());
   std::vector<int64_t> rows;
   rows.reserve(streams.ids.size());
   for (const StreamId id : streams.ids) {
@@ -201,10 +272,12 @@ void StreamTable::add_locked(const StreamStates& streams, Clock::time_point now)
 }
 
 void StreamTable::add(const StreamStates& streams) {
+  const std::scoped_lock turn(state_mutex_);
   with_index([&](const StreamIndex&, Clock::time_point now) { add_locked(streams, now); });
 }
 
 void StreamTable::fork(StreamId original, StreamId copy) {
+  const std::scoped_lock turn(state_mutex_);
   with_index([&](const StreamIndex&, Clock::time_point now) {
     add_locked({{copy}, state_of({&original, 1})}, now);
   });

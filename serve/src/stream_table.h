@@ -3,6 +3,7 @@
 #include <functional>
 #include <mutex>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "serve/src/flush.h"
@@ -27,7 +28,8 @@ struct StreamStates {
   Nest<Tensor> state;  // a row for each
 };
 
-/// What stands behind Streams.
+/// What stands behind Streams. Calls that use the state take turns. The index has a lock of its own,
+/// which a batch doesn't hold while it runs.
 class StreamTable {
  public:
   StreamTable(const Model& model, const StreamsOptions& options);
@@ -36,16 +38,28 @@ class StreamTable {
 
   const Model& model() const { return model_; }
 
-  /// Calls `action(index, now)` under the lock, once the streams that have timed out are gone.
+  /// Calls `action(index, now)` under the index's lock, once the streams that have timed out are
+  /// gone. It must change no stream of a batch that may be running.
   template <class Action>
   decltype(auto) with_index(const Action& action) {
-    const std::scoped_lock lock(mutex_);
-    const Clock::time_point now = Clock::now();
-    while (idle_timeout_ && index_.size() > 0 &&
-           index_.entries().front().is_idle(now, *idle_timeout_))
-      index_.remove(index_.entries().front().id);
-    return action(index_, now);
+    const std::scoped_lock lock(index_mutex_);
+    return action(index_, drop_timed_out());
   }
+
+  /// The same for an action that changes one stream. It waits if that is in the running batch.
+  template <class Action>
+  void with_stream(StreamId id, const Action& action) {
+    if (const std::scoped_lock lock(index_mutex_); !is_running(id))
+      return action(index_, drop_timed_out());
+    const std::scoped_lock turn(state_mutex_);
+    with_index(action);
+  }
+
+  /// A stream doesn't time out or expire between these two, which pair up for each waiting chunk.
+  void hold(StreamId id);
+  void release(StreamId id) noexcept;
+
+  std::vector<StreamId> expire(std::chrono::milliseconds idle);
 
   /// It takes no lock.
   void prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const {
@@ -63,13 +77,21 @@ class StreamTable {
   /// Of all streams, if no ids are given.
   StreamStates read(std::optional<std::span<const StreamId>> ids);
 
+  /// Closes the streams once `keep` has returned, with no step in between.
+  void take(std::span<const StreamId> ids, const std::function<void(const StreamStates&)>& keep);
+
   /// Opens all of them, or none.
   void add(const StreamStates& streams);
   void fork(StreamId original, StreamId copy);
 
  private:
   class Additions;
+  class Running;
 
+  // These need the index's lock. The first returns the time.
+  Clock::time_point drop_timed_out();
+  bool is_running(StreamId id) const;
+  bool is_in_use(StreamId id) const { return waiting_.contains(id) || is_running(id); }
   void check_distinct(std::span<const StreamId> ids);
   void find_rows(const StreamStep& step, Additions& additions);
   /// Whether a plan has run on the rows where they lie. If not, the next state is in `result_`.
@@ -79,13 +101,19 @@ class StreamTable {
 
   Model model_;
   std::optional<std::chrono::milliseconds> idle_timeout_;
-  std::mutex mutex_;
+
+  std::mutex state_mutex_;  // taken first
   StateRows rows_;
-  StreamIndex index_;
   SessionImpl session_;
 
+  std::mutex index_mutex_;
+  StreamIndex index_;
+  std::unordered_map<StreamId, int64_t, StreamHash> waiting_;  // the chunks in batchers
+  std::vector<StreamId> sorted_ids_;                           // of the last call
+  bool has_running_batch_ = false;
+
   // Kept from step to step, so that a warm one allocates nothing.
-  std::vector<StreamId> sorted_ids_;
+  std::vector<StreamId> added_;
   std::vector<StreamIndex::Place> continuing_;
   std::vector<int64_t> sources_;
   std::vector<int64_t> destinations_;

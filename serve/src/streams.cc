@@ -24,17 +24,17 @@ const Model& Streams::model() const { return StreamTable::of(*this).model(); }
 // NOLINTBEGIN(readability-make-member-function-const)
 
 void Streams::open(StreamId id) {
-  StreamTable::of(*this).with_index(
-      [&](StreamIndex& index, Clock::time_point now) { index.add(id, now); });
+  StreamTable::of(*this).with_stream(
+      id, [&](StreamIndex& index, Clock::time_point now) { index.add(id, now); });
 }
 
 void Streams::close(StreamId id) {
-  StreamTable::of(*this).with_index(
-      [&](StreamIndex& index, Clock::time_point) { index.remove(index.at(id)->id); });
+  StreamTable::of(*this).with_stream(
+      id, [&](StreamIndex& index, Clock::time_point) { index.remove(index.at(id)->id); });
 }
 
 void Streams::reset(StreamId id) {
-  StreamTable::of(*this).with_index([&](StreamIndex& index, Clock::time_point now) {
+  StreamTable::of(*this).with_stream(id, [&](StreamIndex& index, Clock::time_point now) {
     const auto place = index.at(id);
     place->fresh = true;
     index.touch(place, now);
@@ -46,15 +46,7 @@ void Streams::fork(StreamId original, StreamId copy) {
 }
 
 std::vector<StreamId> Streams::expire(std::chrono::milliseconds idle) {
-  return StreamTable::of(*this).with_index([&](StreamIndex& index, Clock::time_point now) {
-    std::vector<StreamId> ids;
-    for (const StreamIndex::Entry& entry : index.entries()) {
-      if (!entry.is_idle(now, idle)) break;
-      ids.push_back(entry.id);
-    }
-    for (const StreamId id : ids) index.remove(id);
-    return ids;
-  });
+  return StreamTable::of(*this).expire(idle);
 }
 
 Nest<Tensor> Streams::step(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
@@ -75,6 +67,13 @@ Nest<Tensor> Streams::finish(std::span<const StreamId> ids, const Nest<Tensor>& 
   Nest<Tensor> outputs;
   StreamTable::of(*this).finish(ids, inputs, lengths, outputs);
   return outputs;
+}
+
+ArrayFile Streams::export_and_close(std::span<const StreamId> ids) {
+  ArrayFile file;
+  StreamTable::of(*this).take(
+      ids, [&](const StreamStates& streams) { file = to_file(model(), streams); });
+  return file;
 }
 
 std::vector<StreamId> Streams::import_state(const ArrayFile& state) {

@@ -2,6 +2,7 @@
 
 #include "nestrnn/io/initial_state.h"
 #include "serve/src/c/nests.h"
+#include "serve/src/stream_file.h"
 #include "serve/src/stream_table.h"
 
 using namespace nestrnn;
@@ -142,6 +143,16 @@ nestrnn_status* nestrnn_streams_export(const nestrnn_streams* streams, const uin
 nestrnn_status* nestrnn_streams_export_all(const nestrnn_streams* streams, void** bytes,
                                            size_t* size) {
   return guarded([&] { hand_over(given(streams, "streams").value.export_state(), bytes, size); });
+}
+
+nestrnn_status* nestrnn_streams_export_and_close(nestrnn_streams* streams, const uint64_t* ids,
+                                                 size_t id_count, void** bytes, size_t* size) {
+  return guarded([&] {
+    StreamTable& table = StreamTable::of(given(streams, "streams").value);
+    table.take(array_of(ids, id_count, "ids"), [&](const StreamStates& states) {
+      hand_over(to_file(table.model(), states), bytes, size);
+    });
+  });
 }
 
 void nestrnn_bytes_free(void* bytes) { ::operator delete(bytes); }

@@ -24,7 +24,8 @@ struct StreamsOptions {
   /// address space, and memory only as streams use it.
   int64_t capacity = 10'000;
 
-  /// Closes a stream that has not been opened, stepped or reset for so long.
+  /// Closes a stream that has not been opened, stepped or reset for so long, unless it has a chunk
+  /// in a batcher.
   std::optional<std::chrono::milliseconds> idle_timeout{};
 
   /// What a stream starts from, with one row in each leaf, such as the `values()` of a
@@ -36,8 +37,9 @@ struct StreamsOptions {
 };
 
 /// The state of many live streams of one model, on the model's device. It is a handle: copies share
-/// the table, and any thread may use it. Calls take turns, and one that throws changes no stream.
-/// An id that is not open throws not_found.
+/// the table, and any thread may use it. A call that throws changes no stream. An id that is not
+/// open throws not_found. Calls that read or write state take turns, and the others wait only for a
+/// batch that holds their stream.
 class Streams {
  public:
   /// Refuses a model that is bidirectional, or has a leaf of state or output with no batch axis.
@@ -56,7 +58,8 @@ class Streams {
   /// Opens `copy` with the present state of `original`.
   void fork(StreamId original, StreamId copy);
 
-  /// Closes the streams that have been idle for at least so long, and returns them.
+  /// Closes the streams that have been idle for at least so long, and returns them. One that has a
+  /// chunk in a batcher is not idle.
   std::vector<StreamId> expire(std::chrono::milliseconds idle);
 
   bool contains(StreamId id) const;
@@ -85,6 +88,9 @@ class Streams {
   /// stay open.
   ArrayFile export_state(std::span<const StreamId> ids) const;
   ArrayFile export_state() const;
+
+  /// Exports the streams and closes them, so that no chunk can run in between.
+  ArrayFile export_and_close(std::span<const StreamId> ids);
 
   /// Opens all the exported streams under their own ids, and returns those; or opens none. State
   /// that is damaged, or is another model's, throws bad_file.
