@@ -42,7 +42,8 @@ void check_thread_count(int threads) {
           threads);
 }
 
-ThreadPool::ThreadPool(int threads) : cores_(std::min<int64_t>(threads, usable_cores())), process_(::getpid()) {
+ThreadPool::ThreadPool(int threads)
+    : cores_(std::min<int64_t>(threads, usable_cores())), process_(::getpid()) {
   try {
     for (int64_t index = 1; index < threads; ++index) {
       Helper& helper = helpers_.emplace_back();

@@ -28,8 +28,8 @@ struct StreamStates {
   Nest<Tensor> state;  // a row for each
 };
 
-/// What stands behind Streams. Calls that use the state take turns. The index has a lock of its own,
-/// which a batch doesn't hold while it runs.
+/// What stands behind Streams. Calls that use the state take turns. The index has a lock of its
+/// own, which a batch doesn't hold while it runs.
 class StreamTable {
  public:
   StreamTable(const Model& model, const StreamsOptions& options);
