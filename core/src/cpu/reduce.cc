@@ -3,9 +3,9 @@
 
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/vector_reduce.h"
 #include "core/src/cpu/cpu_backend.h"
 #include "core/src/cpu/sums.h"
-#include "core/src/cpu/vector_reduce.h"
 
 namespace nestrnn::internal {
 namespace {

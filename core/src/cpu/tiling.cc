@@ -9,6 +9,7 @@ namespace {
 
 constexpr double kLatency = 4;  // of a multiply-add
 constexpr double kCallCycles = 50;
+constexpr double kLoadCycles = 0.5;
 constexpr double kTileCycles = 6;
 constexpr double kSpillCycles = 14;
 
@@ -56,7 +57,7 @@ void Tiling::cover(Interval outputs, Interval positions) {
 double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store,
                       int64_t weight_bytes) const {
   const int64_t width = family_->width;
-  // A multiply-add, or a load. With 16 floats Intel's servers do two in a cycle, and Zen 4 one.
+  // A multiply-add. With 16 floats Intel's servers do two in a cycle, and Zen 4 one.
   const double per_vector = width > 8 ? 0.625 : 0.5;
   const bool spills = !store.is_contiguous() || store.count < width;
   const bool is_masked = store.is_contiguous() && store.count > 1 && width > 8;
@@ -71,7 +72,7 @@ double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store,
     const bool transposes = store.has_adjacent_positions && kernel->positions >= 4;
     const double per_store = 2 * per_vector + (spills ? 1 + pieces * (transposes ? 0.5 : 1) : 0);
     const double term = std::max(
-        {high * wide * per_vector, loads * per_vector, tall * cycles_per_weight(weight_bytes)});
+        {high * wide * per_vector, loads * kLoadCycles, tall * cycles_per_weight(weight_bytes)});
     const double tile = std::max(depth * term, latency) + high * wide * per_store + kTileCycles +
                         (spills ? kSpillCycles : 0);
     total += kCallCycles + tile * groups * outputs.size() * positions.size() / (tall * wide);

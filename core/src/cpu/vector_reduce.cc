@@ -1,4 +1,4 @@
-#include "core/src/cpu/vector_reduce.h"
+#include "core/internal/vector_reduce.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -1,5 +1,6 @@
 #include "core/internal/backend.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/vector_reduce.h"
 #include "graph/src/lowering/lower.h"
 #include "nestrnn/core/math.h"
 
@@ -56,9 +57,19 @@ View lower(const primitive::Reduce& op, const Site& site) {
   AxisSplit split = split_in_memory(x, op).value_or(AxisSplit());
   split.inner *= builder.lanes();
   View out = builder.allocate(site.dtype(), site.shape(), x.memory_order());
-  const int64_t cycles = 150 + split.outer * (20 + split.size * ceil_div(split.inner, 8));
+  const auto cycles =
+      static_cast<double>(split.outer * (20 + split.size * ceil_div(split.inner, 8)));
+  // Making tensors for the back end would take longer than a small reduction does.
+  if (x.dtype == DType::float32 && op.op != ReduceOp::argmax) {
+    builder.emit(
+        kernel_name("reduce", x), 30 + cycles,
+        [op, split, from = builder.address(x), to = builder.address(out)](const Context& context) {
+          vector_reduce(op.op, context.at(from), split, context.at(to));
+        });
+    return out;
+  }
   builder.emit(
-      kernel_name("reduce", x), static_cast<double>(cycles),
+      kernel_name("reduce", x), 150 + cycles,
       [op, split, from = flat(builder, x), to = flat(builder, out)](const Context& context) {
         cpu_backend().reduce(op.op, from(context), split, to(context));
       });
