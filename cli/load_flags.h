@@ -13,6 +13,7 @@
 
 #include "nestrnn/core/creation.h"
 #include "nestrnn/io/load_options.h"
+#include "option_names.h"
 
 namespace nestrnn::cli {
 
@@ -135,17 +136,7 @@ inline void add_precision_flag(CLI::App& command, Precision& precision) {
 }
 
 inline void add_load_flags(CLI::App& command, LoadOptions& options) {
-  const std::map<std::string, WeightSource> sources{{"pytorch", WeightSource::pytorch},
-                                                    {"keras", WeightSource::keras}};
-  const std::map<std::string, Activation> activations{
-      {"tanh", Activation::tanh()},
-      {"relu", Activation::relu()},
-      {"sigmoid", Activation::sigmoid()},
-      {"softsign", Activation::softsign()},
-      {"linear", Activation::linear()},
-      {"hard_sigmoid", Activation::hard_sigmoid()},
-      {"hard_sigmoid_keras3", Activation::hard_sigmoid(1.0 / 6)}};
-  add_choice(command, "--weights", options.weights, sources,
+  add_choice(command, "--weights", options.weights, weight_sources(),
              "Who saved the weights (default: pytorch)");
   command.add_option("--prefix", options.prefix, "Picks one module out of a larger checkpoint");
   command.add_option("--embedding", options.embedding, "An embedding before it, by its name");
@@ -156,25 +147,13 @@ inline void add_load_flags(CLI::App& command, LoadOptions& options) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->check(CLI::Range(1, 2));
-  add_choice(command, "--activation", options.activation, activations,
+  add_choice(command, "--activation", options.activation, activations(),
              "The cell's activation (default: tanh)");
-  add_choice(command, "--gate-activation", options.gate_activation, activations,
+  add_choice(command, "--gate-activation", options.gate_activation, activations(),
              "The gates' activation (default: sigmoid); hard_sigmoid is Keras 2's");
   add_precision_flag(command, options.precision);
   add_graph_flags(command, options);
   add_limit_flags(command, options.limits);
-}
-
-/// Nothing, unless the text is cpu, cuda or cuda:N.
-inline std::optional<Device> parse_device(std::string_view text) {
-  if (text == "cpu") return Device::cpu();
-  if (text == "cuda") return Device::cuda();
-  if (!text.starts_with("cuda:")) return std::nullopt;
-  int index = 0;
-  const char* end = text.data() + text.size();
-  const std::from_chars_result parsed = std::from_chars(text.data() + 5, end, index);
-  if (parsed.ec != std::errc() || parsed.ptr != end || index < 0) return std::nullopt;
-  return Device::cuda(index);
 }
 
 inline void add_device_flag(CLI::App& command, Device& device) {

@@ -228,6 +228,15 @@ int dispatch(int argc, char** argv) {
     plan ? print_plan(job) : inspect_command(job.model_path, job.load, check);
   });
 
+  app.add_subcommand("convert", "Converts a PyTorch or Keras file; it needs the Python package")
+      ->prefix_command()
+      ->fallthrough(false)
+      ->callback([] {
+        throw Error(ErrorCode::unsupported,
+                    "convert is in the Python package, since PyTorch or Keras must read the file. "
+                    "Install that with its torch or keras extra, and use its nestrnn command");
+      });
+
   DemoArguments words;
   CLI::App& demo = *app.add_subcommand("demo", "Pronounces English words, with a model built in");
   add_demo_flags(demo, words);

@@ -27,14 +27,14 @@ struct Kind {
 constexpr auto kBad = ErrorCode::bad_file;
 
 constexpr auto kPickle =
-    "a Python pickle, as torch.save writes; save the state_dict with safetensors.torch.save_file "
-    "instead, or export the model with torch.onnx.export"sv;
+    "a Python pickle, as torch.save writes; run `nestrnn convert` on it, from the Python package, "
+    "or export the model with torch.onnx.export"sv;
 constexpr auto kSavedModel =
     "a TensorFlow SavedModel; convert its folder with `python -m tf2onnx.convert --saved-model "
     "FOLDER --output model.onnx`"sv;
 constexpr auto kKeras =
-    "a Keras archive; load it in Keras, and then export it to ONNX with model.export(path, "
-    "format=\"onnx\"), or save its recurrent layers with np.savez(path, *model.get_weights())"sv;
+    "a Keras archive; run `nestrnn convert` on it, from the Python package, or load it in Keras "
+    "and call model.export(path, format=\"onnx\")"sv;
 constexpr auto kCheckpoint =
     "part of a TensorFlow checkpoint; restore the model in TensorFlow, and convert that to ONNX "
     "with tf2onnx"sv;
@@ -76,8 +76,8 @@ constexpr auto kMagics = std::to_array<Magic>({
     {0, "7767517", {"an ncnn model; export the model that it was made from to ONNX"}},
     {0,
      "\x89HDF",
-     {"an HDF5 file, as Keras saves; load it in Keras, and then convert it to ONNX with tf2onnx, "
-      "or save its recurrent layers with np.savez(path, *model.get_weights())",
+     {"an HDF5 file, as Keras saves; run `nestrnn convert` on it, from the Python package, or load "
+      "it in Keras and convert it to ONNX with tf2onnx",
       kBad}},
     {0, "model_checkpoint_path:", {kCheckpoint}},
     {0, "saved_model_schema_version:", {kSavedModel}},

@@ -1,0 +1,118 @@
+"""Batches the frames of callers that know nothing of each other."""
+
+import asyncio
+from typing import NamedTuple
+
+from . import _core
+from ._inbox import inbox_of
+from ._model import Model
+from ._nests import Nest
+from ._streams import Stream, Streams, stream_id
+
+# What a caller hands in, as the extension module numbers it.
+_FRAME, _CHUNK, _LAST_CHUNK = range(3)
+
+
+class BatcherCounters(NamedTuple):
+    """Totals of chunks, but for `queue_depth`. `succeeded / batches` is the mean batch size."""
+
+    queue_depth: int
+    succeeded: int
+    failed: int
+    refused: int
+    batches: int
+
+
+class BatchedStream(Stream):
+    """A stream whose frames share batches with those of other streams.
+
+    Its calls take effect in the order in which they start. One that fails leaves the stream as it
+    was. A frame that has been handed in always runs: cancelling its task only drops the answer.
+    """
+
+    __slots__ = ("_batcher",)
+
+    def __init__(
+        self, table: _core.Streams, handle: _core.StreamHandle, batcher: _core.Batcher
+    ) -> None:
+        super().__init__(table, handle)
+        self._batcher = batcher
+
+    async def step(self, frame: Nest) -> Nest:
+        """Takes the arrays of `model.inputs`, and gives those of `model.outputs`."""
+        return await self._submit(frame, _FRAME)
+
+    async def run(self, chunk: Nest) -> Nest:
+        """The same for several frames, as arrays [steps, ...]."""
+        return await self._submit(chunk, _CHUNK)
+
+    async def finish(self, chunk: Nest) -> Nest:
+        """Runs the last frames [steps, ...], flushes a model that has a delay, and closes."""
+        return await self._submit(chunk, _LAST_CHUNK)
+
+    def step_blocking(self, frame: Nest) -> Nest:
+        """`step`, for a thread."""
+        return self._batcher.wait_for(self._handle, frame, _FRAME)
+
+    def run_blocking(self, chunk: Nest) -> Nest:
+        """`run`, for a thread."""
+        return self._batcher.wait_for(self._handle, chunk, _CHUNK)
+
+    def finish_blocking(self, chunk: Nest) -> Nest:
+        """`finish`, for a thread."""
+        return self._batcher.wait_for(self._handle, chunk, _LAST_CHUNK)
+
+    async def _submit(self, inputs: Nest, kind: int) -> Nest:
+        loop = asyncio.get_running_loop()
+        inbox = inbox_of(loop)
+        ticket = next(inbox.tickets)
+        future = inbox.futures[ticket] = loop.create_future()
+        try:
+            self._batcher.post(self._handle, inputs, kind, inbox.mailbox, ticket)
+            return await future
+        finally:
+            del inbox.futures[ticket]
+
+
+class Batcher:
+    """Runs the frames of many streams in batches, on one thread of its own that needs no GIL.
+
+    Any number of event loops and threads may use it. It stops when it and its streams are dropped.
+
+    Args:
+        streams: A `Streams`, or a `Model` for one with the default options.
+        max_batch: The most streams in a batch.
+        max_wait: The seconds that a frame may wait for a fuller batch. Even with none, the frames
+            that arrive during one batch make up the next.
+        max_queue: The most chunks that may wait, past which a call raises `OverloadedError`. By
+            default it is the capacity of `streams`, and at least 4,096.
+    """
+
+    def __init__(
+        self,
+        streams: Streams | Model,
+        *,
+        max_batch: int = 64,
+        max_wait: float = 0,
+        max_queue: int | None = None,
+    ) -> None:
+        if not 0 <= max_wait <= 3600:
+            raise ValueError(f"max_wait: expected 0 to 3600 seconds, got {max_wait}")
+        self.streams = streams if isinstance(streams, Streams) else Streams(streams)
+        self._table = self.streams._table
+        if max_queue is None:
+            max_queue = max(self.streams.capacity, 4096)
+        self._batcher = _core.Batcher(self._table, max_batch, round(max_wait * 1e6), max_queue)
+
+    def open(self, id: int | None = None) -> BatchedStream:
+        """Opens a stream, under a random id unless one is given."""
+        return BatchedStream(self._table, self._table.open(stream_id(id)), self._batcher)
+
+    def import_state(self, state: bytes) -> list[BatchedStream]:
+        """Opens all the exported streams under their own ids, or none. Keep the handles."""
+        handles = self._table.import_state(state)
+        return [BatchedStream(self._table, handle, self._batcher) for handle in handles]
+
+    def counters(self) -> BatcherCounters:
+        """What it has done so far."""
+        return BatcherCounters(*self._batcher.counters())

@@ -1,0 +1,186 @@
+#include "nests.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "errors.h"
+#include "nestrnn/core/layout.h"
+#include "nestrnn/nest/algorithms.h"
+
+namespace nestrnn::python {
+namespace {
+
+bool is_sequence(nb::handle value) {
+  return nb::isinstance<nb::tuple>(value) || nb::isinstance<nb::list>(value);
+}
+
+bool is_namedtuple(nb::handle value) {
+  return nb::isinstance<nb::tuple>(value) && nb::hasattr(value, "_fields");
+}
+
+bool has_keys(const Structure& structure) {
+  return structure.kind() == NestKind::dict || structure.kind() == NestKind::namedtuple;
+}
+
+nb::object helper(const char* name) { return nb::module_::import_("nestrnn._nests").attr(name); }
+
+std::string type_of(nb::handle value) { return nb::inst_name(value).c_str(); }
+
+class Reader {
+ public:
+  struct Rules {
+    std::string_view root;
+    const Nest<TensorSpec>& specs;  // [batch, ...]
+    const std::vector<std::string>& names;
+    int leading_axes;
+    bool takes_none;
+  };
+
+  Reader(const Rules& rules, Loans& loans) : rules_(rules), loans_(loans) {}
+
+  Nest<Tensor> operator()(nb::handle value) {
+    Nest<Tensor> nest = map_structure([](const TensorSpec&) { return Tensor(); }, rules_.specs);
+    leaves_ = nest.leaves();
+    read(nest.structure(), value, 0, 0);
+    return nest;
+  }
+
+ private:
+  void read(const Structure& structure, nb::handle value, size_t first, size_t depth) {
+    if (value.is_none() && rules_.takes_none) return;
+    if (structure.is_leaf()) return read_leaf(value, first);
+    const auto read_child = [&](size_t i, nb::handle child) {
+      read(structure.child(i), child, first + structure.first_leaf(i), depth + 1);
+    };
+    if (!has_keys(structure)) {
+      if (!is_sequence(value)) {
+        fail(ErrorCode::type_mismatch, "{}: expected a tuple of {}, got {}", name(first, depth),
+             structure.size(), type_of(value));
+      }
+      if (nb::len(value) != structure.size()) {
+        fail(ErrorCode::invalid_argument, "{}: expected {} parts, got {}", name(first, depth),
+             structure.size(), nb::len(value));
+      }
+      for (size_t i = 0; i < structure.size(); ++i) read_child(i, nb::object(value[i]));
+      return;
+    }
+
+    const nb::object items =
+        nb::isinstance<nb::dict>(value) ? nb::borrow(value) : items_of(structure, value);
+    if (items.is_none()) {
+      // A plain tuple is refused: (h, c) for (c, h) would be wrong in silence.
+      if (structure.size() == 1 && !nb::isinstance<nb::tuple>(value)) return read_child(0, value);
+      fail(ErrorCode::type_mismatch, "{}: expected a dict or namedtuple with {}, got {}",
+           name(first, depth), keys_of(structure), type_of(value));
+    }
+    for (size_t i = 0; i < structure.size(); ++i) {
+      PyObject* child = PyDict_GetItem(items.ptr(), to_str(structure.key(i)).ptr());
+      if (child == nullptr || nb::len(items) != structure.size()) {
+        fail(ErrorCode::invalid_argument, "{}: expected the keys {}, got {}", name(first, depth),
+             keys_of(structure), nb::repr(nb::list(items)).c_str());
+      }
+      read_child(i, nb::borrow(child));
+    }
+  }
+
+  // A dict for any other mapping and for a namedtuple, or else None.
+  static nb::object items_of(const Structure& structure, nb::handle value) {
+    // Arrays come here on each call of a model with one input, so they skip the call into Python.
+    if (structure.size() == 1 && PyObject_CheckBuffer(value.ptr()) != 0) return nb::none();
+    return call(helper("as_dict"), {value.ptr()});
+  }
+
+  void read_leaf(nb::handle value, size_t leaf) {
+    const TensorSpec& spec = rules_.specs.leaves()[leaf];
+    const std::string& name = rules_.names[leaf];
+    Tensor tensor = loans_.borrow(value, spec.dtype(), name);
+    Shape sizes = spec.shape().without_axis(0);
+    for (int i = 0; i < rules_.leading_axes; ++i) sizes = sizes.with_axis(0, kUnknown);
+    if (!TensorSpec(sizes, spec.dtype()).accepts(tensor)) {
+      std::vector<std::string> expected;
+      for (const int64_t size : sizes) expected.push_back(size < 0 ? "any" : std::to_string(size));
+      if (rules_.leading_axes > 0) expected[0] = rules_.takes_none ? "batch" : "steps";
+      if (rules_.leading_axes > 1) expected[1] = "batch";
+      fail(ErrorCode::invalid_argument, "{}: expected the shape [{}], got [{}]", name,
+           fmt::join(expected, ", "), fmt::join(tensor.shape(), ", "));
+    }
+    leaves_[leaf] = rules_.leading_axes == 0 ? expand_dims(tensor, 0) : std::move(tensor);
+  }
+
+  // Of the container at this depth whose leaves start at `first`.
+  std::string name(size_t first, size_t depth) const {
+    Path path = depth > 0 ? rules_.specs.structure().path_of(first) : Path();
+    path.resize(depth);
+    return fmt::format("{}{}", rules_.root, to_string(path));
+  }
+
+  static std::string keys_of(const Structure& structure) {
+    std::vector<std::string> keys(structure.size());
+    for (size_t i = 0; i < keys.size(); ++i) keys[i] = fmt::format("'{}'", structure.key(i));
+    return fmt::format("[{}]", fmt::join(keys, ", "));
+  }
+
+  Rules rules_;
+  Loans& loans_;
+  std::span<Tensor> leaves_;
+};
+
+nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handle like) {
+  if (structure.is_leaf()) return to_array(std::move(leaves[0]));
+  const auto child = [&](size_t i, nb::handle part) {
+    return build(structure.child(i), leaves.subspan(structure.first_leaf(i)), part);
+  };
+  if (!has_keys(structure)) {
+    nb::list parts;
+    for (size_t i = 0; i < structure.size(); ++i)
+      parts.append(child(i, like.is_none() ? nb::none() : nb::object(like[i])));
+    if (is_namedtuple(like)) return call(nb::object(like.attr("_make")), {parts.ptr()});
+    if (nb::isinstance<nb::list>(like)) return parts;
+    return nb::tuple(parts);
+  }
+
+  const bool is_plain = like.is_none() || PyDict_CheckExact(like.ptr());
+  const nb::object given = is_plain ? nb::borrow(like) : call(helper("as_dict"), {like.ptr()});
+  // A copy keeps the order of the caller's keys.
+  const auto items = given.is_none() ? nb::dict() : nb::steal<nb::dict>(PyDict_Copy(given.ptr()));
+  if (!items.is_valid()) throw nb::python_error();
+  for (size_t i = 0; i < structure.size(); ++i) {
+    const nb::object key = to_str(structure.key(i));
+    items[key] = child(i, given.is_none() ? nb::none() : nb::object(given[key]));
+  }
+  if (!given.is_none()) return is_plain ? items : call(helper("like"), {like.ptr(), items.ptr()});
+  if (structure.kind() == NestKind::dict) return items;
+  return call(helper("named"), {to_str(structure.name()).ptr(), items.ptr()});
+}
+
+}  // namespace
+
+Nest<Tensor> read_inputs(const Model& model, nb::handle inputs, Leading leading, Loans& loans) {
+  const auto& specs = model.cell().spec().input;
+  if (!specs) fail(ErrorCode::unsupported, "the model does not declare its inputs");
+  return Reader({"inputs", *specs, model.input_names(), static_cast<int>(leading), false},
+                loans)(inputs);
+}
+
+Nest<Tensor> read_state(const Model& model, nb::handle state, Loans& loans) {
+  if (state.is_none()) return {};
+  return Reader({"state", model.cell().spec().state, model.state_names(), 1, true}, loans)(state);
+}
+
+Tensor read_lengths(nb::handle lengths, Loans& loans) {
+  return lengths.is_none() ? Tensor() : loans.borrow(lengths, DType::int64, "lengths");
+}
+
+Nest<Tensor> to_device(Nest<Tensor> nest, const Model& model) {
+  for (Tensor& leaf : nest.leaves()) {
+    if (leaf.defined()) leaf = leaf.to(model.device());
+  }
+  return nest;
+}
+
+nb::object to_python(Nest<Tensor> nest, nb::handle like) {
+  return build(nest.structure(), nest.leaves(), like);
+}
+
+}  // namespace nestrnn::python

@@ -1,0 +1,84 @@
+// The library knows a stream by its id. A Python handle also closes it when it is dropped, must not
+// reach a later stream with the same id, and acts in order with its chunks. None of this needs the
+// GIL.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "nestrnn/serve/streams.h"
+
+namespace nestrnn::python {
+
+class StreamHandle;
+
+class HandleTable : public std::enable_shared_from_this<HandleTable> {
+ public:
+  using Handles = std::span<const StreamHandle* const>;
+
+  explicit HandleTable(Streams streams) : streams_(std::move(streams)) {}
+
+  Streams& streams() { return streams_; }
+
+  StreamHandle open(StreamId id);
+  StreamHandle fork(const StreamHandle& original, StreamId id);
+  std::vector<StreamHandle> import_state(const ArrayFile& file);
+
+  /// It doesn't wait: a stream that has chunks in a batcher closes after the last of them.
+  void close(const StreamHandle& handle) noexcept;
+
+  /// Their ids, once their chunks have run. It throws if one is closed.
+  std::vector<StreamId> settle(Handles handles);
+
+  /// These pair up for each chunk in a batcher. The first throws if the stream is closed.
+  void begin_chunk(const StreamHandle& handle);
+  void end_chunk(StreamId id) noexcept;
+  std::vector<StreamId> ids_with_chunks();
+
+ private:
+  struct Entry {
+    uint64_t generation = 0;  // of the handle that owns the id
+    int64_t chunks = 0;
+    bool is_closed = false;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  Entry& entry_of(const StreamHandle& handle);
+  void wait_for_chunks(Lock& lock, StreamId id);
+  StreamHandle adopt(StreamId id);
+  void drop(StreamId id) noexcept;
+
+  Streams streams_;
+  std::mutex mutex_;
+  std::condition_variable chunks_ended_;
+  std::unordered_map<StreamId, Entry> entries_;
+  uint64_t generations_ = 0;
+};
+
+class StreamHandle {
+ public:
+  StreamHandle(StreamHandle&&) noexcept = default;
+  StreamHandle& operator=(StreamHandle&&) = delete;
+  ~StreamHandle() { close(); }
+
+  StreamId id() const { return id_; }
+  void close() const noexcept {
+    if (table_ != nullptr) table_->close(*this);
+  }
+
+ private:
+  friend class HandleTable;
+
+  StreamHandle(std::shared_ptr<HandleTable> table, StreamId id, uint64_t generation)
+      : table_(std::move(table)), id_(id), generation_(generation) {}
+
+  std::shared_ptr<HandleTable> table_;
+  StreamId id_;
+  uint64_t generation_;
+};
+
+}  // namespace nestrnn::python

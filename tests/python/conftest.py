@@ -1,0 +1,9 @@
+import pytest
+from support import LSTM
+
+import nestrnn
+
+
+@pytest.fixture(scope="session")
+def model():
+    return nestrnn.Model(LSTM)
