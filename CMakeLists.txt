@@ -6,6 +6,8 @@ project(
   LANGUAGES CXX)
 
 option(NESTRNN_BUILD_CLI "Build the nestrnn program" ${PROJECT_IS_TOP_LEVEL})
+option(NESTRNN_BUILD_SERVER "Build nestrnn-server" ${PROJECT_IS_TOP_LEVEL})
+option(NESTRNN_BUILD_TRITON "Build the back end for Triton" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_BUILD_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_BUILD_PYTHON "Build the Python extension module" OFF)
@@ -52,6 +54,12 @@ add_subdirectory(serve)
 
 if(NESTRNN_BUILD_CLI)
   add_subdirectory(cli)
+endif()
+if(NESTRNN_BUILD_SERVER OR NESTRNN_BUILD_TESTS) # the fuzzer takes its requests
+  add_subdirectory(server)
+endif()
+if(NESTRNN_BUILD_TRITON)
+  add_subdirectory(triton)
 endif()
 if(NESTRNN_BUILD_PYTHON)
   add_subdirectory(python)

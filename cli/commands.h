@@ -43,6 +43,10 @@ void inspect_command(const std::string& path, const LoadOptions& options, bool c
 /// `inspect --plan`.
 void print_plan(const JobArguments& arguments);
 
+/// `inspect --triton`. `flags` are the words that made `options`.
+void print_triton_config(const std::string& path, const LoadOptions& options,
+                         std::vector<std::string> flags);
+
 struct DemoArguments {
   std::vector<std::string> words;
   int64_t beam = 4;

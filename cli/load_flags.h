@@ -1,4 +1,4 @@
-// The flags that say how to load a model, which the example server shares. They are inline, since
+// The flags that say how to load a model, which the server and Triton share. They are inline, since
 // each file that includes the parser is slow to compile.
 #pragma once
 

@@ -62,7 +62,8 @@ Examples:
 constexpr auto kInspectExamples = R"(Examples:
   nestrnn inspect checkpoint.safetensors --prefix encoder.
   nestrnn inspect model.onnx --auto-state --check
-  nestrnn inspect model.onnx input.npz --state h=h_next --plan)";
+  nestrnn inspect model.onnx input.npz --state h=h_next --plan
+  nestrnn inspect model.onnx --auto-state --triton > config.pbtxt)";
 
 constexpr auto kTuneExamples =
     R"(DATA holds `input`, optionally `lengths`, and `target`: floats like the output, for the
@@ -80,6 +81,24 @@ Examples:
   nestrnn demo colonel zeitgeist
   nestrnn demo --trace --beam 2 knight
   nestrnn demo --json - < words.txt)";
+
+// Those of the flags that were given, as they could be given again.
+std::vector<std::string> words_of(const std::vector<CLI::Option*>& flags) {
+  std::vector<std::string> words;
+  for (const CLI::Option* flag : flags) {
+    for (const std::string& value : flag->results()) {
+      const bool is_switch = flag->get_expected_max() == 0;
+      if (is_switch && value == "true") {
+        words.push_back(flag->get_name());
+      } else if (is_switch || value.starts_with('-')) {
+        words.push_back(flag->get_name() + "=" + value);
+      } else {
+        words.insert(words.end(), {flag->get_name(), value});
+      }
+    }
+  }
+  return words;
+}
 
 void add_job_flags(CLI::App& command, JobArguments& job, const std::string& data = "INPUT") {
   command.add_option("MODEL", job.model_path, "An ONNX graph, or weights as safetensors or npz")
@@ -217,6 +236,8 @@ int dispatch(int argc, char** argv) {
   CLI::App& inspect = *app.add_subcommand("inspect", "Shows a file's tensors and the model in it");
   inspect.add_option("FILE", job.model_path, "An ONNX, safetensors, npz or npy file")->required();
   add_load_flags(inspect, job.load);
+  const std::vector<CLI::Option*> load_flags =
+      inspect.get_options([](const CLI::Option* option) { return !option->get_positional(); });
   bool plan = false;
   CLI::Option* plan_flag =
       inspect.add_flag("--plan", plan, "Prints the kernels that a graph compiles to");
@@ -224,7 +245,11 @@ int dispatch(int argc, char** argv) {
   inspect.add_flag("--check", check, "Exits with 1 unless the model loads with these flags");
   inspect.add_option("INPUT", job.input_path, "Inputs as for run, whose shapes the plan is for")
       ->needs(plan_flag);
+  bool triton = false;
+  inspect.add_flag("--triton", triton, "Prints a config.pbtxt that serves it with these flags")
+      ->excludes(plan_flag);
   inspect.footer(kInspectExamples)->callback([&] {
+    if (triton) return print_triton_config(job.model_path, job.load, words_of(load_flags));
     plan ? print_plan(job) : inspect_command(job.model_path, job.load, check);
   });
 

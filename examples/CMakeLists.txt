@@ -6,5 +6,3 @@ set_target_properties(nestrnn_example_streams PROPERTIES C_STANDARD 99 C_EXTENSI
                       COMPILE_WARNING_AS_ERROR ${NESTRNN_WARNINGS_AS_ERRORS} LINKER_LANGUAGE CXX)
 target_compile_options(nestrnn_example_streams PRIVATE -Wall -Wextra -Wpedantic)
 target_link_libraries(nestrnn_example_streams PRIVATE nestrnn::nestrnn)
-
-add_subdirectory(server)

@@ -56,7 +56,9 @@ def livekit_plugins_silero() -> Detector:
     return lambda audio: [model(x) for x in audio.reshape(-1, FRAME)]
 
 
-DETECTORS = {f.__name__: f for f in (silero_vad, faster_whisper, pipecat_ai, livekit_plugins_silero)}
+DETECTORS = {
+    f.__name__: f for f in (silero_vad, faster_whisper, pipecat_ai, livekit_plugins_silero)
+}
 
 
 def speech() -> Audio:

@@ -55,11 +55,14 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t byt
 #endif
 }
 
+// It keeps no more blocks of a size than its thread has asked for. A thread that frees what another
+// allocates, as a server's connections free a batcher's outputs, would otherwise fill it in vain.
 class Cache {
  public:
   ~Cache() { clear(); }
 
   void* take(SizeClass size) {
+    ++lent_[size.index];
     Link* link = heads_[size.index];
     if (link != nullptr) {
       heads_[size.index] = link->next;
@@ -68,11 +71,14 @@ class Cache {
     return link;
   }
 
-  void give(void* block, SizeClass size) {
+  bool give(void* block, SizeClass size) {
+    if (lent_[size.index] == 0) return false;
+    --lent_[size.index];
     // Starting afresh also drops the sizes that nobody asks for any more.
     if (bytes_ + size.bytes > kCacheBytes) clear();
     heads_[size.index] = new (block) Link{heads_[size.index]};
     bytes_ += size.bytes;
+    return true;
   }
 
  private:
@@ -87,7 +93,10 @@ class Cache {
     MemoryBudget::refund(std::exchange(bytes_, 0));
   }
 
-  std::array<Link*, size_class(kCacheBytes).index> heads_{};
+  static constexpr size_t kClasses = size_class(kCacheBytes).index;
+
+  std::array<Link*, kClasses> heads_{};
+  std::array<uint64_t, kClasses> lent_{};  // taken, and not given back
   size_t bytes_ = 0;
 };
 
@@ -114,7 +123,8 @@ void* detail::allocate_block(size_t bytes) {
 
 void detail::free_block(void* block, size_t bytes) noexcept {
   if (kCaches && bytes <= kLargestCached) {
-    if (auto* cache = per_thread<Cache>()) return cache->give(block, size_class(bytes));
+    auto* cache = per_thread<Cache>();
+    if (cache != nullptr && cache->give(block, size_class(bytes))) return;
   } else if (kCaches && large_blocks != nullptr) {
     return large_blocks->give(block, size_class(bytes).bytes);
   }

@@ -1,8 +1,8 @@
 """Serves thousands of streams of a recurrent model from one core.
 
 Load a `Model` once. Give it to a `Batcher` for streams whose frames arrive on their own, to
-`Streams` to batch them yourself, or to a `Session` for whole sequences. `nestrnn.onnxruntime` stands
-in for ONNX Runtime.
+`Streams` to batch them yourself, or to a `Session` for whole sequences. `nestrnn.onnxruntime`
+stands in for ONNX Runtime, and `nestrnn.ray` spreads streams over machines.
 """
 
 from ._batcher import BatchedStream, Batcher, BatcherCounters

@@ -52,15 +52,18 @@ class BatchedStream(Stream):
 
     def step_blocking(self, frame: Nest) -> Nest:
         """`step`, for a thread."""
-        return self._batcher.wait_for(self._handle, frame, _FRAME)
+        return self._wait_for(frame, _FRAME)
 
     def run_blocking(self, chunk: Nest) -> Nest:
         """`run`, for a thread."""
-        return self._batcher.wait_for(self._handle, chunk, _CHUNK)
+        return self._wait_for(chunk, _CHUNK)
 
     def finish_blocking(self, chunk: Nest) -> Nest:
         """`finish`, for a thread."""
-        return self._batcher.wait_for(self._handle, chunk, _LAST_CHUNK)
+        return self._wait_for(chunk, _LAST_CHUNK)
+
+    def _wait_for(self, inputs: Nest, kind: int) -> Nest:
+        return self._batcher.wait_for(self._handle, inputs, kind)
 
     async def _submit(self, inputs: Nest, kind: int) -> Nest:
         loop = asyncio.get_running_loop()

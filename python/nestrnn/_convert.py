@@ -64,7 +64,9 @@ def from_torch(
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"expected a torch.nn.Module, got {type(module).__name__}")
     given = example if isinstance(example, tuple) else (example,)
-    arguments = tuple(torch.from_numpy(x) if hasattr(x, "__array_interface__") else x for x in given)
+    arguments = tuple(
+        torch.from_numpy(x) if hasattr(x, "__array_interface__") else x for x in given
+    )
     if isinstance(module, torch.jit.ScriptModule):
         names = [argument.name for argument in module.forward.schema.arguments[1:]]
         named = dict(zip(names, arguments, strict=False))
@@ -114,6 +116,6 @@ def keras_to_onnx(model: Any) -> bytes:
 def from_keras(model: Any, **options: Any) -> Model:
     """Exports a Keras model that has been built. It needs `pip install 'nestrnn[keras]'`.
 
-    `options` are those of `Model`. The state is found as by `auto_state`, unless they say otherwise.
+    `options` are those of `Model`. Unless they say otherwise, `auto_state` finds the state.
     """
     return _load(keras_to_onnx(model), options)

@@ -24,11 +24,6 @@ class Bidirectional(NamedTuple):
     bw: Nest
 
 
-def named(name: str, items: dict[str, Nest]) -> Nest:
-    """The library's namedtuple of this name."""
-    return {"LSTMStateTuple": LSTMStateTuple, "Bidirectional": Bidirectional}[name](**items)
-
-
 def as_dict(value: Nest) -> dict[str, Nest] | None:
     """The items of a mapping or a namedtuple, or else None."""
     if isinstance(value, Mapping):

@@ -69,7 +69,7 @@ class Stream:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._handle.close()
+        self.close()
 
     def __repr__(self) -> str:
         return f"<nestrnn.{type(self).__name__} {self.id}>"

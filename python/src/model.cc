@@ -3,6 +3,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "loading.h"
+#include "nests.h"
 
 namespace nestrnn::python {
 namespace {
@@ -42,12 +43,23 @@ nb::dict describe_model(const Model& model) {
   return all;
 }
 
+// A checked copy of each input [steps, ...], for a chunk that will run in another process.
+nb::tuple copy_chunk(const Model& model, nb::handle inputs, bool is_frame) {
+  Loans loans;
+  const Nest<Tensor> chunk =
+      read_inputs(model, inputs, is_frame ? Leading::none : Leading::steps, loans);
+  nb::list copies;
+  for (const Tensor& leaf : chunk.leaves()) copies.append(to_array(leaf.clone()));
+  return nb::tuple(copies);
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", load<Model>)
-      .def("describe", describe_model);
+      .def("describe", describe_model)
+      .def("copy_chunk", copy_chunk, nb::arg().none(), nb::arg());
 }
 
 }  // namespace nestrnn::python

@@ -1,6 +1,7 @@
 #include "nests.h"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/ranges.h>
 
@@ -16,7 +17,8 @@ bool is_sequence(nb::handle value) {
 }
 
 bool is_namedtuple(nb::handle value) {
-  return nb::isinstance<nb::tuple>(value) && nb::hasattr(value, "_fields");
+  return PyTuple_CheckExact(value.ptr()) == 0 && nb::isinstance<nb::tuple>(value) &&
+         nb::hasattr(value, "_fields");
 }
 
 bool has_keys(const Structure& structure) {
@@ -24,6 +26,19 @@ bool has_keys(const Structure& structure) {
 }
 
 nb::object helper(const char* name) { return nb::module_::import_("nestrnn._nests").attr(name); }
+
+// The class in _nests.py for a namedtuple of the library's, which has its fields in the same order.
+// Going through its constructor would double the cost of a call.
+PyTypeObject* class_of(const Structure& structure) {
+  static std::map<std::string, PyObject*, std::less<>> classes;  // guarded by the GIL
+  if (structure.kind() != NestKind::namedtuple) return nullptr;
+  auto found = classes.find(structure.name());
+  if (found == classes.end()) {
+    const std::string name(structure.name());
+    found = classes.emplace(name, helper(name.c_str()).release().ptr()).first;
+  }
+  return reinterpret_cast<PyTypeObject*>(found->second);
+}
 
 std::string type_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
@@ -53,7 +68,7 @@ class Reader {
     const auto read_child = [&](size_t i, nb::handle child) {
       read(structure.child(i), child, first + structure.first_leaf(i), depth + 1);
     };
-    if (!has_keys(structure)) {
+    if (!has_keys(structure) || Py_TYPE(value.ptr()) == class_of(structure)) {
       if (!is_sequence(value)) {
         fail(ErrorCode::type_mismatch, "{}: expected a tuple of {}, got {}", name(first, depth),
              structure.size(), type_of(value));
@@ -131,6 +146,17 @@ nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handl
   const auto child = [&](size_t i, nb::handle part) {
     return build(structure.child(i), leaves.subspan(structure.first_leaf(i)), part);
   };
+  PyTypeObject* own = class_of(structure);
+  if (own != nullptr && (like.is_none() || Py_TYPE(like.ptr()) == own)) {
+    const auto size = static_cast<Py_ssize_t>(structure.size());
+    nb::object parts = nb::steal(own->tp_alloc(own, size));
+    if (!parts.is_valid()) throw nb::python_error();
+    for (Py_ssize_t i = 0; i < size; ++i) {
+      const nb::handle part = like.is_none() ? like : PyTuple_GET_ITEM(like.ptr(), i);
+      PyTuple_SET_ITEM(parts.ptr(), i, child(i, part).release().ptr());
+    }
+    return parts;
+  }
   if (!has_keys(structure)) {
     nb::list parts;
     for (size_t i = 0; i < structure.size(); ++i)
@@ -149,9 +175,8 @@ nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handl
     const nb::object key = to_str(structure.key(i));
     items[key] = child(i, given.is_none() ? nb::none() : nb::object(given[key]));
   }
-  if (!given.is_none()) return is_plain ? items : call(helper("like"), {like.ptr(), items.ptr()});
-  if (structure.kind() == NestKind::dict) return items;
-  return call(helper("named"), {to_str(structure.name()).ptr(), items.ptr()});
+  if (!is_plain) return call(helper("like"), {like.ptr(), items.ptr()});
+  return items;
 }
 
 }  // namespace

@@ -89,9 +89,9 @@ void onnx(std::string_view bytes) {
 
 // A line each for the method, the path and the length of the JSON, and then the body.
 void request(std::string_view bytes) {
-  static server::Service service(
-      "model",
-      Streams(small_model(), {.capacity = 4, .idle_timeout = std::chrono::milliseconds(20)}), {});
+  static server::Shards shards(small_model(), 2,
+                               {.capacity = 4, .idle_timeout = std::chrono::milliseconds(20)}, {});
+  static server::Service service("model", shards);
   const auto line = [&] {
     const std::string_view text = bytes.substr(0, bytes.find('\n'));
     bytes.remove_prefix(std::min(bytes.size(), text.size() + 1));

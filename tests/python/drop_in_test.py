@@ -41,7 +41,7 @@ def test_describes_and_orders_things_as_onnx_runtime_does(path):
         )
 
     ours, theirs = describe(ort), describe(onnxruntime)
-    for (*_, shape) in theirs[0]:
+    for *_, shape in theirs[0]:
         shape[:] = [size if isinstance(size, int) else None for size in shape]
     assert ours == theirs
 

@@ -18,7 +18,9 @@ def test_describes_itself(model):
     assert nestrnn.Model(CELL, auto_state=True).metadata.producer_name == "pytorch"
 
 
-@pytest.mark.parametrize("form", [str, lambda p: p.read_bytes(), lambda p: memoryview(p.read_bytes())])
+@pytest.mark.parametrize(
+    "form", [str, lambda p: p.read_bytes(), lambda p: memoryview(p.read_bytes())]
+)
 def test_loads_from_a_path_or_bytes(model, form):
     assert nestrnn.Model(form(LSTM)).fingerprint == model.fingerprint
 
@@ -71,7 +73,7 @@ def test_warns_of_state_that_is_not_carried():
 
 def test_takes_every_member_of_load_options():
     header = (ROOT / "io/include/nestrnn/io/load_options.h").read_text()
-    body = header[header.index("struct LoadOptions") :].split("};\n\n")[0]
+    body = header[header.index("struct LoadOptions") :].split("\n};")[0]
     members = set(re.findall(r"^  [^/ ].* (\w+)(?:\{\}| = .*);", body, re.MULTILINE))
     assert len(members) > 12
     assert members - {"limits"} <= set(inspect.signature(nestrnn.Model).parameters)

@@ -105,6 +105,58 @@ TEST(Batcher, RunsAShortBatchAtTheWaitLimitAndCopiesBorrowedInput) {
   EXPECT_EQ(sum_in(std::move(answer)), 3);
 }
 
+TEST(Batcher, KeepsAStreamOpenWhileItsChunkWaits) {
+  using namespace std::chrono_literals;
+  Streams streams(window_model(), {.idle_timeout = 200ms});
+  Batcher batcher(streams, {.max_wait = kForever});
+  streams.open(1);
+  step_one(streams, 1, floats({100}, {1, 1}));
+  auto answer = batcher.submit(sample(1, 2));
+  streams.open(2);
+  EXPECT_EQ(streams.expire(0ms), Ids{2});
+  std::this_thread::sleep_for(250ms);
+  EXPECT_TRUE(streams.contains(1));
+  batcher.shutdown();
+  EXPECT_EQ(sum_in(std::move(answer)), 102);
+  EXPECT_EQ(streams.expire(0ms), Ids{1});
+}
+
+TEST(Batcher, LetsOtherStreamsOpenAndCloseWhileABatchRuns) {
+  std::promise<void> has_begun;
+  std::promise<void> may_end;
+  const auto step = [&](const Tensor& x, const Tensors& state) -> Step {
+    has_begun.set_value();
+    may_end.get_future().wait();
+    return {x, state};
+  };
+  Streams streams(Model({{per_row({1}), per_row({1}), per_row({})}, step}));
+  Batcher batcher(streams);
+  auto answer = batcher.submit(sample(1, 5, true));
+  has_begun.get_future().wait();
+  streams.open(2);
+  EXPECT_EQ(streams.size(), 2);
+  streams.close(2);
+  may_end.set_value();
+  EXPECT_EQ(answer.get().leaf().item<float>(), 5);
+  EXPECT_EQ(streams.ids(), Ids{1});
+}
+
+TEST(Batcher, RunsEachChunkOnOneSideOfAnExportAndClose) {
+  Streams streams(window_model());
+  Batcher batcher(streams);
+  batcher.submit(sample(1, 1, true)).get();
+  std::vector<std::future<Tensors>> answers(50);
+  for (auto& answer : answers) answer = batcher.submit(sample(1, 1));
+  EXPECT_TRUE(throws([&] { streams.export_and_close(Ids{1, 2}); }, "stream 2", ErrorCode::not_found));
+  const ArrayFile state = streams.export_and_close(Ids{1});
+  float applied = 1;
+  for (auto& answer : answers) {
+    if (!throws([&] { answer.get(); }, "not open", ErrorCode::not_found)) ++applied;
+  }
+  EXPECT_EQ(streams.import_state(state), Ids{1});
+  EXPECT_EQ(sum_in(batcher.submit(sample(1, 0))), applied);
+}
+
 TEST(Batcher, MayBeDestroyedByItsOwnCallback) {
   auto batcher = std::make_unique<Batcher>(Streams(window_model()),
                                            BatcherOptions{.max_batch = 2, .max_wait = kForever});

@@ -170,6 +170,13 @@ TEST_F(CApi, TellsWhichStreamsItListedClosedAndOpened) {
   EXPECT_TRUE(ok(nestrnn_streams_import(streams.get, bytes, size, &told)));
   EXPECT_EQ(ids, (Pair{9, 10}));
   nestrnn_bytes_free(bytes);
+
+  EXPECT_TRUE(gives(nestrnn_streams_export_and_close(streams.get, ids.data(), 1, nullptr, &size),
+                    NESTRNN_ERROR_INVALID_ARGUMENT, "bytes"));
+  ASSERT_TRUE(ok(nestrnn_streams_export_and_close(streams.get, ids.data(), 1, &bytes, &size)));
+  EXPECT_TRUE(ok(nestrnn_streams_import(streams.get, bytes, size, &told)));
+  EXPECT_EQ(std::pair(ids[0], told.count), std::pair(uint64_t{9}, size_t{1}));
+  nestrnn_bytes_free(bytes);
 }
 
 TEST_F(CApi, StartsAndResetsStreamsToAStateInMemory) {

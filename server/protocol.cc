@@ -112,9 +112,30 @@ json describe_all(const std::vector<std::string>& names, const Nest<TensorSpec>&
   return all;
 }
 
+// A raw request is the bytes of a model's only input, whose length tells the steps.
+Inference read_raw(const Model& model, std::string_view body) {
+  const std::span<const TensorSpec> specs = input_specs(model).leaves();
+  if (specs.size() != 1)
+    refuse(fmt::format("a raw request needs a model with one input, not {}", specs.size()));
+  const std::string& name = model.input_names()[0];
+  if (!specs[0].has_rank() || std::ranges::count(specs[0].shape(), kUnknown) > 1)
+    refuse(fmt::format("a raw request needs frames of a fixed shape, and {} is open", name));
+  const Shape frame = specs[0].shape().without_axis(0);
+  const int64_t bytes = frame.elements() * size_of(specs[0].dtype());
+  if (bytes == 0 || body.empty() || std::ssize(body) % bytes != 0)
+    refuse(fmt::format("{}: expected frames of {} bytes, got {} bytes", name, bytes, body.size()));
+  json input = describe(name, specs[0].dtype(), frame.with_axis(0, std::ssize(body) / bytes));
+  input["parameters"]["binary_data_size"] = body.size();
+  return {std::nullopt,
+          "",
+          {.input = read_inputs(model, json::array({input}), body)},
+          wanted_outputs(model, json::array(), true)};
+}
+
 }  // namespace
 
 Inference read_inference(const Model& model, std::string_view body, std::string_view json_length) {
+  if (json_size(body, json_length) == 0 && !json_length.empty()) return read_raw(model, body);
   const std::string_view text = body.substr(0, json_size(body, json_length));
   check_depth(text);
   try {

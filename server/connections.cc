@@ -21,6 +21,7 @@ constexpr auto kTimeForAnAnswer = 10s;
 
 thread_local bool overflows = false;
 thread_local bool stays_open = false;
+thread_local bool is_refused = false;
 
 class Connection final : public httplib::Stream {
  public:
@@ -35,12 +36,12 @@ class Connection final : public httplib::Stream {
   }
 
   ssize_t read(char* to, size_t size) override {
+    if (bytes_left_ == 0) return -1;
     if (unread_.empty()) {
       const ssize_t got = is_readable() ? ::recv(socket_, buffer_.data(), buffer_.size(), 0) : -1;
       if (got <= 0) return got;
       unread_ = {buffer_.data(), static_cast<size_t>(got)};
     }
-    if (bytes_left_ == 0) return -1;
     const size_t count = unread_.copy(to, std::min(size, bytes_left_));
     unread_.remove_prefix(count);
     bytes_left_ -= count;
@@ -49,10 +50,11 @@ class Connection final : public httplib::Stream {
 
   ssize_t write(const char* from, size_t size) override {
     if (!std::exchange(is_writing_, true)) deadline_ = Clock::now() + kTimeForAnAnswer;
+    if (is_refused) bytes_left_ = 0;  // or httplib would wait for the rest of the body
     for (size_t sent = 0; sent < size;) {
       const ssize_t count =
-          is_writable() ? ::send(socket_, from + sent, size - sent, MSG_DONTWAIT | MSG_NOSIGNAL)
-                        : -1;
+          wait_for(POLLOUT) ? ::send(socket_, from + sent, size - sent, MSG_DONTWAIT | MSG_NOSIGNAL)
+                            : -1;
       if (count < 0) return -1;
       sent += count;
     }
@@ -60,7 +62,13 @@ class Connection final : public httplib::Stream {
   }
 
   bool is_readable() const override { return !unread_.empty() || wait_for(POLLIN); }
+#ifdef CPPHTTPLIB_VERSION_NUM
+  bool wait_readable() const override { return is_readable(); }
+  bool wait_writable() const override { return wait_for(POLLOUT); }
+  time_t duration() const override { return 0; }
+#else
   bool is_writable() const override { return wait_for(POLLOUT); }
+#endif
   void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
   int socket() const override { return socket_; }
@@ -99,26 +107,33 @@ BoundedServer::BoundedServer(HttpOptions options) : options_(std::move(options))
     return new httplib::ThreadPool(options_.connections + kThreadsForOverflow);
   };
   set_tcp_nodelay(true);
+  set_payload_max_length(SIZE_MAX);  // the routes have their own limit, and say so
 }
 
 bool BoundedServer::is_overflow() { return overflows; }
 
 void BoundedServer::keep_connection() { stays_open = !overflows; }
 
+void BoundedServer::drop_body() { is_refused = true; }
+
 bool BoundedServer::process_and_close_socket(int socket) {
   overflows = ++connections_ > options_.connections;
   Connection connection(socket, is_stopping_);
   const auto after_headers = [&](httplib::Request& request) {
-    request.ranges
-        .clear();  // or an answer could be cut, or repeated, after its stream has advanced
+    // With ranges, an answer could be cut, or repeated, after its stream has advanced.
+    request.ranges.clear();
     connection.allow(options_.max_request_bytes + kMostHeaderBytes,
                      overflows ? kTimeForOverflow : kTimeForABody);
   };
   for (bool goes_on = true; goes_on;) {
     connection.allow(kMostHeaderBytes, overflows ? kTimeForOverflow : kTimeForHeaders);
-    bool client_closes = stays_open = false;
-    goes_on = process_request(connection, overflows, client_closes, after_headers) && stays_open &&
-              !client_closes;
+    bool client_closes = stays_open = is_refused = false;
+#ifdef CPPHTTPLIB_VERSION_NUM
+    goes_on = process_request(connection, "", 0, "", 0, overflows, client_closes, after_headers);
+#else
+    goes_on = process_request(connection, overflows, client_closes, after_headers);
+#endif
+    goes_on = goes_on && stays_open && !client_closes;
   }
   --connections_;
   connection.close();

@@ -1,5 +1,6 @@
 // httplib bounds neither a request's headers nor its time, and reads a refused body as the next
 // request. So this server reads its sockets itself, and leaves HTTP to httplib.
+// It follows two interfaces: that of 0.11, and that of the versions with CPPHTTPLIB_VERSION_NUM.
 #pragma once
 
 #include <atomic>
@@ -22,6 +23,9 @@ class BoundedServer final : public httplib::Server {
 
   /// For a handler: the whole request has been read, so another may follow it.
   static void keep_connection();
+
+  /// For a handler: the answer ends the connection, and no more is read from it.
+  static void drop_body();
 
  private:
   bool process_and_close_socket(int socket) override;

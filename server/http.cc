@@ -29,6 +29,7 @@ void send(const Reply& reply, httplib::Response& response) {
 
 // The body is still unread, so the connection is of no more use.
 void send_and_close(const Reply& reply, httplib::Response& response) {
+  BoundedServer::drop_body();
   response.set_header("Connection", "close");
   send(reply, response);
 }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "protocol.h"
+#include "shards.h"
 
 namespace nestrnn::server {
 
@@ -18,8 +19,8 @@ struct Request {
 /// The routes of one model. Any thread may call it.
 class Service {
  public:
-  Service(std::string name, const Streams& streams, const BatcherOptions& options,
-          const Limits& limits = {});
+  /// `shards` must outlive it.
+  Service(std::string name, Shards& shards, const Limits& limits = {});
 
   Reply handle(const Request& request);
 
@@ -34,8 +35,7 @@ class Service {
 
   std::string name_;
   Limits limits_;  // for imported state
-  Streams streams_;
-  Batcher batcher_;
+  Shards& shards_;
   std::atomic<bool> draining_ = false;
   std::atomic<uint64_t> lone_requests_ = 0;
 };

@@ -41,7 +41,8 @@ template <class T>
 T value_from(const json& value) {
   bool fits = value.is_boolean();
   if constexpr (std::is_floating_point_v<T>) {
-    fits = value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<T>::max();
+    // The largest float's shortest text is a little above it, and rounds back to it.
+    fits = value.is_number() && std::isfinite(static_cast<T>(value.get<double>()));
   } else if constexpr (!std::is_same_v<T, bool>) {
     fits = value.is_number_unsigned()
                ? std::in_range<T>(value.get<uint64_t>())

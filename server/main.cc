@@ -1,7 +1,8 @@
-// A small inference server for one model: see docs/server.md.
+// An inference server for one model: see docs/server.md.
 #include <cstdio>
 #include <filesystem>
 
+#include <sched.h>
 #include <unistd.h>
 
 #include "cli/load_flags.h"
@@ -19,6 +20,7 @@ struct Settings {
   std::string save_path;
   int idle_seconds = 600;
   int64_t max_wait_us = 0;
+  int batchers = 0;
   LoadOptions load;
   StreamsOptions streams;
   BatcherOptions batcher;
@@ -50,12 +52,22 @@ void add_flags(CLI::App& app, Settings& to) {
       ->check(CLI::Range(1, 4096));
   app.add_option("--max-request-bytes", to.http.max_request_bytes, "The largest body")
       ->check(CLI::PositiveNumber);
+  app.add_option("--batchers", to.batchers, "Batches that run at once; 0 fills the cores")
+      ->check(CLI::Range(0, 1024));
   app.add_option("--threads", to.streams.session.threads, "The most for one batch");
   app.add_option("--capacity", to.streams.capacity, "The most open sequences");
   app.add_option("--idle-timeout-s", to.idle_seconds, "Ends a sequence that rests; 0 for never");
   app.add_option("--max-batch", to.batcher.max_batch, "The most requests in a batch");
   app.add_option("--max-wait-us", to.max_wait_us, "How long one may wait for a fuller batch");
   app.add_option("--max-queue", to.batcher.max_queue, "The most requests that may wait");
+}
+
+int batchers_for(const Settings& settings) {
+  if (settings.batchers > 0) return settings.batchers;
+  cpu_set_t cores;
+  if (!settings.load.device.is_cpu() || ::sched_getaffinity(0, sizeof(cores), &cores) != 0)
+    return 1;
+  return std::max(1, CPU_COUNT(&cores) / std::max(1, settings.streams.session.threads));
 }
 
 void run(Settings& settings) {
@@ -68,12 +80,13 @@ void run(Settings& settings) {
         load_initial_state(settings.initial_state_path, {.limits = limits}).values();
   settings.batcher.max_wait = std::chrono::microseconds(settings.max_wait_us);
 
-  Streams streams(Model::load(settings.model_path, settings.load), settings.streams);
+  Shards shards(Model::load(settings.model_path, settings.load), batchers_for(settings),
+                settings.streams, settings.batcher);
   if (!settings.restore_path.empty())
-    streams.import_state(read_arrays(settings.restore_path, {.limits = limits}));
-  Service service(settings.name, streams, settings.batcher, limits);
+    shards.import_state(read_arrays(settings.restore_path, {.limits = limits}));
+  Service service(settings.name, shards, limits);
   serve(service, settings.http);
-  if (!settings.save_path.empty()) write_arrays(settings.save_path, streams.export_state());
+  if (!settings.save_path.empty()) write_arrays(settings.save_path, shards.shut_down_and_export());
 }
 
 }  // namespace

@@ -25,6 +25,21 @@ StreamId stream_of(std::string_view sequence) {
   return kHashed | ((hash ^ (hash >> 62)) & ~kLone);
 }
 
+// Calls `action(stream)`. The library's errors name the stream, which its client may not know.
+template <class Action>
+Reply as_sequence(std::string_view sequence, const Action& action) {
+  const StreamId stream = stream_of(sequence);
+  try {
+    return action(stream);
+  } catch (const Error& error) {
+    std::string message = error.what();
+    const std::string number = fmt::format("stream {}", stream);
+    if (const size_t at = message.find(number); at != std::string::npos)
+      message.replace(at, number.size(), fmt::format("sequence {:.200}", sequence));
+    throw Error(error.code(), message);
+  }
+}
+
 int status_for(ErrorCode code) {
   switch (code) {
     case ErrorCode::not_found: return 404;
@@ -50,13 +65,12 @@ Reply no_route(const Request& request) {
 
 }  // namespace
 
-Service::Service(std::string name, const Streams& streams, const BatcherOptions& options,
-                 const Limits& limits)
-    : name_(std::move(name)), limits_(limits), streams_(streams), batcher_(streams, options) {}
+Service::Service(std::string name, Shards& shards, const Limits& limits)
+    : name_(std::move(name)), limits_(limits), shards_(shards) {}
 
 void Service::drain() {
   draining_ = true;
-  batcher_.shutdown();
+  shards_.shutdown();
 }
 
 Reply Service::handle(const Request& request) {
@@ -85,42 +99,39 @@ Reply Service::route(const Request& request) {
   if (path == "/v2/health/live") return {200, R"({"live":true})"};
   if (path == "/v2/health/ready") return readiness();
   if (path == "/metrics")
-    return {200, metrics_text(batcher_.counters(), streams_.size()), "text/plain; version=0.0.4"};
+    return {200, metrics_text(shards_.counters(), shards_.size()), "text/plain; version=0.0.4"};
   return no_route(request);
 }
 
 Reply Service::route_model(const Request& request, std::string_view rest) {
   const std::string_view method = request.method;
-  if (method == "GET" && rest.empty()) return model_metadata(name_, streams_.model());
+  if (method == "GET" && rest.empty()) return model_metadata(name_, shards_.model());
   if (method == "GET" && rest == "/ready") return readiness();
   if (method == "POST" && rest == "/infer") return infer(request);
   if (method == "POST" && rest == "/sequences") {
     if (draining_) return readiness();
-    const size_t count =
-        streams_.import_state(from_safetensors(request.body, {.limits = limits_})).size();
+    const size_t count = shards_.import_state(from_safetensors(request.body, {.limits = limits_}));
     return {200, fmt::format(R"({{"imported":{}}})", count)};
   }
   if (!take_prefix(rest, "/sequences/")) return no_route(request);
-  const StreamId stream = stream_of(rest);
-  if (method == "GET")
-    return {200, to_safetensors(streams_.export_state({&stream, 1})), "application/octet-stream"};
-  if (method != "DELETE") return no_route(request);
-  batcher_.cancel(stream);
-  streams_.close(stream);
-  return {200, "{}"};
+  if (method != "GET" && method != "DELETE") return no_route(request);
+  return as_sequence(rest, [&](StreamId stream) -> Reply {
+    if (method == "GET")
+      return {200, to_safetensors(shards_.export_state(stream)), "application/octet-stream"};
+    shards_.close(stream);
+    return {200, "{}"};
+  });
 }
 
 Reply Service::infer(const Request& request) {
-  Inference inference = read_inference(streams_.model(), request.body, request.json_length);
-  Chunk& chunk = inference.chunk;
-  if (inference.sequence.empty()) {
-    chunk.stream = kLone | lone_requests_++;
-    chunk.starts = chunk.ends = true;
-  } else {
-    chunk.stream = stream_of(inference.sequence);
-  }
-  const Nest<Tensor> output = batcher_.submit(chunk).get();
-  return inference_reply(name_, streams_.model(), inference, output);
+  Inference inference = read_inference(shards_.model(), request.body, request.json_length);
+  const auto run = [&](StreamId stream) {
+    inference.chunk.stream = stream;
+    return inference_reply(name_, shards_.model(), inference, shards_.run(inference.chunk));
+  };
+  if (!inference.sequence.empty()) return as_sequence(inference.sequence, run);
+  inference.chunk.starts = inference.chunk.ends = true;
+  return run(kLone | lone_requests_++);
 }
 
 }  // namespace nestrnn::server

@@ -1,4 +1,4 @@
-"""Drives the example server on loopback, with the stock Triton client."""
+"""Drives nestrnn-server on loopback, with the stock Triton client."""
 
 import concurrent.futures
 import gzip
@@ -23,6 +23,7 @@ MODEL = CASE / "model.safetensors"
 FEATURES = np.load(CASE / "input.npz")["input"].shape[2]
 FRAMES = np.random.default_rng(0).standard_normal((12, FEATURES)).astype(np.float32)
 ROUTE = "/v2/models/model"
+JSON_LENGTH = "Inference-Header-Content-Length"
 
 
 class Server:
@@ -189,7 +190,7 @@ def test_answers_bad_requests_with_a_4xx_and_goes_on(start):
         (body_with(data=[1e300] * FEATURES), {}, 400, "float32"),
         (body_with({"sequence_id": 5}), {}, 404, "not open"),
         (body_with({"sequence_start": True}), {}, 400, "sequence_id"),
-        (body_with(), {"Inference_Header_Content_Length": "9999"}, 400, "Length"),
+        (body_with(), {JSON_LENGTH: "9999"}, 400, "Length"),
         (body_with(), {"Content_Type": "multipart/form-data; boundary=a"}, 415, "form"),
         (" " * 10001, {}, 413, "10000"),
         (gzip.compress(b" " * 1000000), {"Content_Encoding": "gzip"}, 413, "10000"),
@@ -238,3 +239,90 @@ def test_answers_one_connection_too_many_with_503_and_stops_despite_a_slow_clien
     assert server.request("POST", f"{ROUTE}/infer", body_with())[0] == 503
     assert server.request("GET", "/v2/health/live")[0] == 200
     assert server.stop() == 0
+
+
+def test_takes_a_raw_request(start):
+    server, raw = start(), {JSON_LENGTH: "0"}
+    status, body = server.request("POST", f"{ROUTE}/infer", FRAMES.tobytes(), **raw)
+    expected = server.infer(FRAMES)
+    assert status == 200 and body.endswith(expected.tobytes())
+    assert json.loads(body[: -expected.nbytes])["outputs"][0]["shape"] == list(expected.shape)
+    status, body = server.request("POST", f"{ROUTE}/infer", bytes(57), **raw)
+    assert (status, b"frames of 56 bytes, got 57" in body) == (400, True)
+
+
+def test_takes_the_extremes_of_float32_as_they_are_printed(start):
+    server = start()
+    for value, status in (-3.4028235e38, 200), (3.4028235e38, 200), (-3.4028236e38, 400):
+        body = body_with(data=[value] + [0] * (FEATURES - 1))
+        assert server.request("POST", f"{ROUTE}/infer", body)[0] == status
+
+
+@pytest.mark.parametrize("id", ["call-7", 2**64 - 1])
+def test_errors_name_a_sequence_as_its_client_did(start, id):
+    server = start()
+    for request in [
+        ("POST", f"{ROUTE}/infer", body_with({"sequence_id": id})),
+        ("GET", f"{ROUTE}/sequences/{id}"),
+        ("DELETE", f"{ROUTE}/sequences/{id}"),
+    ]:
+        status, body = server.request(*request)
+        assert status == 404 and f"sequence {id} is not open" in json.loads(body)["error"]
+
+
+def test_batchers_share_one_capacity_and_one_saved_file(start, tmp_path):
+    saved = tmp_path / "streams.safetensors"
+    first = start("--batchers", "4", "--capacity", "20", "--save", saved)
+
+    def begin(id):
+        body = body_with({"sequence_id": id, "sequence_start": True}, data=FRAMES[id % 12].tolist())
+        return first.request("POST", f"{ROUTE}/infer", body)[0]
+
+    with concurrent.futures.ThreadPoolExecutor(16) as pool:
+        statuses = dict(zip(range(1, 61), pool.map(begin, range(1, 61)), strict=True))
+    opened = [id for id, status in statuses.items() if status == 200]
+    assert len(opened) == 20 and set(statuses.values()) == {200, 429}
+    assert begin(opened[0]) == 200 and first.stop() == 0
+
+    # An import that meets an open sequence, or the capacity, opens none.
+    second = start("--batchers", "3", "--capacity", "20")
+    for id, status in (opened[-1], 409), (99, 429):
+        second.infer(FRAMES, sequence_id=id, sequence_start=True)
+        assert second.request("POST", f"{ROUTE}/sequences", saved.read_bytes())[0] == status
+        assert second.request("DELETE", f"{ROUTE}/sequences/{id}")[0] == 200
+        assert second.metric("nestrnn_open_streams") == 0
+    assert second.request("POST", f"{ROUTE}/sequences", saved.read_bytes())[0] == 200
+    for id in opened:
+        whole = second.infer(FRAMES[[id % 12, 0]])
+        assert np.array_equal(second.infer(FRAMES[:1], sequence_id=id), whole[1:])
+
+
+def test_answers_metrics_while_a_batch_runs(start):
+    server = start("--batchers", "1", "--max-request-bytes", "100000000")
+    long = np.zeros((1_000_000, FEATURES), np.float32)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        running = pool.submit(server.infer, long, sequence_id=1, sequence_start=True)
+        # The sequence opens as its batch begins, and the chunk is counted as that ends.
+        while server.metric("nestrnn_open_streams") == 0:
+            time.sleep(0.002)
+        assert server.metric("nestrnn_batch_size_count") == 0
+        assert len(running.result()) == len(long)
+
+
+def test_memory_does_not_grow_with_connections(start):
+    server = start()
+
+    def megabytes():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
+
+    body = np.zeros((300, FEATURES), np.float32).tobytes()  # whose answer takes 29 KB
+    connections = [http.client.HTTPConnection(server.address) for _ in range(64)]
+    for turn in range(100):
+        for connection in connections:
+            connection.request("POST", f"{ROUTE}/infer", body, {JSON_LENGTH: "0"})
+            response = connection.getresponse()
+            assert response.status == 200 and response.read()
+        if turn == 0:
+            before = megabytes()
+    assert megabytes() - before < 20  # of the 185 MB that the answers took in all

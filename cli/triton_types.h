@@ -1,0 +1,22 @@
+// Shared with the back end, which must agree with the configuration that the program writes.
+#pragma once
+
+#include "nestrnn/core/dtype.h"
+
+namespace nestrnn::cli {
+
+/// The datatype in which a dtype travels. The halves have no C++ type, and travel as float32.
+inline const char* triton_type_of(DType dtype) {
+  switch (dtype) {
+    case DType::float64: return "FP64";
+    case DType::int32: return "INT32";
+    case DType::int64: return "INT64";
+    case DType::boolean: return "BOOL";
+    case DType::uint8: return "UINT8";
+    case DType::int8: return "INT8";
+    case DType::int16: return "INT16";
+    default: return "FP32";
+  }
+}
+
+}  // namespace nestrnn::cli

@@ -1,0 +1,82 @@
+"""A replica as a Ray actor."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._convert import need
+from ._replica import Batch, Replica, Reply
+
+SECONDS_BETWEEN_RETRIES = 0.05
+
+
+def _ray() -> Any:
+    """Any call of Ray's would otherwise start a cluster of its own."""
+    ray = need("ray", "ray")
+    if not ray.is_initialized():
+        raise RuntimeError("nestrnn.ray starts no cluster: join yours with ray.init() first")
+    return ray
+
+
+class _Actor(Replica):
+    def node(self) -> str:
+        return str(_ray().get_runtime_context().get_node_id())
+
+
+@functools.cache
+def _actor_class() -> Any:
+    return _ray().remote(_Actor)
+
+
+class ActorHost:
+    """It is lost once it has given no sign of life for `timeout` seconds."""
+
+    def __init__(
+        self,
+        arguments: tuple[Any, ...],
+        fingerprint: str,
+        options: Mapping[str, Any],
+        timeout: float,
+        start_timeout: float,
+    ) -> None:
+        ray = _ray()
+        self._timeout = timeout
+        # Ray's own restart takes 15 s after a node dies, so the router makes the new actor.
+        fixed = {"max_restarts": 0, "max_task_retries": 0, "max_concurrency": 2}
+        self._actor = _actor_class().options(**{**options, **fixed}).remote(*arguments)
+        try:
+            facts = [self._actor.node.remote(), self._actor.fingerprint.remote()]
+            self.node, found = ray.get(facts, timeout=start_timeout)
+            if found != fingerprint:
+                raise ValueError(f"node {self.node} has another model at {arguments[0]}")
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, ray.exceptions.GetTimeoutError):
+                text = f"no replica started in {start_timeout:g} s: has the cluster room for one?"
+                raise TimeoutError(text) from None
+            raise
+
+    def run(self, batch: Batch) -> Reply:
+        ray = _ray()
+        last_sign = time.monotonic()
+        answer = self._actor.run.remote(batch)
+        while True:
+            try:
+                try:
+                    reply: Reply = _ray().get(answer, timeout=self._timeout / 2)
+                    return reply
+                except ray.exceptions.GetTimeoutError:
+                    _ray().get(self._actor.fingerprint.remote(), timeout=self._timeout / 2)
+                    last_sign = time.monotonic()
+            except ray.exceptions.ActorUnavailableError:
+                # The batch may have run or not, which its sequence numbers will tell.
+                if time.monotonic() - last_sign > self._timeout:
+                    raise
+                time.sleep(SECONDS_BETWEEN_RETRIES)
+                answer = self._actor.run.remote(batch)
+
+    def stop(self) -> None:
+        with contextlib.suppress(Exception):  # it has gone already, or Ray has
+            _ray().kill(self._actor)

@@ -1,0 +1,36 @@
+// What a model's config.pbtxt asks for.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "nestrnn/serve/streams.h"
+
+namespace nestrnn::triton {
+
+struct Port {
+  std::string name;
+  std::string data_type;  // "TYPE_FP32"
+  std::vector<int64_t> dims;
+};
+
+struct Config {
+  std::filesystem::path file;
+  LoadOptions load;
+  StreamsOptions streams;  // for each instance
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+
+  /// With sequences, the time after which Triton has surely dropped one that rests.
+  std::optional<std::chrono::milliseconds> forget_after;
+};
+
+/// `text` is the configuration as JSON, and `folder` is that of the model's version.
+Config read_config(std::string_view text, const std::filesystem::path& folder);
+
+/// Throws unless the inputs are the model's, and the outputs are among its own.
+void check_ports(const Config& config, const Model& model);
+
+}  // namespace nestrnn::triton

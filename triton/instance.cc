@@ -1,0 +1,199 @@
+#include "instance.h"
+
+#include <algorithm>
+#include <bit>
+
+#include <fmt/format.h>
+
+#include "nestrnn/core/creation.h"
+#include "nestrnn/core/error.h"
+#include "nestrnn/core/layout.h"
+#include "nestrnn/nest/algorithms.h"
+
+namespace nestrnn::triton {
+namespace {
+
+std::variant<Streams, Session> runner_for(const Model& model, const Config& config) {
+  try {
+    return Streams(model, config.streams);
+  } catch (const Error& error) {
+    const bool needs_streams =
+        config.forget_after ||
+        std::ranges::any_of(config.streams.initial_state.leaves(), &Tensor::defined);
+    if (error.code() != ErrorCode::unsupported || needs_streams) throw;
+    const auto has_rows = [](const TensorSpec& x) { return x.has_rank() && x.shape().rank() > 0; };
+    if (!std::ranges::all_of(model.cell().spec().output.leaves(), has_rows)) throw;
+    return Session(model, config.streams.session);
+  }
+}
+
+std::string name_of(const SequenceId& sequence) {
+  return std::visit([](const auto& id) { return detail::escaped(fmt::format("{}", id)); },
+                    sequence);
+}
+
+// Lengths within a factor of two, so that one long chunk can't pad a whole batch to its size.
+bool can_share_a_batch(const Job& a, const Job& b) {
+  const auto has_frames_like = [](const Tensor& x, const Tensor& y) {
+    return std::equal(x.shape().begin() + 2, x.shape().end(), y.shape().begin() + 2,
+                      y.shape().end());
+  };
+  const auto length_class = [](const Job& job) {
+    return std::bit_width(static_cast<uint64_t>(job.steps()) | 7);
+  };
+  return a.ends == b.ends && length_class(a) == length_class(b) &&
+         std::ranges::equal(a.inputs, b.inputs, has_frames_like);
+}
+
+// Between [rows, steps, ...] and [steps, rows, ...].
+Tensor swap_leading_axes(const Tensor& x) {
+  Axes order{1, 0};
+  for (int axis = 2; axis < x.rank(); ++axis) order.push_back(axis);
+  return transpose(x, order).contiguous();
+}
+
+Tensor padded(const Tensor& x, int64_t steps) {
+  if (x.shape(1) == steps) return x;
+  Shape rest = x.shape();
+  rest[1] = steps - x.shape(1);
+  return concat({x, zeros(rest, x.dtype())}, 1);
+}
+
+}  // namespace
+
+Instance::Instance(const Model& model, const Config& config)
+    : model_(model), forget_after_(config.forget_after), runner_(runner_for(model, config)) {}
+
+void Instance::forget(StreamId stream) {
+  const auto found = sequence_of_.find(stream);
+  if (found == sequence_of_.end()) return;
+  stream_of_.erase(found->second);
+  sequence_of_.erase(found);
+}
+
+void Instance::begin(Job& job) {
+  Streams* streams = std::get_if<Streams>(&runner_);
+  if (streams == nullptr) return;
+  if (!job.sequence) {
+    job.streams.reserve(job.error ? 0 : job.rows());
+    while (!job.error && std::ssize(job.streams) < job.rows()) {
+      streams->open(next_stream_);
+      job.streams.push_back(next_stream_++);
+    }
+    return;
+  }
+  if (const auto found = stream_of_.find(*job.sequence); found != stream_of_.end()) {
+    if (job.starts) streams->reset(found->second);
+    job.streams = {found->second};
+    return;
+  }
+  if (!job.starts) {
+    throw Error(ErrorCode::not_found,
+                fmt::format("sequence {} has no state: it timed out, or its start failed",
+                            name_of(*job.sequence)));
+  }
+  const StreamId stream = next_stream_++;
+  try {
+    streams->open(stream);
+  } catch (const Error& error) {
+    throw Error(error.code(),
+                fmt::format("sequence {} can't start: the table is full of sequences that were "
+                            "cancelled, until they time out",
+                            name_of(*job.sequence)));
+  }
+  job.streams = {stream};
+  sequence_of_.emplace(stream, *job.sequence);
+  stream_of_.emplace(*job.sequence, stream);
+}
+
+void Instance::end(const Job& job) {
+  for (const StreamId stream : job.streams) {
+    Streams& streams = std::get<Streams>(runner_);
+    if (streams.contains(stream)) streams.close(stream);
+    forget(stream);
+  }
+}
+
+void Instance::run_batch(Batch batch) {
+  std::vector<StreamId> ids;
+  std::vector<int64_t> lengths;
+  for (const Job* job : batch) {
+    ids.insert(ids.end(), job->streams.begin(), job->streams.end());
+    lengths.insert(lengths.end(), job->rows(), job->steps());
+  }
+  const int64_t longest = std::ranges::max(lengths);
+  std::vector<Tensor> leaves(batch[0]->inputs.size());
+  std::vector<Tensor> parts(batch.size());
+  const CellSpec& spec = model_.cell().spec();
+  for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+    for (size_t i = 0; i < batch.size(); ++i) parts[i] = padded(batch[i]->inputs[leaf], longest);
+    leaves[leaf] = swap_leading_axes(concat(parts, 0)).to(model_.device());
+  }
+  const Nest<Tensor> inputs =
+      pack_sequence_as(spec.input.value_or(Nest<TensorSpec>()), std::move(leaves));
+  const Tensor steps = Tensor::of<int64_t>(lengths, {std::ssize(lengths)});
+
+  Nest<Tensor> outputs;
+  if (auto* streams = std::get_if<Streams>(&runner_)) {
+    outputs =
+        batch[0]->ends ? streams->finish(ids, inputs, steps) : streams->step(ids, inputs, steps);
+  } else {
+    outputs = std::get<Session>(runner_).run(inputs, {.lengths = steps}).outputs;
+  }
+
+  // The streams have advanced, so a failure from here on must not make them run again.
+  try {
+    for (const Tensor& output : outputs.leaves()) {
+      const Tensor all = swap_leading_axes(output.to(Device::cpu()));
+      const int64_t flush = all.shape(1) - longest;
+      for (int64_t row = 0; Job * job : batch) {
+        const Tensor rows = slice(all, 0, row, row + job->rows());
+        job->outputs.push_back(slice(rows, 1, 0, job->steps() + flush).contiguous());
+        row += job->rows();
+      }
+    }
+  } catch (...) {
+    for (Job* job : batch) job->error = std::current_exception();
+  }
+}
+
+// A batch that fails has changed nothing, so its halves run again until the culprits are alone.
+void Instance::run_or_halve(Batch batch) noexcept {
+  try {
+    return run_batch(batch);
+  } catch (...) {
+    if (batch.size() == 1) {
+      batch[0]->error = std::current_exception();
+      return;
+    }
+  }
+  run_or_halve(batch.first(batch.size() / 2));
+  run_or_halve(batch.subspan(batch.size() / 2));
+}
+
+void Instance::run(std::span<Job> jobs) {
+  std::vector<Job*> left;
+  left.reserve(jobs.size());
+  for (Job& job : jobs) {
+    try {
+      begin(job);
+    } catch (...) {
+      job.error = std::current_exception();
+    }
+    if (!job.error) left.push_back(&job);
+  }
+  for (auto first = left.begin(); first != left.end();) {
+    const auto last = std::partition(
+        first + 1, left.end(), [&](const Job* job) { return can_share_a_batch(**first, *job); });
+    run_or_halve({first, last});
+    first = last;
+  }
+  for (const Job& job : jobs) {
+    if (job.ends) end(job);
+  }
+  // Only now, since a sequence's request may have waited in Triton's queue for all that time.
+  if (!forget_after_) return;
+  for (const StreamId stream : std::get<Streams>(runner_).expire(*forget_after_)) forget(stream);
+}
+
+}  // namespace nestrnn::triton

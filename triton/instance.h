@@ -1,0 +1,62 @@
+// One instance of a model: the state of its sequences, and its batches.
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "config.h"
+
+namespace nestrnn::triton {
+
+/// As in Triton, 7 and "7" are different sequences.
+using SequenceId = std::variant<uint64_t, std::string>;
+
+/// A request. Its tensors are [rows, steps, ...] on the CPU, and a sequence's has one row.
+struct Job {
+  std::optional<SequenceId> sequence;
+  bool starts = true;
+  bool ends = true;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::exception_ptr error;
+
+  std::vector<StreamId> streams;  // of its rows, for the instance to fill
+
+  int64_t rows() const { return inputs[0].shape(0); }
+  int64_t steps() const { return inputs[0].shape(1); }
+};
+
+class Instance {
+ public:
+  Instance(const Model& model, const Config& config);
+
+  const Model& model() const { return model_; }
+  bool has_sequences() const { return forget_after_.has_value(); }
+
+  /// Gives each job its outputs or its error. One that has an error already is not run, but still
+  /// starts or ends its sequence, since Triton takes it to have.
+  void run(std::span<Job> jobs);
+
+ private:
+  using Batch = std::span<Job* const>;
+
+  void begin(Job& job);
+  void end(const Job& job);
+  void run_or_halve(Batch batch) noexcept;
+  void run_batch(Batch batch);
+  void forget(StreamId stream);
+
+  Model model_;
+  std::optional<std::chrono::milliseconds> forget_after_;
+  std::variant<Streams, Session> runner_;  // a session for a model that can't be streamed
+  StreamId next_stream_ = 0;
+  std::unordered_map<SequenceId, StreamId> stream_of_;
+  std::unordered_map<StreamId, SequenceId> sequence_of_;
+};
+
+}  // namespace nestrnn::triton
