@@ -5,6 +5,7 @@ import contextlib
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -59,11 +60,10 @@ def test_loses_nothing_while_nodes_come_drain_stall_and_die(capsys):
     async def caller(replicas, i):
         with replicas.open(i) as stream:
             while phase != "end":
-                start, during = time.monotonic(), phase
+                start = time.monotonic()
                 answer = await stream.step(audio_of(i, len(outputs[i]), 1)[0])
                 outputs[i].append(answer["output"])
-                during = phase if during == "steady" else during
-                pauses[during] = max(pauses.get(during, 0), time.monotonic() - start)
+                pauses[phase] = max(pauses.get(phase, 0), time.monotonic() - start)
                 await asyncio.sleep(0.032)
 
     def wait_until(condition):
@@ -79,7 +79,6 @@ def test_loses_nothing_while_nodes_come_drain_stall_and_die(capsys):
         yield
         least = min(map(len, outputs))
         wait_until(lambda: min(map(len, outputs)) > least + 10)
-        phase = "steady"
 
     def operate(cluster, nodes, replicas):
         def node_of(name):
@@ -110,21 +109,22 @@ def test_loses_nothing_while_nodes_come_drain_stall_and_die(capsys):
             signal_node(stalled, signal.SIGCONT)
             wait_until(lambda: len(replicas.replicas()) == 3)
 
-    async def main(cluster, nodes, replicas):
-        nonlocal phase
-        callers = asyncio.gather(*(caller(replicas, i) for i in range(STREAMS)))
-        try:
-            await asyncio.to_thread(operate, cluster, nodes, replicas)
-        finally:
-            phase = "end"
-            await callers
+    async def call_all(replicas):
+        await asyncio.gather(*(caller(replicas, i) for i in range(STREAMS)))
 
     with local_cluster(3) as (cluster, nodes), Replicas(MODEL, 3, **SILERO) as replicas:
-        asyncio.run(main(cluster, nodes, replicas))
+        with ThreadPoolExecutor() as pool:  # since Ray starts nodes only from the main thread
+            callers = pool.submit(asyncio.run, call_all(replicas))
+            try:
+                operate(cluster, nodes, replicas)
+            finally:
+                phase = "end"
+                callers.result()
         assert len(replicas) == 0
     for i, got in enumerate(outputs):
         assert np.stack(got).tobytes() == alone(i, len(got)).tobytes()
     with capsys.disabled():
+        pauses.pop("end", None)
         longest = ", ".join(f"{name} {seconds:.2f}" for name, seconds in pauses.items())
         print(f"\n{sum(map(len, outputs))} frames; the longest pause in seconds: {longest}")
 
