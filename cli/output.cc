@@ -1,7 +1,6 @@
 #include "output.h"
 
 #include <csignal>
-#include <filesystem>
 
 #include "nestrnn/core/elementwise.h"
 #include "nestrnn/core/error.h"
@@ -28,26 +27,11 @@ class HeldSignals {
 
 }  // namespace
 
-void check_output(const std::string& output, std::initializer_list<std::string> sources) {
-  std::error_code ignored;
-  const std::filesystem::path folder = std::filesystem::path(output).parent_path();
-  if (!folder.empty() && !std::filesystem::is_directory(folder, ignored)) {
-    throw Error(ErrorCode::io,
-                fmt::format("{}: can't write it: there is no folder {}", output, folder.string()));
-  }
-  for (const std::string& source : sources) {
-    if (std::filesystem::equivalent(source, output, ignored)) {
-      throw Error(ErrorCode::invalid_argument,
-                  fmt::format("{}: the output would replace {}", output, source));
-    }
-  }
-}
-
 void deliver(const Arrays& arrays, const std::string& path) {
   if (path.empty()) return print_arrays(arrays);
-  ArrayFile file{path.ends_with(".safetensors") ? FileFormat::safetensors : FileFormat::npz,
-                 arrays};
-  if (path.ends_with(".npy")) {
+  const std::string extension = extension_of(path);
+  ArrayFile file{extension == ".safetensors" ? FileFormat::safetensors : FileFormat::npz, arrays};
+  if (extension == ".npy") {
     const auto output = arrays.find("output");
     file = {FileFormat::npy, output != arrays.end() ? Arrays{*output} : arrays};
   }

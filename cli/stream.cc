@@ -95,8 +95,8 @@ Arrays stream_graph(const JobArguments& arguments) {
 }  // namespace
 
 void stream_command(const JobArguments& arguments, const std::string& output_path) {
-  check_output(output_path,
-               {arguments.model_path, arguments.input_path, arguments.initial_state_path});
+  check_output(output_path, arguments.model_path, arguments.load,
+               {arguments.input_path, arguments.initial_state_path});
   deliver(is_onnx(arguments.model_path) ? stream_graph(arguments) : stream_weights(arguments),
           output_path);
 }

@@ -5,6 +5,11 @@
 
 namespace nestrnn::cli {
 
+/// Triton's own state for a sequence, which holds the number of its stream. The sequence's id would
+/// not do: Triton starts a new sequence under an id while the old one's requests still wait.
+inline constexpr auto kTritonStateInput = "nestrnn_stream";
+inline constexpr auto kTritonStateOutput = "nestrnn_stream_out";
+
 /// The datatype in which a dtype travels. The halves have no C++ type, and travel as float32.
 inline const char* triton_type_of(DType dtype) {
   switch (dtype) {

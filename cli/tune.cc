@@ -103,7 +103,8 @@ class Tuner {
 void tune_command(const JobArguments& job, const TuneArguments& settings,
                   const std::string& output_path) {
   if (is_onnx(job.model_path)) refuse("tune takes a file of weights, and not an ONNX graph");
-  check_output(output_path, {job.model_path, job.input_path});
+  check_output(output_path, job.model_path, job.load, {job.input_path});
+  check_safetensors_name(output_path);
   Tuner tuner(job, settings);
 
   // A row with no steps has nothing to teach, or to measure.

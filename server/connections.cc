@@ -31,11 +31,11 @@ class Connection final : public httplib::Stream {
   // Reading fails past either.
   void allow(size_t bytes, Clock::duration time) {
     bytes_left_ = bytes;
-    deadline_ = Clock::now() + time;
-    is_writing_ = false;
+    read_by_ = Clock::now() + time;
   }
 
   ssize_t read(char* to, size_t size) override {
+    is_writing_ = false;  // "100 Continue" comes before the body, and is not the answer
     if (bytes_left_ == 0) return -1;
     if (unread_.empty()) {
       const ssize_t got = is_readable() ? ::recv(socket_, buffer_.data(), buffer_.size(), 0) : -1;
@@ -49,7 +49,7 @@ class Connection final : public httplib::Stream {
   }
 
   ssize_t write(const char* from, size_t size) override {
-    if (!std::exchange(is_writing_, true)) deadline_ = Clock::now() + kTimeForAnAnswer;
+    if (!std::exchange(is_writing_, true)) write_by_ = Clock::now() + kTimeForAnAnswer;
     if (is_refused) bytes_left_ = 0;  // or httplib would wait for the rest of the body
     for (size_t sent = 0; sent < size;) {
       const ssize_t count =
@@ -76,7 +76,7 @@ class Connection final : public httplib::Stream {
   // Closing with input unread would reset the connection, and the client might lose its answer.
   void close() {
     ::shutdown(socket_, SHUT_WR);
-    deadline_ = Clock::now() + kTimeForOverflow;
+    read_by_ = Clock::now() + kTimeForOverflow;
     while (wait_for(POLLIN) && ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
     }
     ::close(socket_);
@@ -84,8 +84,11 @@ class Connection final : public httplib::Stream {
 
  private:
   bool wait_for(int16_t event) const {
+    // httplib may ask whether it can write before it starts to.
+    const Clock::time_point write_by = is_writing_ ? write_by_ : Clock::now() + kTimeForAnAnswer;
+    const Clock::time_point deadline = event == POLLIN ? read_by_ : write_by;
     for (pollfd watched{socket_, event, 0};
-         Clock::now() < deadline_ && (event != POLLIN || !is_stopping_);) {
+         Clock::now() < deadline && (event != POLLIN || !is_stopping_);) {
       if (::poll(&watched, 1, 100) > 0) return true;
     }
     return false;
@@ -96,7 +99,8 @@ class Connection final : public httplib::Stream {
   std::array<char, 16384> buffer_{};
   std::string_view unread_;
   size_t bytes_left_ = 0;
-  Clock::time_point deadline_;
+  Clock::time_point read_by_;
+  Clock::time_point write_by_;
   bool is_writing_ = false;
 };
 

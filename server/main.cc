@@ -1,10 +1,9 @@
 // An inference server for one model: see docs/server.md.
 #include <cstdio>
-#include <filesystem>
 
 #include <sched.h>
-#include <unistd.h>
 
+#include "cli/check_output.h"
 #include "cli/load_flags.h"
 #include "http.h"
 #include "nestrnn/io/initial_state.h"
@@ -27,14 +26,6 @@ struct Settings {
   HttpOptions http;
 };
 
-// Now, and not when the streams are about to be lost.
-std::string check_writable(const std::string& path) {
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  return ::access(folder.c_str(), W_OK) == 0 && !std::filesystem::is_directory(path)
-             ? ""
-             : "can't write " + path;
-}
-
 void add_flags(CLI::App& app, Settings& to) {
   app.add_option("MODEL", to.model_path, "The model's file")->required();
   cli::add_load_flags(app, to.load);
@@ -42,8 +33,7 @@ void add_flags(CLI::App& app, Settings& to) {
   cli::add_device_flag(app, to.load.device);
   app.add_option("--initial-state", to.initial_state_path, "What `nestrnn tune` wrote");
   app.add_option("--restore", to.restore_path, "Opens the streams that --save wrote");
-  app.add_option("--save", to.save_path, "Where to write the open streams on SIGTERM")
-      ->check(check_writable);
+  app.add_option("--save", to.save_path, "Where to write the open streams on SIGTERM");
   app.option_defaults()->always_capture_default();
   app.add_option("--name", to.name, "The model's name in routes");
   app.add_option("--host", to.http.host, "The address to listen on");
@@ -71,6 +61,9 @@ int batchers_for(const Settings& settings) {
 }
 
 void run(Settings& settings) {
+  cli::check_output(settings.save_path, settings.model_path, settings.load,
+                    {settings.initial_state_path});
+  cli::check_safetensors_name(settings.save_path);
   hold_stop_signals();
   const Limits& limits = settings.load.limits;
   if (settings.idle_seconds != 0)

@@ -22,6 +22,7 @@ struct TRITONBACKEND_ModelInstance;
 struct TRITONBACKEND_Output;
 struct TRITONBACKEND_Request;
 struct TRITONBACKEND_Response;
+struct TRITONBACKEND_State;
 
 enum TRITONSERVER_DataType : uint32_t {};
 enum TRITONBACKEND_ArtifactType : uint32_t {};
@@ -94,6 +95,13 @@ TRITONSERVER_Error* TRITONBACKEND_InputProperties(TRITONBACKEND_Input*, const ch
 TRITONSERVER_Error* TRITONBACKEND_InputBuffer(TRITONBACKEND_Input*, uint32_t index, const void**,
                                               uint64_t* bytes, TRITONSERVER_MemoryType*,
                                               int64_t* memory_id);
+
+TRITONSERVER_Error* TRITONBACKEND_StateNew(TRITONBACKEND_State**, TRITONBACKEND_Request*,
+                                           const char* name, TRITONSERVER_DataType,
+                                           const int64_t* shape, uint32_t rank);
+TRITONSERVER_Error* TRITONBACKEND_StateBuffer(TRITONBACKEND_State*, void**, uint64_t bytes,
+                                              TRITONSERVER_MemoryType*, int64_t* memory_id);
+TRITONSERVER_Error* TRITONBACKEND_StateUpdate(TRITONBACKEND_State*);
 
 TRITONSERVER_Error* TRITONBACKEND_ResponseNew(TRITONBACKEND_Response**, TRITONBACKEND_Request*);
 TRITONSERVER_Error* TRITONBACKEND_ResponseOutput(TRITONBACKEND_Response*, TRITONBACKEND_Output**,

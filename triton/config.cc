@@ -54,14 +54,17 @@ void read_parameters(const json& parameters, const std::filesystem::path& folder
 void read_sequence_batching(const json& batching, Config& config) {
   // The direct strategy pads a batch with requests that can't be told from real ones.
   if (!batching.contains("oldest")) refuse("sequence_batching needs the strategy oldest");
-  if (!batching.value("state", json::array()).empty())
-    refuse("sequence_batching may list no state, since nestrnn keeps that");
+  const json state = batching.value("state", json::array());
+  if (state.size() != 1 || state[0].at("input_name") != cli::kTritonStateInput ||
+      state[0].at("output_name") != cli::kTritonStateOutput ||
+      state[0].at("data_type") != "TYPE_INT64")
+    refuse(
+        fmt::format("sequence_batching needs the state {}, and no other", cli::kTritonStateInput));
   const std::chrono::microseconds idle(batching.at("max_sequence_idle_microseconds"));
   config.forget_after = 2 * std::chrono::ceil<std::chrono::milliseconds>(idle);
-  // Triton doesn't say when a sequence times out, and gives its place to another. So beside the
-  // live ones there may be two rounds of those that are not yet forgotten, and a round that is
-  // about to be.
-  config.streams.capacity = 4 * batching["oldest"].at("max_candidate_sequences").get<int64_t>();
+  // Triton doesn't say when a sequence times out, is cancelled or starts again, so the table also
+  // holds those until it needs their places.
+  config.streams.capacity = 16 * batching["oldest"].at("max_candidate_sequences").get<int64_t>();
 }
 
 void check_port(std::string_view kind, const Port& port, const std::vector<std::string>& names,

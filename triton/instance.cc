@@ -27,11 +27,6 @@ std::variant<Streams, Session> runner_for(const Model& model, const Config& conf
   }
 }
 
-std::string name_of(const SequenceId& sequence) {
-  return std::visit([](const auto& id) { return detail::escaped(fmt::format("{}", id)); },
-                    sequence);
-}
-
 // Lengths within a factor of two, so that one long chunk can't pad a whole batch to its size.
 bool can_share_a_batch(const Job& a, const Job& b) {
   const auto has_frames_like = [](const Tensor& x, const Tensor& y) {
@@ -62,55 +57,40 @@ Tensor padded(const Tensor& x, int64_t steps) {
 }  // namespace
 
 Instance::Instance(const Model& model, const Config& config)
-    : model_(model), forget_after_(config.forget_after), runner_(runner_for(model, config)) {}
+    : model_(model),
+      capacity_(config.streams.capacity),
+      forget_after_(config.forget_after),
+      runner_(runner_for(model, config)) {}
 
-void Instance::forget(StreamId stream) {
-  const auto found = sequence_of_.find(stream);
-  if (found == sequence_of_.end()) return;
-  stream_of_.erase(found->second);
-  sequence_of_.erase(found);
+// It frees places only when it must: under a backlog, a live sequence can look idle too.
+StreamId Instance::open_stream(Streams& streams) {
+  if (streams.size() == capacity_ && forget_after_ && streams.expire(*forget_after_).empty()) {
+    throw Error(ErrorCode::overloaded,
+                "the table is full of sequences that never ended, until they time out");
+  }
+  streams.open(next_stream_);
+  return next_stream_++;
 }
 
 void Instance::begin(Job& job) {
   Streams* streams = std::get_if<Streams>(&runner_);
   if (streams == nullptr) return;
-  if (!job.sequence) {
-    job.streams.reserve(job.error ? 0 : job.rows());
-    while (!job.error && std::ssize(job.streams) < job.rows()) {
-      streams->open(next_stream_);
-      job.streams.push_back(next_stream_++);
-    }
-    return;
-  }
-  if (const auto found = stream_of_.find(*job.sequence); found != stream_of_.end()) {
-    if (job.starts) streams->reset(found->second);
-    job.streams = {found->second};
-    return;
-  }
-  if (!job.starts) {
+  if (job.starts) {
+    int64_t rows = job.error ? 0 : job.rows();
+    if (!job.sequence.empty()) rows = 1;
+    job.streams.reserve(rows);
+    while (std::ssize(job.streams) < rows) job.streams.push_back(open_stream(*streams));
+  } else if (!job.error && !streams->contains(job.streams.at(0))) {
     throw Error(ErrorCode::not_found,
                 fmt::format("sequence {} has no state: it timed out, or its start failed",
-                            name_of(*job.sequence)));
+                            detail::escaped(job.sequence)));
   }
-  const StreamId stream = next_stream_++;
-  try {
-    streams->open(stream);
-  } catch (const Error& error) {
-    throw Error(error.code(),
-                fmt::format("sequence {} can't start: the table is full of sequences that were "
-                            "cancelled, until they time out",
-                            name_of(*job.sequence)));
-  }
-  job.streams = {stream};
-  sequence_of_.emplace(stream, *job.sequence);
-  stream_of_.emplace(*job.sequence, stream);
 }
 
 void Instance::end(const Job& job) {
   for (const StreamId stream : job.streams) {
     Streams& streams = std::get<Streams>(runner_);
     if (streams.contains(stream)) streams.close(stream);
-    forget(stream);
   }
 }
 
@@ -191,9 +171,6 @@ void Instance::run(std::span<Job> jobs) {
   for (const Job& job : jobs) {
     if (job.ends) end(job);
   }
-  // Only now, since a sequence's request may have waited in Triton's queue for all that time.
-  if (!forget_after_) return;
-  for (const StreamId stream : std::get<Streams>(runner_).expire(*forget_after_)) forget(stream);
 }
 
 }  // namespace nestrnn::triton

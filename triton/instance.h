@@ -5,7 +5,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -13,19 +12,16 @@
 
 namespace nestrnn::triton {
 
-/// As in Triton, 7 and "7" are different sequences.
-using SequenceId = std::variant<uint64_t, std::string>;
-
 /// A request. Its tensors are [rows, steps, ...] on the CPU, and a sequence's has one row.
 struct Job {
-  std::optional<SequenceId> sequence;
+  std::string sequence;  // its id, for messages; empty if the request stands alone
   bool starts = true;
   bool ends = true;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   std::exception_ptr error;
 
-  std::vector<StreamId> streams;  // of its rows, for the instance to fill
+  std::vector<StreamId> streams;  // of its rows; the instance opens them if it starts
 
   int64_t rows() const { return inputs[0].shape(0); }
   int64_t steps() const { return inputs[0].shape(1); }
@@ -45,18 +41,17 @@ class Instance {
  private:
   using Batch = std::span<Job* const>;
 
+  StreamId open_stream(Streams& streams);
   void begin(Job& job);
   void end(const Job& job);
   void run_or_halve(Batch batch) noexcept;
   void run_batch(Batch batch);
-  void forget(StreamId stream);
 
   Model model_;
+  int64_t capacity_;
   std::optional<std::chrono::milliseconds> forget_after_;
   std::variant<Streams, Session> runner_;  // a session for a model that can't be streamed
-  StreamId next_stream_ = 0;
-  std::unordered_map<SequenceId, StreamId> stream_of_;
-  std::unordered_map<StreamId, SequenceId> sequence_of_;
+  StreamId next_stream_ = 1;               // 0 is never open
 };
 
 }  // namespace nestrnn::triton

@@ -1,6 +1,7 @@
 #include "requests.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include <fmt/format.h>
@@ -36,10 +37,11 @@ void require_cpu(const std::string& name, TRITONSERVER_MemoryType memory) {
   if (memory == TRITONSERVER_MEMORY_GPU) refuse(name, "expected the CPU's memory, got a GPU's");
 }
 
-SequenceId sequence_of(TRITONBACKEND_Request* request) {
+// Empty for the requests of a warm-up, which belong to no sequence.
+std::string sequence_of(TRITONBACKEND_Request* request) {
   uint64_t number = 0;
   TRITONSERVER_Error* is_text = TRITONBACKEND_RequestCorrelationId(request, &number);
-  if (is_text == nullptr) return number;
+  if (is_text == nullptr) return number == 0 ? "" : std::to_string(number);
   TRITONSERVER_ErrorDelete(is_text);
   const char* text = nullptr;
   check(TRITONBACKEND_RequestCorrelationIdString(request, &text));
@@ -86,6 +88,24 @@ Tensor read_input(TRITONBACKEND_Request* request, const std::string& name, DType
   return tensor.dtype() == dtype ? tensor : cast(tensor, dtype);
 }
 
+StreamId read_stream(TRITONBACKEND_Request* request) {
+  return read_input(request, cli::kTritonStateInput, DType::int64).item<int64_t>();
+}
+
+void write_stream(TRITONBACKEND_Request* request, StreamId stream) {
+  constexpr std::array<int64_t, 2> kShape{1, 1};
+  TRITONBACKEND_State* state = nullptr;
+  check(TRITONBACKEND_StateNew(&state, request, cli::kTritonStateOutput,
+                               TRITONSERVER_StringToDataType("INT64"), kShape.data(), 2));
+  void* buffer = nullptr;
+  TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
+  int64_t memory_id = 0;
+  check(TRITONBACKEND_StateBuffer(state, &buffer, sizeof(stream), &memory, &memory_id));
+  require_cpu(cli::kTritonStateOutput, memory);
+  std::memcpy(buffer, &stream, sizeof(stream));
+  check(TRITONBACKEND_StateUpdate(state));
+}
+
 void write_output(TRITONBACKEND_Response* response, const std::string& name, const Tensor& tensor) {
   TRITONBACKEND_Output* output = nullptr;
   check(TRITONBACKEND_ResponseOutput(
@@ -122,12 +142,13 @@ void write_outputs(TRITONBACKEND_Request* request, TRITONBACKEND_Response* respo
 Job read_request(TRITONBACKEND_Request* request, const Instance& instance) noexcept {
   Job job;
   try {
-    if (instance.has_sequences()) {
+    if (instance.has_sequences()) job.sequence = sequence_of(request);
+    if (!job.sequence.empty()) {
       uint32_t flags = 0;
       check(TRITONBACKEND_RequestFlags(request, &flags));
       job.starts = (flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_START) != 0;
       job.ends = (flags & TRITONSERVER_REQUEST_FLAG_SEQUENCE_END) != 0;
-      job.sequence = sequence_of(request);
+      if (!job.starts) job.streams = {read_stream(request)};
     }
     const Model& model = instance.model();
     const Nest<TensorSpec> specs = model.cell().spec().input.value_or(Nest<TensorSpec>());
@@ -149,9 +170,13 @@ bool respond(TRITONBACKEND_Request* request, const Model& model, const Job& job)
     log_and_free(failure);
     return false;
   }
-  TRITONSERVER_Error* error = job.error
-                                  ? to_triton(job.error)
-                                  : guarded([&] { write_outputs(request, response, model, job); });
+  TRITONSERVER_Error* error = guarded([&] {
+    // Even after a failure, since the state is otherwise whatever its memory held.
+    if (job.starts && !job.sequence.empty())
+      write_stream(request, job.streams.empty() ? 0 : job.streams[0]);
+    if (job.error) std::rethrow_exception(job.error);
+    write_outputs(request, response, model, job);
+  });
   log_and_free(TRITONBACKEND_ResponseSend(response, TRITONSERVER_RESPONSE_COMPLETE_FINAL, error));
   if (error == nullptr) return true;
   TRITONSERVER_ErrorDelete(error);

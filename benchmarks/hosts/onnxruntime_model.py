@@ -12,7 +12,7 @@ START, END = 1, 2  # a request's flags
 
 
 class TritonPythonModel:
-    """Silero runs as one batch. DTLN's file fixes the batch at one, so it runs a frame at a time."""
+    """Silero runs as one batch. DTLN's file fixes the batch at one, so it can't."""
 
     def initialize(self, arguments: dict[str, str]) -> None:
         config = json.loads(arguments["model_config"])

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <ranges>
 
 #include "core/internal/check.h"
@@ -45,7 +46,8 @@ void widen_small_integers(ArrayFile& file) {
 // Other tools go by the name.
 void check_extension(const std::filesystem::path& path, FileFormat format) {
   constexpr std::array<std::string_view, 3> kExtensions{".npy", ".npz", ".safetensors"};
-  const std::string given = path.extension().string();
+  std::string given = path.extension().string();
+  std::ranges::transform(given, given.begin(), [](unsigned char x) { return std::tolower(x); });
   const std::string_view right = kExtensions.at(static_cast<size_t>(format));
   require(given == right || std::ranges::count(kExtensions, given) == 0,
           "the format is {}, so the name can't end in {}", right.substr(1), given);

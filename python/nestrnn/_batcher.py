@@ -7,6 +7,7 @@ from . import _core
 from ._inbox import inbox_of
 from ._model import Model
 from ._nests import Nest
+from ._session import to_count
 from ._streams import Stream, Streams, stream_id
 
 # What a caller hands in, as the extension module numbers it.
@@ -105,7 +106,12 @@ class Batcher:
         self._table = self.streams._table
         if max_queue is None:
             max_queue = max(self.streams.capacity, 4096)
-        self._batcher = _core.Batcher(self._table, max_batch, round(max_wait * 1e6), max_queue)
+        self._batcher = _core.Batcher(
+            self._table,
+            to_count("max_batch", max_batch),
+            round(max_wait * 1e6),
+            to_count("max_queue", max_queue),
+        )
 
     def open(self, id: int | None = None) -> BatchedStream:
         """Opens a stream, under a random id unless one is given."""
@@ -113,7 +119,7 @@ class Batcher:
 
     def import_state(self, state: bytes) -> list[BatchedStream]:
         """Opens all the exported streams under their own ids, or none. Keep the handles."""
-        handles = self._table.import_state(state)
+        handles = self._table.import_state(bytes(memoryview(state)))
         return [BatchedStream(self._table, handle, self._batcher) for handle in handles]
 
     def counters(self) -> BatcherCounters:

@@ -112,7 +112,7 @@ def convert(arguments: list[str]) -> int:
     try:
         target = _convert(given.file, given.output, given.key)
     except Exception as error:  # the frameworks raise all kinds for a file that they can't read
-        print(f"nestrnn: {given.file}: {error or type(error).__name__}", file=sys.stderr)
+        print(f"nestrnn: {given.file}: {str(error) or type(error).__name__}", file=sys.stderr)
         return 1
     print(f"Wrote {target}. To see how it loads: nestrnn inspect {shlex.quote(str(target))}")
     return 0

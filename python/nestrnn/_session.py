@@ -26,6 +26,15 @@ def to_milliseconds(name: str, seconds: float | None) -> int | None:
     return math.ceil(seconds * 1000)
 
 
+def to_count(name: str, value: int) -> int:
+    """The library checks its range."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name}: expected an integer, got {type(value).__name__}")
+    if abs(value) >= 2**31:
+        raise ValueError(f"{name}: {value} is too large")
+    return int(value)
+
+
 class Session:
     """Runs a model over batches of sequences. Threads that share one take turns.
 
@@ -36,7 +45,7 @@ class Session:
 
     def __init__(self, model: Model, *, threads: int = 1, time_limit: float | None = None) -> None:
         limit = to_milliseconds("time_limit", time_limit)
-        self._session = _core.Session(core_of(model), threads, limit)
+        self._session = _core.Session(core_of(model), to_count("threads", threads), limit)
         self.model = model
 
     def run(

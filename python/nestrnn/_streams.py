@@ -14,7 +14,7 @@ from . import _core
 from ._errors import issue_warnings
 from ._model import Model, core_of
 from ._nests import Nest
-from ._session import to_milliseconds
+from ._session import to_count, to_milliseconds
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -44,7 +44,7 @@ class Stream:
         return self._handle.id
 
     def close(self) -> None:
-        """Frees the stream, once any chunks that it has in a batcher have run. It never waits."""
+        """Frees the stream once any chunks that it has in a batcher have run, and returns first."""
         self._handle.close()
 
     def reset(self) -> None:
@@ -107,10 +107,10 @@ class Streams:
     ) -> None:
         self._table = _core.Streams.make(
             core_of(model),
-            capacity,
+            to_count("capacity", capacity),
             to_milliseconds("idle_timeout", idle_timeout),
             initial_state,
-            threads,
+            to_count("threads", threads),
             to_milliseconds("time_limit", time_limit),
         )
         self.model = model
@@ -138,7 +138,7 @@ class Streams:
 
     def expire(self, idle: float) -> list[int]:
         """Closes the streams that have been idle for so many seconds, and gives their ids."""
-        return self._table.expire(to_milliseconds("idle", idle or None) or 0)
+        return self._table.expire(0 if idle == 0 else to_milliseconds("idle", float(idle)) or 0)
 
     def ids(self) -> list[int]:
         """Those of the open streams, with the one that has been idle longest first."""
@@ -154,7 +154,8 @@ class Streams:
 
     def import_state(self, state: bytes) -> list[Stream]:
         """Opens all the exported streams under their own ids, or none. Keep the handles."""
-        return [Stream(self._table, handle) for handle in self._table.import_state(state)]
+        handles = self._table.import_state(bytes(memoryview(state)))
+        return [Stream(self._table, handle) for handle in handles]
 
     def __len__(self) -> int:
         return self._table.size()

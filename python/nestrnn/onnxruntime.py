@@ -120,6 +120,8 @@ class _Graphs:
     def __init__(self) -> None:
         self._open: weakref.WeakValueDictionary[tuple[str, bytes], _core.Graph]
         self._open = weakref.WeakValueDictionary()
+        self._external_data: weakref.WeakKeyDictionary[_core.Graph, list[tuple[int, ...]]]
+        self._external_data = weakref.WeakKeyDictionary()
         self._make_lock()
         os.register_at_fork(after_in_child=self._make_lock)
 
@@ -133,9 +135,16 @@ class _Graphs:
         key = (str(path and path.parent), _digest(path) if path else hashlib.sha256(given).digest())
         with self._lock:
             graph = self._open.get(key)
-            if graph is None:
-                graph = self._open[key] = _core.Graph.load(given, is_path, {})
+            if graph is None or self._external_data[graph] != _external_data_of(graph):
+                graph = self._open[key] = _core.Graph.load(bytes(path or given), is_path, {})
+                self._external_data[graph] = _external_data_of(graph)
         return graph
+
+
+def _external_data_of(graph: _core.Graph) -> list[tuple[int, ...]]:
+    """What changes when one of its files does. They may be too large to read for each session."""
+    files = map(os.stat, graph.external_files())
+    return [(x.st_dev, x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in files]
 
 
 def _digest(path: Path) -> bytes:

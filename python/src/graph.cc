@@ -77,6 +77,13 @@ nb::list run(const Graph& graph, const nb::list& names, const nb::dict& feed, in
   return results;
 }
 
+nb::list external_files(const Graph& graph) {
+  nb::list paths;
+  for (const std::string& path : graph.metadata().external_files)
+    paths.append(nb::bytes(path.data(), path.size()));
+  return paths;
+}
+
 }  // namespace
 
 void bind_graph(nb::module_& module) {
@@ -87,6 +94,7 @@ void bind_graph(nb::module_& module) {
       .def("optional_inputs",
            [](const Graph& graph) { return describe_ports(graph.optional_inputs()); })
       .def("metadata", [](const Graph& graph) { return describe(graph.metadata()); })
+      .def("external_files", external_files)
       .def("run", run);
 }
 

@@ -1,6 +1,7 @@
 #include "nests.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include <fmt/ranges.h>
@@ -42,13 +43,21 @@ PyTypeObject* class_of(const Structure& structure) {
 
 std::string type_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
+constexpr std::array kAxisNames{"batch", "steps", "batch"};
+constexpr std::span<const char* const> kAxes = kAxisNames;
+
+std::span<const char* const> names_of(Leading leading) {
+  if (leading == Leading::batch_and_steps) return kAxes.first(2);
+  return kAxes.subspan(1, static_cast<size_t>(leading));
+}
+
 class Reader {
  public:
   struct Rules {
     std::string_view root;
     const Nest<TensorSpec>& specs;  // [batch, ...]
     const std::vector<std::string>& names;
-    int leading_axes;
+    std::span<const char* const> leading_axes;  // their names
     bool takes_none;
   };
 
@@ -111,16 +120,15 @@ class Reader {
     const std::string& name = rules_.names[leaf];
     Tensor tensor = loans_.borrow(value, spec.dtype(), name);
     Shape sizes = spec.shape().without_axis(0);
-    for (int i = 0; i < rules_.leading_axes; ++i) sizes = sizes.with_axis(0, kUnknown);
+    for (size_t i = 0; i < rules_.leading_axes.size(); ++i) sizes = sizes.with_axis(0, kUnknown);
     if (!TensorSpec(sizes, spec.dtype()).accepts(tensor)) {
       std::vector<std::string> expected;
       for (const int64_t size : sizes) expected.push_back(size < 0 ? "any" : std::to_string(size));
-      if (rules_.leading_axes > 0) expected[0] = rules_.takes_none ? "batch" : "steps";
-      if (rules_.leading_axes > 1) expected[1] = "batch";
+      std::ranges::copy(rules_.leading_axes, expected.begin());
       fail(ErrorCode::invalid_argument, "{}: expected the shape [{}], got [{}]", name,
            fmt::join(expected, ", "), fmt::join(tensor.shape(), ", "));
     }
-    leaves_[leaf] = rules_.leading_axes == 0 ? expand_dims(tensor, 0) : std::move(tensor);
+    leaves_[leaf] = rules_.leading_axes.empty() ? expand_dims(tensor, 0) : std::move(tensor);
   }
 
   // Of the container at this depth whose leaves start at `first`.
@@ -184,13 +192,13 @@ nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handl
 Nest<Tensor> read_inputs(const Model& model, nb::handle inputs, Leading leading, Loans& loans) {
   const auto& specs = model.cell().spec().input;
   if (!specs) fail(ErrorCode::unsupported, "the model does not declare its inputs");
-  return Reader({"inputs", *specs, model.input_names(), static_cast<int>(leading), false},
-                loans)(inputs);
+  return Reader({"inputs", *specs, model.input_names(), names_of(leading), false}, loans)(inputs);
 }
 
 Nest<Tensor> read_state(const Model& model, nb::handle state, Loans& loans) {
   if (state.is_none()) return {};
-  return Reader({"state", model.cell().spec().state, model.state_names(), 1, true}, loans)(state);
+  return Reader({"state", model.cell().spec().state, model.state_names(), kAxes.last(1), true},
+                loans)(state);
 }
 
 Tensor read_lengths(nb::handle lengths, Loans& loans) {

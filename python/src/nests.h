@@ -7,7 +7,7 @@
 namespace nestrnn::python {
 
 /// The axes that come before one stream's frame.
-enum class Leading : uint8_t { none, steps, steps_and_batch };
+enum class Leading : uint8_t { none, steps, steps_and_batch, batch_and_steps };
 
 /// Checks the containers, dtypes and shapes. A frame gains an axis of one step. A lone array will
 /// do for a dict of one.

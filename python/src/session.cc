@@ -20,7 +20,8 @@ class SharedSession {
   nb::tuple run(nb::handle inputs, nb::handle state, nb::handle lengths, nb::handle mask,
                 bool time_major, bool reverse) {
     Loans loans;
-    const Nest<Tensor> sequences = read_inputs(model_, inputs, Leading::steps_and_batch, loans);
+    const Nest<Tensor> sequences = read_inputs(
+        model_, inputs, time_major ? Leading::steps_and_batch : Leading::batch_and_steps, loans);
     RnnOptions options{read_lengths(lengths, loans), read_state(model_, state, loans), time_major,
                        reverse,
                        mask.is_none() ? Tensor() : loans.borrow(mask, DType::boolean, "mask")};

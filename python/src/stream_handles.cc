@@ -1,8 +1,18 @@
 #include "stream_handles.h"
 
+#include <array>
+
 #include "errors.h"
 
 namespace nestrnn::python {
+
+namespace {
+
+[[noreturn]] void refuse_closed(StreamId id) {
+  fail(ErrorCode::not_found, "stream {} is not open: it was closed or expired", id);
+}
+
+}  // namespace
 
 HandleTable::Entry& HandleTable::entry_of(const StreamHandle& handle) {
   if (handle.table_.get() != this)
@@ -10,15 +20,12 @@ HandleTable::Entry& HandleTable::entry_of(const StreamHandle& handle) {
   const auto found = entries_.find(handle.id());
   if (found == entries_.end() || found->second.generation != handle.generation_ ||
       found->second.is_closed)
-    fail(ErrorCode::not_found, "stream {} is not open: it was closed or expired", handle.id());
+    refuse_closed(handle.id());
   return found->second;
 }
 
-void HandleTable::wait_for_chunks(Lock& lock, StreamId id) {
-  chunks_ended_.wait(lock, [&] {
-    const auto found = entries_.find(id);
-    return found == entries_.end() || found->second.chunks == 0;
-  });
+void HandleTable::wait_until_closed(Lock& lock, StreamId id) {
+  released_.wait(lock, [&] { return !closing_.contains(id); });
 }
 
 // An entry that is there already is that of a stream which expired.
@@ -26,6 +33,7 @@ StreamHandle HandleTable::adopt(StreamId id) {
   Entry& entry = entries_[id];
   entry.generation = ++generations_;
   entry.is_closed = false;
+  closing_.erase(id);
   return {shared_from_this(), id, entry.generation};
 }
 
@@ -39,23 +47,26 @@ void HandleTable::drop(StreamId id) noexcept {
 
 StreamHandle HandleTable::open(StreamId id) {
   Lock lock(mutex_);
-  wait_for_chunks(lock, id);
+  wait_until_closed(lock, id);
   streams_.open(id);
   return adopt(id);
 }
 
 StreamHandle HandleTable::fork(const StreamHandle& original, StreamId id) {
-  Lock lock(mutex_);
-  wait_for_chunks(lock, id);
-  wait_for_chunks(lock, original.id());
-  entry_of(original);
+  {
+    Lock lock(mutex_);
+    wait_until_closed(lock, id);  // before the turn, which would keep the original from closing
+  }
+  const Turn turn(*this, std::array{&original});
+  const Lock lock(mutex_);
   streams_.fork(original.id(), id);
   return adopt(id);
 }
 
 std::vector<StreamHandle> HandleTable::import_state(const ArrayFile& file) {
   std::vector<StreamHandle> handles;  // before the lock, since destroying one takes that
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
+  for (const StreamId id : std::set(closing_)) wait_until_closed(lock, id);
   const std::vector<StreamId> ids = streams_.import_state(file);
   handles.reserve(ids.size());
   for (const StreamId id : ids) handles.push_back(adopt(id));
@@ -66,32 +77,48 @@ void HandleTable::close(const StreamHandle& handle) noexcept {
   const Lock lock(mutex_);
   const auto found = entries_.find(handle.id());
   if (found == entries_.end() || found->second.generation != handle.generation_) return;
-  found->second.is_closed = true;
-  if (found->second.chunks == 0) drop(handle.id());
+  if (!found->second.is_in_use()) return drop(handle.id());
+  if (!std::exchange(found->second.is_closed, true)) closing_.insert(handle.id());
 }
 
-std::vector<StreamId> HandleTable::settle(Handles handles) {
-  std::vector<StreamId> ids;
-  ids.reserve(handles.size());
-  Lock lock(mutex_);
+HandleTable::Turn::Turn(HandleTable& table, Handles handles) : table_(table) {
+  ids_.reserve(handles.size());
+  Lock lock(table.mutex_);
   for (const StreamHandle* handle : handles) {
-    if (entry_of(*handle).chunks > 0) wait_for_chunks(lock, handle->id());
-    ids.push_back(handle->id());
+    table.entry_of(*handle);
+    ids_.push_back(handle->id());
   }
-  return ids;
+  for (const StreamId id : ids_) ++table.entries_.at(id).turns;
+  for (const StreamId id : ids_)
+    table.released_.wait(lock, [&] { return table.entries_.at(id).chunks == 0; });
+}
+
+HandleTable::Turn::~Turn() {
+  const Lock lock(table_.mutex_);
+  for (const StreamId id : ids_) table_.release(id, &Entry::turns);
+  table_.released_.notify_all();
+}
+
+void HandleTable::release(StreamId id, int64_t Entry::* count) noexcept {
+  Entry& entry = entries_.find(id)->second;
+  --(entry.*count);
+  if (!entry.is_closed || entry.is_in_use()) return;
+  closing_.erase(id);
+  drop(id);
 }
 
 void HandleTable::begin_chunk(const StreamHandle& handle) {
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
+  released_.wait(lock, [&] { return entry_of(handle).turns == 0; });
+  // Or the chunk could reach a stream that is imported under the same id.
+  if (!streams_.contains(handle.id())) refuse_closed(handle.id());
   ++entry_of(handle).chunks;
 }
 
 void HandleTable::end_chunk(StreamId id) noexcept {
   const Lock lock(mutex_);
-  Entry& entry = entries_.find(id)->second;
-  if (--entry.chunks > 0) return;
-  if (entry.is_closed) drop(id);
-  chunks_ended_.notify_all();
+  release(id, &Entry::chunks);
+  released_.notify_all();
 }
 
 std::vector<StreamId> HandleTable::ids_with_chunks() {

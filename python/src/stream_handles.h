@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -31,8 +32,21 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
   /// It doesn't wait: a stream that has chunks in a batcher closes after the last of them.
   void close(const StreamHandle& handle) noexcept;
 
-  /// Their ids, once their chunks have run. It throws if one is closed.
-  std::vector<StreamId> settle(Handles handles);
+  /// A call's turn at some streams: it comes after their earlier chunks, and holds back later ones.
+  class Turn {
+   public:
+    /// It throws if one is closed.
+    Turn(HandleTable& table, Handles handles);
+    ~Turn();
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+
+    const std::vector<StreamId>& ids() const { return ids_; }
+
+   private:
+    HandleTable& table_;
+    std::vector<StreamId> ids_;
+  };
 
   /// These pair up for each chunk in a batcher. The first throws if the stream is closed.
   void begin_chunk(const StreamHandle& handle);
@@ -43,19 +57,24 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
   struct Entry {
     uint64_t generation = 0;  // of the handle that owns the id
     int64_t chunks = 0;
+    int64_t turns = 0;
     bool is_closed = false;
+
+    bool is_in_use() const { return chunks > 0 || turns > 0; }
   };
   using Lock = std::unique_lock<std::mutex>;
 
   Entry& entry_of(const StreamHandle& handle);
-  void wait_for_chunks(Lock& lock, StreamId id);
+  void wait_until_closed(Lock& lock, StreamId id);
+  void release(StreamId id, int64_t Entry::* count) noexcept;
   StreamHandle adopt(StreamId id);
   void drop(StreamId id) noexcept;
 
   Streams streams_;
   std::mutex mutex_;
-  std::condition_variable chunks_ended_;
+  std::condition_variable released_;
   std::unordered_map<StreamId, Entry> entries_;
+  std::set<StreamId> closing_;  // the entries that are closed, and still in use
   uint64_t generations_ = 0;
 };
 

@@ -55,13 +55,13 @@ class Batcher::Impl {
     thread_id_ = thread_.get_id();
   }
 
-  const StreamTable& table() const { return table_; }
   const Model& model() const { return table_.model(); }
 
   void submit(Requests one) {
     const StreamId stream = one.front().chunk.stream;
     table_.hold(stream);
     try {
+      table_.prepare_plan(one.front().chunk.input, 1);  // here, so that no other stream waits
       enqueue(one);
     } catch (...) {
       table_.release(stream);
@@ -187,7 +187,6 @@ void Batcher::submit(Chunk chunk, Callback callback) {
     if (is_traced(leaf)) fail_traced(leaf);
     if (is_borrowed(leaf)) leaf = leaf.clone();
   }
-  impl_->table().prepare_plan(chunk.input, 1);  // here, so that no other stream waits
   Requests one;
   one.push_back({std::move(chunk), std::move(callback)});
   // A share of its own, since the callback may destroy the Batcher before this returns.

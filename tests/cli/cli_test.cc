@@ -78,6 +78,13 @@ TEST_F(Program, RefusesBadInputInOneLineAndKeepsTheOldOutput) {
   EXPECT_TRUE(says("err", "would replace"));
 }
 
+TEST_F(Program, TakesTheFormatFromAnEndingInAnyCase) {
+  ASSERT_EQ(run("run model.safetensors input.npz -o Y.NPY"), 0);
+  EXPECT_TRUE(bytes_of("Y.NPY").starts_with("\x93NUMPY"));
+  ASSERT_EQ(run("run model.safetensors input.npz -o Y.SafeTensors"), 0);
+  EXPECT_TRUE(from_safetensors(bytes_of("Y.SafeTensors")).arrays.contains("output"));
+}
+
 TEST_F(Program, LeavesNothingBehindWhenAWriteFails) {
   EXPECT_EQ(run("run model.safetensors input.npz -o y.npz", "ulimit -f 1; "), 1);
   EXPECT_TRUE(says("err", "y.npz: can't write it"));

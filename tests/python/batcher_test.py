@@ -120,3 +120,47 @@ def test_a_full_queue_refuses(model):
         return {type(x) for x in await asyncio.gather(*calls, return_exceptions=True)}
 
     assert asyncio.run(main()) == {np.ndarray, nestrnn.OverloadedError}
+
+
+def test_a_later_frame_does_not_overtake_a_reset(model):
+    x = frames(2)
+
+    async def main(stream):
+        first = asyncio.create_task(stream.step(x[0]))
+        await asyncio.sleep(0)
+        reset = asyncio.create_task(asyncio.to_thread(stream.reset))
+        await asyncio.sleep(0.2)
+        return (await asyncio.gather(first, reset, stream.step(x[1])))[2]
+
+    got = asyncio.run(main(nestrnn.Batcher(model, max_wait=0.4).open()))
+    assert np.array_equal(got, alone(model, x[1:])[0])
+
+
+def test_an_imported_stream_gets_no_chunk_of_an_earlier_handle(model):
+    x, batcher = frames(1), nestrnn.Batcher(model, max_wait=0.1)
+
+    async def step_and_import(old, state):
+        step = asyncio.create_task(old.step(x[0]))
+        await asyncio.sleep(0)
+        old.close()
+        (new,) = batcher.import_state(state)
+        (answer,) = await asyncio.gather(step, return_exceptions=True)
+        with new:
+            assert np.array_equal(await new.step(x[0]), alone(model, x)[0])
+        return answer
+
+    for expires, kind in (True, nestrnn.StreamNotFoundError), (False, np.ndarray):
+        old = batcher.open(1)
+        state = bytearray(old.export_state())
+        if expires:
+            batcher.streams.expire(0)
+        assert isinstance(asyncio.run(step_and_import(old, state)), kind)
+
+
+def test_options_that_are_no_integers_are_named(model):
+    with pytest.raises(TypeError, match="capacity: expected an integer, got float"):
+        nestrnn.Streams(model, capacity=1e5)
+    with pytest.raises(TypeError, match="max_batch"):
+        nestrnn.Batcher(model, max_batch=None)
+    with pytest.raises(TypeError):
+        nestrnn.Streams(model).expire(None)

@@ -55,6 +55,18 @@ def test_sessions_of_one_file_share_a_model_until_it_changes(tmp_path):
     assert first.get_inputs()[0].name == "x"
 
 
+def test_a_new_session_sees_new_external_data(tmp_path):
+    folder = shutil.copytree(DATA / "onnx/dynamo-tagger-external-data", tmp_path / "model")
+    given, first = case(folder / "model.onnx")[0], ort.InferenceSession(folder / "model.onnx")
+    assert ort.InferenceSession(folder / "model.onnx")._graph is first._graph
+    data = folder / "model.onnx.data"
+    (np.fromfile(data, np.float32) / 2).tofile(data)
+    (got,) = ort.InferenceSession(folder / "model.onnx").run(None, given)
+    (expected,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, given)
+    np.testing.assert_allclose(got, expected, atol=1e-4)
+    assert not np.allclose(got, first.run(None, given)[0], atol=1e-2)
+
+
 def test_threads_may_share_a_session():
     session, (given, _) = ort.InferenceSession(CELL), case(CELL)
     feeds = [given | {"x": given["x"] * i} for i in range(200)]

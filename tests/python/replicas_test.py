@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import pickle
 import random
+import signal
 import threading
 import time
 
@@ -201,6 +203,40 @@ def test_a_chunk_that_kills_replicas_is_given_up(model, network):
             stream.step_blocking(x[1])
         network.fault = None
         assert np.array_equal(stream.step_blocking(x[1]), alone(model, x)[1])
+
+
+def test_a_chunk_that_kills_replicas_takes_no_other_with_it(network):
+    async def main(streams):
+        return await asyncio.gather(*(x.step(frames()) for x in streams), return_exceptions=True)
+
+    network.fault = lambda host, x: die(host, x) if 13 in x.sequence_numbers else host.deliver(x)
+    with Replicas(LSTM) as replicas:
+        answers = asyncio.run(main([replicas.open(id) for id in range(100)]))
+    assert [id for id, x in enumerate(answers) if isinstance(x, Exception)] == [13]
+
+
+def test_a_later_replica_starts_from_the_state_that_was_given(model):
+    x = frames(2)
+    state = nestrnn.Session(model).run(x[:1, None]).state
+    with Replicas(LSTM, 1, initial_state=state) as replicas:
+        state[0].h[:] = 9
+        replicas.add()
+        replicas.drain(0)
+        assert np.array_equal(replicas.open().step_blocking(x[1]), alone(model, x)[1])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_is_told_that_they_are_not_its_own():
+    with Replicas(LSTM, 1) as replicas, replicas.open() as stream:
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            try:
+                stream.step_blocking(frames())
+            except nestrnn.StreamNotFoundError as error:
+                os._exit(0 if "parent process" in str(error) else 1)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_stream_outlives_a_time_with_no_replica(model, network):

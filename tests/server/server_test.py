@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -326,3 +327,26 @@ def test_memory_does_not_grow_with_connections(start):
         if turn == 0:
             before = megabytes()
     assert megabytes() - before < 20  # of the 185 MB that the answers took in all
+
+
+def test_the_time_for_an_answer_does_not_start_at_100_continue(start):
+    server = start("--max-wait-us", "10200000")
+    assert server.request("POST", f"{ROUTE}/infer", body_with(), Expect="100-continue")[0] == 200
+
+
+def test_refuses_at_the_start_a_save_that_would_fail_or_destroy_its_model(tmp_path):
+    shutil.copytree(CASE.parent / "onnx/dynamo-tagger-external-data", tmp_path, dirs_exist_ok=True)
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "link").symlink_to("model.onnx")
+    for name, text in [
+        ("model.onnx", "would replace model.onnx"),
+        ("link", "would replace model.onnx"),
+        ("model.onnx.data", "would replace model.onnx.data"),
+        ("streams.NPZ", "can't end in .npz"),
+        ("fifo", "not a regular file"),
+        (".", "not a regular file"),
+        ("nowhere/streams", "no folder nowhere"),
+    ]:
+        command = [PROGRAM, "model.onnx", "--port", "0", "--save", name]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
+        assert (done.returncode, text in done.stderr) == (1, True), done.stderr

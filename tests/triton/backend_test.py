@@ -3,6 +3,7 @@
 import itertools
 import os
 import queue
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -46,8 +47,10 @@ def load(folder, client):
         name = next(NAMES)
         config = add_model(folder, name, file, *flags)
         for old, new in edits:
-            assert old in config.read_text()
-            config.write_text(config.read_text().replace(old, new))
+            pattern = old if old.startswith("(?") else re.escape(old)
+            text, count = re.subn(pattern, new, config.read_text())
+            assert count > 0
+            config.write_text(text)
         client.load_model(name)
         return name
 
@@ -143,6 +146,34 @@ def test_a_sequence_over_http_starts_afresh_and_ends(client, load, tmp_path, id)
         step(client, model, FRAMES, sequence_id=id)
 
 
+def test_an_id_may_start_again_before_its_end_is_answered(triton, load, tmp_path):
+    model = load(LSTM)
+    requests = [
+        (model, {"input": FRAMES[:, t : t + 1]}, dict(sequence_id=5, **flags))
+        for t, flags in enumerate([{"sequence_start": True}] + [{}] * 10 + [{"sequence_end": True}])
+    ]
+    got = [x.as_numpy("output") for x in in_order(stream_all(triton, requests * 60))]
+    assert np.array_equal(np.hstack(got), np.hstack([lstm_alone(tmp_path, FRAMES)] * 60))
+
+
+def test_a_full_table_refuses_a_start_until_its_dead_sequences_time_out(client, load, tmp_path):
+    model = load(LSTM, edits=[("60000000", "500000"), ("sequences: 1024", "sequences: 1")])
+    with pytest.raises(InferenceServerException, match=r"\[503\].*table is full"):
+        for _ in range(100):
+            step(client, model, FRAMES, sequence_id=1, sequence_start=True)
+    with pytest.raises(InferenceServerException, match="sequence 1 has no state"):
+        step(client, model, FRAMES, sequence_id=1)
+    time.sleep(1.1)
+    got = step(client, model, FRAMES, sequence_id=2, sequence_start=True)
+    assert np.array_equal(got, lstm_alone(tmp_path, FRAMES))
+
+
+def test_a_model_with_sequences_warms_up(client, load):
+    zeros = "{ data_type: TYPE_FP32 dims: [3, 14] zero_data: true }"
+    warmup = f'model_warmup {{ name: "w" batch_size: 2 inputs {{ key: "input" value {zeros} }} }}'
+    assert client.is_model_ready(load(LSTM, edits=[("instance_group", warmup + " instance_group")]))
+
+
 def test_the_end_flushes_a_model_with_a_delay(client, load):
     model = load(DATA / "moving-sum.onnx", "--carry-state")
 
@@ -158,19 +189,17 @@ def test_the_end_flushes_a_model_with_a_delay(client, load):
 def test_sequences_that_time_out_give_up_their_places(client, load, tmp_path):
     model = load(LSTM, edits=[("60000000", "100000"), ("sequences: 1024", "sequences: 2")])
     expected = lstm_alone(tmp_path, FRAMES)
-    for id in range(1, 25):  # three times what the table holds
+    for id in range(1, 41):  # more than the table holds
         got = step(client, model, FRAMES, sequence_id=id, sequence_start=True)
         assert np.array_equal(got, expected)
     time.sleep(0.3)
     with pytest.raises(InferenceServerException, match="START flag"):
-        step(client, model, FRAMES, sequence_id=24)
+        step(client, model, FRAMES, sequence_id=40)
 
 
 def test_requests_that_stand_alone_may_have_several_rows(client, load, tmp_path):
-    sequences = "sequence_batching {\n  max_sequence_idle_microseconds: 60000000\n"
-    sequences += "  oldest { max_candidate_sequences: 1024 }\n}"
     batching = "dynamic_batching { max_queue_delay_microseconds: 200000 }"
-    model = load(LSTM, edits=[(sequences, batching)])
+    model = load(LSTM, edits=[(r"(?s)sequence_batching.*", batching)])
     given = [FRAMES.reshape(3, 4, 14), FRAMES.reshape(2, 6, 14), FRAMES]
     waiting = [client.async_infer(model, inputs(http, input=x)) for x in given]
     for x, answer in zip(given, waiting, strict=True):
@@ -216,6 +245,7 @@ def test_a_chunk_that_fails_leaves_its_sequence_as_it_was(client, load, tmp_path
     "old, new, text",
     [
         ("oldest { max_candidate_sequences: 1024 }", "direct {}", "strategy oldest"),
+        ('"nestrnn_stream"', '"mine"', "needs the state nestrnn_stream"),
         ('name: "input"', 'name: "x"', "no input x: expected input"),
         ("TYPE_FP32 dims: [-1, 14]", "TYPE_FP64 dims: [-1, 14]", "expected TYPE_FP32"),
         ("dims: [-1, 14]", "dims: [14]", "with the steps first"),

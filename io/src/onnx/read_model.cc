@@ -87,6 +87,8 @@ class Reader {
     widen_dtypes(model_, source_.widened, limits_);
     model_.bytes = source_.allowance.spent();
     model_.digest = source_.digest.text();
+    model_.metadata.external_files.assign(source_.external_files.begin(),
+                                          source_.external_files.end());
     return std::move(model_);
   }
 

@@ -77,6 +77,7 @@ Tensor read_external(Fields& fields, const StoredType& type, const Shape& shape,
   const std::string_view location = fields.external["location"];
   return with_context(printable(location), [&] {
     InputFile file = open_external_data(source, location);
+    source.external_files.insert((source.model.parent_path() / location).string());
     const int64_t bytes = shape.elements() * type.bytes;
     refuse_other_formats_as_data(file, number_in(fields, "offset", 0), bytes);
     check_count(bytes, number_in(fields, "length", bytes), "bytes", shape);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,6 +66,7 @@ struct TensorSource {
   Allowance allowance;
   Digest digest{};
   std::vector<std::pair<Tensor, int64_t>> widened{};  // with the ONNX type that no DType has
+  std::set<std::string> external_files{};
 };
 
 /// A TensorProto. Its name is set before any error about the rest.

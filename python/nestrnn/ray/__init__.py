@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import concurrent.futures
+import copy
 import functools
 import itertools
 import os
@@ -56,10 +57,10 @@ class Replicas:
         replicas: How many to start.
         capacity: The most streams that may be open, over all replicas.
         checkpoint_every: The chunks between a stream's checkpoints, and so the most to replay.
-        timeout: The seconds with no sign of life after which a replica is replaced. One that is
-            only busy still gives signs.
-        start_timeout: The seconds that a replica may take to start, and that a call waits when
-            there is none, before it raises `ConnectionError`.
+        timeout: The seconds with no sign of life after which a replica that has a batch is
+            replaced. One that is only busy still gives signs.
+        start_timeout: The seconds that a replica may take to start, and the longest that a call
+            waits when there is none, before it raises `ConnectionError`.
         actor_options: Ray's options for each actor. By default it takes a CPU for each thread, and
             actors are spread over the nodes.
         initial_state: With `threads` and `time_limit`, as for `Streams`.
@@ -84,8 +85,10 @@ class Replicas:
         for name, count in ("replicas", replicas), ("checkpoint_every", checkpoint_every):
             if not isinstance(count, int) or count < 1:
                 raise ValueError(f"{name}: expected an integer of 1 or more, got {count}")
-        to_milliseconds("timeout", timeout)
-        to_milliseconds("start_timeout", start_timeout)
+        for name, seconds in ("timeout", timeout), ("start_timeout", start_timeout):
+            to_milliseconds(name, seconds or 0)
+        # A replica that starts later must get what these hold now.
+        initial_state, options = copy.deepcopy((initial_state, options))
         given, is_path = read_source(source)
         source = os.path.abspath(os.fsdecode(given)) if is_path else given
         table = dict(
@@ -201,3 +204,11 @@ _live: weakref.WeakSet[Replicas] = weakref.WeakSet()
 def _close_all() -> None:
     for replicas in list(_live):
         replicas.close()
+
+
+def _disown_all() -> None:
+    for replicas in _live:
+        replicas._router.disown()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -11,6 +11,10 @@ from typing import Protocol
 from ._calls import Kind, Record
 from ._replica import Batch, Group, Reply, Restore, shapes_of, stack
 
+# A chunk that kills its replica, as by its size, must not go on to kill them all. Its last try is
+# in a batch of its own, so that it takes no other with it.
+MOST_LOSSES = 3
+
 
 class Host(Protocol):
     """Where a replica runs."""
@@ -46,7 +50,9 @@ class Link:
         """Sends the first call of each record that is ready."""
         batch = Batch(next(self._numbers), self.closes, [], {}, [], [])
         groups: defaultdict[tuple[int, object], list[Record]] = defaultdict(list)
-        for record in self.ready:
+        suspects = (x for x in self.ready if x.calls[0].losses >= MOST_LOSSES - 1)
+        going = list(itertools.islice(suspects, 1)) or self.ready
+        for record in going:
             id, call = record.id, record.calls[0]
             if record.link is None:
                 record.link = self
@@ -64,8 +70,9 @@ class Link:
         for (kind, _), records in groups.items():
             inputs = stack([record.calls[0].chunk for record in records])
             batch.groups.append(Group([x.id for x in records], inputs, kind == Kind.LAST_CHUNK))
-        self.in_flight = {record.id: record for record in self.ready}
-        self.ready, self.closes = [], []
+        self.in_flight = {record.id: record for record in going}
+        self.ready = [] if going is self.ready else [x for x in self.ready if x is not going[0]]
+        self.closes = []
         self._batches.put(batch)
 
     def stop(self) -> None:

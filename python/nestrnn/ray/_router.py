@@ -13,11 +13,9 @@ import numpy as np
 from .._errors import OverloadedError, StreamExistsError, StreamNotFoundError
 from .._nests import Nest
 from ._calls import Call, Kind, Outbox, Record
-from ._links import Host, Link, owner_of
+from ._links import MOST_LOSSES, Host, Link, owner_of
 from ._replica import Reply
 
-# A chunk that kills its replica, as by its size, must not go on to kill them all.
-MOST_LOSSES = 3
 SECONDS_BETWEEN_STARTS = 1.0
 
 Event = tuple[Callable[..., object], Any, Any]
@@ -44,6 +42,7 @@ class Router:
         self._outbox = Outbox()
         self._inbox: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._is_closed = False
+        self._why_closed = "the replicas were closed"
         self._thread = threading.Thread(target=self._serve, name="nestrnn router", daemon=True)
         self._thread.start()
 
@@ -57,6 +56,12 @@ class Router:
         future: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._post(self._reply_to, question, Call(Kind.CLOSE, future=future))
         return future.result()
+
+    def disown(self) -> None:
+        """For a forked child, which has none of the threads."""
+        self._why_closed = "the replicas belong to the parent process"
+        self._is_closed = True
+        self._inbox = queue.SimpleQueue()
 
     def close(self) -> None:
         self._is_closed = True
@@ -76,7 +81,7 @@ class Router:
             while True:
                 action, _, second = self._inbox.get_nowait()
                 if isinstance(second, Call):
-                    outbox.add(second, None, StreamNotFoundError("the replicas were closed"))
+                    outbox.add(second, None, StreamNotFoundError(self._why_closed))
                 elif action == self.add:
                     second.stop()
         except queue.Empty:
@@ -130,11 +135,13 @@ class Router:
                         link.send(self._checkpoint_every)
                     elif link.name not in self.names and link.held == 0:
                         self.links.pop(link.name).stop()
+        except Exception as error:
+            self._why_closed = f"the replicas were closed by a fault: {error!r}"
         finally:
             self._is_closed = True
             for record in self.records.values():
                 for call in record.calls:
-                    self._outbox.add(call, None, StreamNotFoundError("the replicas were closed"))
+                    self._outbox.add(call, None, StreamNotFoundError(self._why_closed))
             self._outbox.flush()
             self._refuse_events()
             for link in self.links.values():
@@ -275,7 +282,7 @@ class Router:
                 self.counts["replayed"] += len(record.log)
         for record in sent:
             record.calls[0].losses += 1
-            if record.calls[0].losses < MOST_LOSSES:
+            if record.calls[0].losses < MOST_LOSSES or len(sent) > 1:
                 self._advance(record)
             else:
                 text = f"{MOST_LOSSES} replicas were lost while they had this call: {cause}"

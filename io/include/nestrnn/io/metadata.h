@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace nestrnn {
 
@@ -17,6 +18,9 @@ struct ModelMetadata {
 
   /// ONNX's `metadata_props`, or the metadata of a safetensors file.
   std::map<std::string, std::string> properties{};
+
+  /// The paths of the files that hold a graph's external data.
+  std::vector<std::string> external_files{};
 };
 
 }  // namespace nestrnn
