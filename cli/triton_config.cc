@@ -79,12 +79,15 @@ void print_triton_config(const std::string& path, const LoadOptions& options,
   if (obstacle.empty()) {
     fmt::print(
         "sequence_batching {{\n  max_sequence_idle_microseconds: 60000000\n"
-        "  oldest {{ max_candidate_sequences: 1024 }}\n"
+        "  oldest {{ max_candidate_sequences: 1024 max_queue_delay_microseconds: 1000 }}\n"
         "  state {{ input_name: \"{}\" output_name: \"{}\" data_type: TYPE_INT64 dims: [1] "
         "}}\n}}\n",
         kTritonStateInput, kTritonStateOutput);
   } else {
-    fmt::print("# Each request stands alone: {}\ndynamic_batching {{}}\n", obstacle);
+    fmt::print(
+        "# Each request stands alone: {}\ndynamic_batching {{ max_queue_delay_microseconds: 1000 "
+        "}}\n",
+        obstacle);
   }
 }
 

@@ -26,7 +26,7 @@ METHOD = "/inference.GRPCInferenceService/ModelStreamInfer"
 def add_pair(folder: Path, name: str, file: Path, flags: list[str]) -> None:
     add_model(folder, name, file, *flags)
     config = add_model(folder, f"{name}-peer", file, *flags)
-    text = re.sub(r"(default_model_filename|parameters).*\n", "", config.read_text())
+    text = re.sub(r"(default_model_filename|parameters|state ).*\n", "", config.read_text())
     config.write_text(text.replace('"nestrnn"', '"python"'))
     version = config.with_name("1")
     (version / file.name).rename(version / "peer.onnx")
@@ -126,7 +126,9 @@ def main() -> None:
         add_pair(folder, "silero", Path(os.environ["NESTRNN_SILERO"]), SILERO_FLAGS)
         if dtln.is_file():
             add_pair(folder, "dtln", dtln, ["--auto-state"])
-        with serve(folder, "taskset", "--cpu-list", str(given.core)) as triton:
+        # With its small default pool, Triton 2.51 crashes in the Python back end under this load.
+        pool = "--grpc-infer-allocation-pool-size=100000"
+        with serve(folder, pool, launcher=["taskset", "--cpu-list", str(given.core)]) as triton:
             compare(triton, "silero", "input", (1, 512), given)
             if dtln.is_file():
                 compare(triton, "dtln", "input_2", (1, 1, 257), given)

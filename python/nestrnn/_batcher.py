@@ -1,6 +1,7 @@
 """Batches the frames of callers that know nothing of each other."""
 
 import asyncio
+from collections.abc import Awaitable
 from typing import NamedTuple
 
 from . import _core
@@ -66,16 +67,17 @@ class BatchedStream(Stream):
     def _wait_for(self, inputs: Nest, kind: int) -> Nest:
         return self._batcher.wait_for(self._handle, inputs, kind)
 
-    async def _submit(self, inputs: Nest, kind: int) -> Nest:
+    def _submit(self, inputs: Nest, kind: int) -> Awaitable[Nest]:
         loop = asyncio.get_running_loop()
         inbox = inbox_of(loop)
         ticket = next(inbox.tickets)
         future = inbox.futures[ticket] = loop.create_future()
         try:
             self._batcher.post(self._handle, inputs, kind, inbox.mailbox, ticket)
-            return await future
-        finally:
+        except BaseException:
             del inbox.futures[ticket]
+            raise
+        return future
 
 
 class Batcher:

@@ -19,7 +19,7 @@ class Inbox:
 
     def _deliver(self) -> None:
         for ticket, output, error in self.mailbox.take():
-            future = self.futures.get(ticket)
+            future = self.futures.pop(ticket, None)
             if future is None or future.done():
                 continue  # its task was cancelled
             if error is None:

@@ -42,8 +42,8 @@ def network(monkeypatch):
         def deliver(self, batch):
             return pickle.loads(pickle.dumps(self.replica.run(pickle.loads(pickle.dumps(batch)))))
 
-        def run(self, batch):
-            return network.fault(self, batch) if network.fault else self.deliver(batch)
+        def send(self, batch):
+            return lambda: network.fault(self, batch) if network.fault else self.deliver(batch)
 
         def stop(self):
             self.is_stopped = True

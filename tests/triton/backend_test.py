@@ -215,8 +215,7 @@ def test_serves_a_bidirectional_model(client, load, tmp_path):
 
 
 def test_a_bad_request_fails_alone(triton, client, load):
-    batching = "dynamic_batching { max_queue_delay_microseconds: 200000 }"
-    model = load(TAGGER, edits=[("dynamic_batching {}", batching)])
+    model = load(TAGGER, edits=[("microseconds: 1000", "microseconds: 200000")])
     tokens = np.load(TAGGER.with_name("input.npz"))["tokens"][None, None]
     results = stream_all(triton, [(model, {"tokens": x}, {}) for x in (tokens, tokens + 9999) * 2])
     errors = [str(x) for x in results if isinstance(x, Exception)]
@@ -244,7 +243,7 @@ def test_a_chunk_that_fails_leaves_its_sequence_as_it_was(client, load, tmp_path
 @pytest.mark.parametrize(
     "old, new, text",
     [
-        ("oldest { max_candidate_sequences: 1024 }", "direct {}", "strategy oldest"),
+        ("(?:oldest).*", "direct {}", "strategy oldest"),
         ('"nestrnn_stream"', '"mine"', "needs the state nestrnn_stream"),
         ('name: "input"', 'name: "x"', "no input x: expected input"),
         ("TYPE_FP32 dims: [-1, 14]", "TYPE_FP64 dims: [-1, 14]", "expected TYPE_FP32"),

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,7 +52,7 @@ def _make_backends(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def serve(folder: Path, *launcher: str) -> Iterator[Triton]:
+def serve(folder: Path, *more_flags: str, launcher: Sequence[str] = ()) -> Iterator[Triton]:
     """Serves `folder`/models, of which none is loaded until a client asks."""
     _make_backends(folder / "backends")
     program = PYTRITON / "tritonserver/bin/tritonserver"
@@ -69,14 +69,15 @@ def serve(folder: Path, *launcher: str) -> Iterator[Triton]:
         "--allow-metrics=false",
         "--exit-timeout-secs=5",
     ]
+    libraries = PYTRITON.parent / "nvidia_pytriton.libs", sysconfig.get_config_var("LIBDIR")
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        "LD_LIBRARY_PATH": f"{PYTRITON}/tritonserver/lib:{sysconfig.get_config_var('LIBDIR')}",
+        "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
     }
     log = folder / "triton.log"
     with log.open("w") as out:
         process = subprocess.Popen(
-            [*launcher, program, *flags], stdout=out, stderr=out, env=environment
+            [*launcher, program, *flags, *more_flags], stdout=out, stderr=out, env=environment
         )
     try:
         triton = Triton(f"127.0.0.1:{http}", f"127.0.0.1:{grpc}", process.pid)
@@ -86,11 +87,10 @@ def serve(folder: Path, *launcher: str) -> Iterator[Triton]:
                 raise RuntimeError(f"Triton did not start:\n{log.read_text()}")
             time.sleep(0.1)
         yield triton
-        if process.poll() is not None:
-            raise RuntimeError(f"Triton has died:\n{log.read_text()}")
     finally:
         process.terminate()
-        process.wait(60)
+        if process.wait(60) < 0:
+            raise RuntimeError(f"Triton has died:\n{log.read_text()[-5000:]}")
 
 
 def _is_live(triton: Triton) -> bool:

@@ -2,14 +2,18 @@
 
 import contextlib
 import functools
+import pickle
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._convert import need
 from ._replica import Batch, Replica, Reply
 
 SECONDS_BETWEEN_RETRIES = 0.05
+# Ray sends an argument of up to 100 KiB with the call. A larger one goes through the object stores
+# of both nodes, which costs as much as running a small model.
+PIECE_BYTES = 96 << 10
 
 
 def _ray() -> Any:
@@ -21,6 +25,9 @@ def _ray() -> Any:
 
 
 class _Actor(Replica):
+    def run_pieces(self, *pieces: bytes) -> Reply:
+        return self.run(pickle.loads(b"".join(pieces)))
+
     def node(self) -> str:
         return str(_ray().get_runtime_context().get_node_id())
 
@@ -58,10 +65,15 @@ class ActorHost:
                 raise TimeoutError(text) from None
             raise
 
-    def run(self, batch: Batch) -> Reply:
+    def send(self, batch: Batch) -> Callable[[], Reply]:
+        _ray()
+        whole = pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
+        pieces = [whole[at : at + PIECE_BYTES] for at in range(0, len(whole), PIECE_BYTES)]
+        return functools.partial(self._wait, self._actor.run_pieces.remote(*pieces), pieces)
+
+    def _wait(self, answer: Any, pieces: list[bytes]) -> Reply:
         ray = _ray()
         last_sign = time.monotonic()
-        answer = self._actor.run.remote(batch)
         while True:
             try:
                 try:
@@ -75,7 +87,7 @@ class ActorHost:
                 if time.monotonic() - last_sign > self._timeout:
                     raise
                 time.sleep(SECONDS_BETWEEN_RETRIES)
-                answer = self._actor.run.remote(batch)
+                answer = self._actor.run_pieces.remote(*pieces)
 
     def stop(self) -> None:
         with contextlib.suppress(Exception):  # it has gone already, or Ray has

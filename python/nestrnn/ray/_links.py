@@ -14,6 +14,7 @@ from ._replica import Batch, Group, Reply, Restore, shapes_of, stack
 # A chunk that kills its replica, as by its size, must not go on to kill them all. Its last try is
 # in a batch of its own, so that it takes no other with it.
 MOST_LOSSES = 3
+LARGE_BATCH = 256  # streams, which make the cost of a call to Ray small
 
 
 class Host(Protocol):
@@ -21,8 +22,8 @@ class Host(Protocol):
 
     node: str
 
-    def run(self, batch: Batch) -> Reply:
-        """It raises if the replica is lost."""
+    def send(self, batch: Batch) -> Callable[[], Reply]:
+        """It gives a function that waits for the reply. Either raises if the replica is lost."""
 
     def stop(self) -> None: ...
 
@@ -30,7 +31,7 @@ class Host(Protocol):
 class Link:
     """It has one batch in flight at most, so the calls that arrive meanwhile make up the next.
 
-    `report` gets the link and each reply or exception, on the link's own thread.
+    `report` gets the link and each reply or exception, on any thread.
     """
 
     def __init__(
@@ -43,15 +44,15 @@ class Link:
         self.in_flight: dict[int, Record] | None = None
         self.held = 0  # the records that have this link
         self._numbers = itertools.count()
-        self._batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
-        threading.Thread(target=self._carry, args=(report,), daemon=True).start()
+        self._report = report
+        self._waits: queue.SimpleQueue[Callable[[], Reply] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._await_replies, daemon=True).start()
 
     def send(self, checkpoint_every: int) -> None:
-        """Sends the first call of each record that is ready."""
+        """Sends the first call of records that are ready."""
         batch = Batch(next(self._numbers), self.closes, [], {}, [], [])
         groups: defaultdict[tuple[int, object], list[Record]] = defaultdict(list)
-        suspects = (x for x in self.ready if x.calls[0].losses >= MOST_LOSSES - 1)
-        going = list(itertools.islice(suspects, 1)) or self.ready
+        going = self._take_ready()
         for record in going:
             id, call = record.id, record.calls[0]
             if record.link is None:
@@ -64,27 +65,39 @@ class Link:
                 continue
             groups[call.kind, shapes_of(call.chunk)].append(record)
             # The id staggers the checkpoints of streams that started together.
-            is_due = (record.sequence_number + id) % checkpoint_every == 0
-            if is_due and call.kind != Kind.LAST_CHUNK:
+            if (
+                record.sequence_number + id
+            ) % checkpoint_every == 0 and call.kind != Kind.LAST_CHUNK:
                 batch.exports.append(id)
         for (kind, _), records in groups.items():
             inputs = stack([record.calls[0].chunk for record in records])
             batch.groups.append(Group([x.id for x in records], inputs, kind == Kind.LAST_CHUNK))
         self.in_flight = {record.id: record for record in going}
-        self.ready = [] if going is self.ready else [x for x in self.ready if x is not going[0]]
         self.closes = []
-        self._batches.put(batch)
+        try:
+            self._waits.put(self.host.send(batch))
+        except Exception as error:
+            self._report(self, error)
+
+    def _take_ready(self) -> list[Record]:
+        for i, record in enumerate(self.ready):
+            if record.calls[0].losses >= MOST_LOSSES - 1:
+                return [self.ready.pop(i)]
+        # With all its streams in one batch, the replica and the callers would take turns to idle.
+        count = max(LARGE_BATCH, max(self.held, len(self.ready)) // 2)
+        going, self.ready = self.ready[:count], self.ready[count:]
+        return going
 
     def stop(self) -> None:
-        self._batches.put(None)
+        self._waits.put(None)
         self.host.stop()
 
-    def _carry(self, report: Callable[["Link", Reply | Exception], object]) -> None:
-        while (batch := self._batches.get()) is not None:
+    def _await_replies(self) -> None:
+        while (wait := self._waits.get()) is not None:
             try:
-                report(self, self.host.run(batch))
+                self._report(self, wait())
             except Exception as error:
-                report(self, error)
+                self._report(self, error)
 
 
 def owner_of(id: int, links: Iterable[Link]) -> Link | None:

@@ -57,10 +57,8 @@ def shapes_of(chunk: Chunk) -> tuple[tuple[int, ...], ...]:
 
 def stack(chunks: Sequence[Chunk]) -> Chunk:
     """[steps, streams, ...] from chunks of one shape."""
-    return tuple(
-        np.ascontiguousarray(np.array(leaves).swapaxes(0, 1))
-        for leaves in zip(*chunks, strict=True)
-    )
+    stacks = (np.array(leaves) for leaves in zip(*chunks, strict=True))
+    return tuple(np.ascontiguousarray(rows.swapaxes(0, 1)) for rows in stacks)
 
 
 class Replica:

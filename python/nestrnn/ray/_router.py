@@ -35,7 +35,8 @@ class Router:
         self._capacity = capacity
         self._checkpoint_every = checkpoint_every
         self._patience = patience
-        self._waiting = 0  # calls
+        self._max_queue = max(capacity, 4096)
+        self._waiting = 0  # chunks
         self._stranded: list[Record] = []  # whose calls have no replica to go to
         self._stranded_since = 0.0
         self._last_failure = ""
@@ -127,7 +128,6 @@ class Router:
         try:
             while not self._is_closed:
                 self._take_events()
-                self._outbox.flush()
                 for link in list(self.links.values()):
                     if link.in_flight is not None:
                         continue
@@ -135,6 +135,7 @@ class Router:
                         link.send(self._checkpoint_every)
                     elif link.name not in self.names and link.held == 0:
                         self.links.pop(link.name).stop()
+                self._outbox.flush()  # last, since the callers that it wakes then hold the GIL
         except Exception as error:
             self._why_closed = f"the replicas were closed by a fault: {error!r}"
         finally:
@@ -170,12 +171,17 @@ class Router:
             self._outbox.add(call, None, error)
 
     def _enqueue(self, record: Record, call: Call) -> None:
-        if call.chunk and self._waiting >= max(self._capacity, 4096):
-            error = OverloadedError(f"the queue is full, at {self._waiting} chunks")
-            return self._outbox.add(call, None, error)
-        self._waiting += len(call.chunk) > 0
+        if call.chunk:
+            if self._waiting >= self._max_queue:
+                error = OverloadedError(f"the queue is full, at {self._waiting} chunks")
+                return self._outbox.add(call, None, error)
+            self._waiting += 1
         record.calls.append(call)
-        if len(record.calls) == 1:
+        if len(record.calls) > 1:
+            return
+        if call.chunk and record.link:
+            record.link.ready.append(record)
+        else:
             self._advance(record)
 
     def _owner_of(self, record: Record) -> Link | None:
@@ -251,13 +257,14 @@ class Router:
             self._answer(sent[id], None, error)
         for ids, outputs in reply.outputs:
             kind = sent[ids[0]].calls[0].kind
+            ends = kind == Kind.LAST_CHUNK
             for id, output in zip(ids, _rows(outputs, kind == Kind.FRAME), strict=True):
                 record = sent[id]
                 record.sequence_number += 1
                 record.log.append(record.calls[0].chunk)
                 if id in reply.checkpoints:
                     record.checkpoint, record.log = reply.checkpoints.pop(id), []
-                elif kind == Kind.LAST_CHUNK:
+                elif ends:
                     self._forget(record)
                 self._answer(record, output, None)
         for id, checkpoint in reply.checkpoints.items():
@@ -305,6 +312,9 @@ class Router:
 def _rows(outputs: Nest, is_frame: bool) -> list[Nest]:
     """Each stream's own copy, since a view would keep the whole batch alive."""
     if isinstance(outputs, dict):
-        columns = [_rows(leaf, is_frame) for leaf in outputs.values()]
-        return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+        rows: list[Nest] = [{} for _ in range(next(iter(outputs.values())).shape[1])]
+        for name, leaf in outputs.items():
+            for row, array in zip(rows, _rows(leaf, is_frame), strict=True):
+                row[name] = array
+        return rows
     return [np.array(row) for row in (outputs[0] if is_frame else outputs.swapaxes(0, 1))]

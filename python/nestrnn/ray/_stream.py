@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from .._batcher import BatchedStream
+from .._batcher import _FRAME, BatchedStream
 from .._nests import Nest
 from .._streams import stream_id
 from ._calls import Call, Kind, Record
@@ -55,11 +56,11 @@ class RemoteStream(BatchedStream):
         return future.result()
 
     def _wait_for(self, inputs: Nest, kind: int) -> Nest:
-        return self._call(kind, self._replicas._copy_chunk(inputs, kind == Kind.FRAME))
+        return self._call(kind, self._replicas._copy_chunk(inputs, kind == _FRAME))
 
-    async def _submit(self, inputs: Nest, kind: int) -> Nest:
-        chunk = self._replicas._copy_chunk(inputs, kind == Kind.FRAME)
+    def _submit(self, inputs: Nest, kind: int) -> Awaitable[Nest]:
+        chunk = self._replicas._copy_chunk(inputs, kind == _FRAME)
         loop = asyncio.get_running_loop()
         future = loop.create_future()
         self._replicas._router.submit(self._record, Call(kind, chunk, future, loop))
-        return await future
+        return future
