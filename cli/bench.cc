@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <optional>
@@ -8,6 +9,7 @@
 #include "commands.h"
 #include "graph_job.h"
 #include "live_streams.h"
+#include "nestrnn/core/ops.h"
 #include "profile.h"
 #include "text.h"
 
@@ -100,12 +102,43 @@ Report time_streams(const JobArguments& arguments, const BenchArguments& bench, 
       .profile = profile_if_asked(call, streams.frames_in_batch(), bench)};
 }
 
+// The worst of the outputs' largest differences from float32, each over its largest value.
+double error_against_float32(JobArguments arguments) {
+  const Arrays rounded = make_job(arguments)->results();
+  arguments.load.precision = Precision::float32;
+  double worst = 0;
+  for (const auto& [name, exact] : make_job(arguments)->results()) {
+    if (!is_floating(exact.dtype()) || exact.size() == 0) continue;
+    if (rounded.at(name).shape() != exact.shape()) return HUGE_VAL;
+    const Tensor expected = cast(exact, DType::float64);
+    const Tensor got = cast(rounded.at(name), DType::float64);
+    const auto difference =
+        reduce_max(where(equal(got, expected), 0, abs(got - expected))).item<double>();
+    if (difference == 0) continue;
+    const double share = difference / reduce_max(abs(expected)).item<double>();
+    worst = std::isnan(share) ? HUGE_VAL : std::max(worst, share);
+  }
+  return worst;
+}
+
+void add_error(const JobArguments& arguments, Report& report) {
+  const double error = error_against_float32(arguments);
+  report.text.insert(
+      report.text.find('\n'),
+      fmt::format(
+          "\nerror against float32, on this input: {:.2g}% of the largest value of an output",
+          100 * error));
+  report.json += fmt::format(R"(, "relative_error": {})",
+                             std::isfinite(error) ? fmt::format("{:.3e}", error) : "null");
+}
+
 }  // namespace
 
 void bench_command(const JobArguments& arguments, const BenchArguments& bench) {
   if (bench.profile) require_graph("--profile", arguments.model_path, arguments.load);
-  const Report report =
+  Report report =
       bench.streams ? time_streams(arguments, bench, *bench.streams) : time_calls(arguments, bench);
+  if (arguments.load.precision != Precision::float32) add_error(arguments, report);
 
   const Device device = arguments.load.device;
   const std::string where = device.is_cpu() ? instruction_set() : to_string(device);

@@ -136,6 +136,7 @@ inline void add_precision_flag(CLI::App& command, Precision& precision) {
 }
 
 inline void add_load_flags(CLI::App& command, LoadOptions& options) {
+  options.keep_originals = false;
   add_choice(command, "--weights", options.weights, weight_sources(),
              "Who saved the weights (default: pytorch)");
   command.add_option("--prefix", options.prefix, "Picks one module out of a larger checkpoint");

@@ -33,12 +33,17 @@ double finite(const Tensor& loss, const std::string& when) {
   return value;
 }
 
+Model load_for_gradients(JobArguments job) {
+  job.load.keep_originals = true;
+  return Model::load(job.model_path, job.load);
+}
+
 class Tuner {
  public:
   Tuner(const JobArguments& job, const TuneArguments& settings)
       : settings_(settings),
         device_(job.load.device),
-        model_(Model::load(job.model_path, job.load)),
+        model_(load_for_gradients(job)),
         session_(model_, {.threads = job.threads}),
         examples_(TrainingRows::read(job, model_)),
         state_(read_initial_state(job.initial_state_path, model_, job.load)) {}

@@ -15,7 +15,7 @@ using namespace nestrnn;
 Cell layer_norm_lstm(const Arrays& weights) {
   const Linear gates(weights.at("gates.weight"));
   const LayerNormOptions norm{weights.at("norm.weight"), weights.at("norm.bias")};
-  const TensorSpec units = per_row({gates.weight().shape(0) / 4});
+  const TensorSpec units = per_row({gates.outputs() / 4});
   return {{.output = units, .state = dict<TensorSpec>({{"c", units}, {"h", units}})},
           [=](const Tensor& x, const Nest<Tensor>& state) {
             const auto [i, f, g, o] =

@@ -17,4 +17,8 @@ struct Int8Grid {
 /// and the kernels then give the exact sums for rows of integers from -255 to 255.
 std::optional<Int8Grid> find_int8_grid(std::span<const float> weights);
 
+/// Rounds a few of one output's `levels` the other way, so that the errors cancel in each run
+/// of 32. Inputs that are large and alike, as the bins of a log spectrum are, would add them up.
+void balance_rounding(std::span<const float> exact, std::span<float> levels);
+
 }  // namespace nestrnn::internal

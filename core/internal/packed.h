@@ -23,6 +23,8 @@ class PackedLinear {
   /// y [..., outputs] from x [..., inputs], both contiguous. A row's bits don't depend on the
   /// other rows, on the CPU.
   virtual void run(const Tensor& x, const Tensor& y) const = 0;
+  /// float32 [outputs, inputs] from the packed weights, on the CPU alone.
+  virtual Tensor unpack() const { return {}; }
   /// Null unless a Contraction gives the bits of `run`.
   virtual const Filter* filter() const { return nullptr; }
 };
@@ -124,6 +126,9 @@ class PackedRecurrent {
 
   /// The floats of scratch memory that a call needs.
   virtual int64_t scratch_size(int64_t steps, int64_t batch) const = 0;
+
+  /// Sets the layer's three matrices from the packed ones, on the CPU alone.
+  virtual void unpack(RecurrentLayer& /*layer*/) const {}
 
   /// Whether one step has enough weights for `RecurrentCall::pool` to pay.
   virtual bool can_split_units() const { return false; }

@@ -25,7 +25,8 @@ async def listen(batcher: nestrnn.Batcher, socket: ServerConnection) -> None:
             async for message in socket:
                 if not isinstance(message, bytes) or len(message) != FRAME_BYTES:
                     reason = f"expected {FRAME_BYTES} bytes of audio"
-                    return await socket.close(CloseCode.INVALID_DATA, reason)
+                    await socket.close(CloseCode.INVALID_DATA, reason)
+                    return
                 frame = np.frombuffer(message, "<i2")[None] / np.float32(32768)
                 answer = await stream.step(frame)
                 await socket.send(f"{answer['output'].item():.4f}")

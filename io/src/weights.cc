@@ -10,6 +10,7 @@
 #include "io/src/formats.h"
 #include "io/src/names.h"
 #include "io/src/network.h"
+#include "rnn/internal/originals.h"
 #include "rnn/internal/with_ends.h"
 
 namespace nestrnn::internal {
@@ -173,6 +174,7 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
 LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
   const MemoryBudget budget(bytes_for_a_load(options.limits));
+  const KeepOriginals originals(options.keep_originals);
   ArrayFile file = read_modules(source, options);
   return with_context(source.name(), [&] {
     require(options.state.empty() && !options.carry_state && options.bound_inputs.empty() &&

@@ -93,6 +93,7 @@ LoadOptions read_load_options(const nb::dict& given) {
   read_for_weights(keywords, options);
   read_for_graphs(keywords, options);
   read_limits(keywords, options.limits);
+  options.keep_originals = false;  // Python takes no gradients
   keywords.choose("precision", options.precision,
                   std::map<std::string, Precision>{{"float32", Precision::float32},
                                                    {"float16", Precision::float16},

@@ -4,6 +4,7 @@
 #include "core/internal/log.h"
 #include "io/internal/digest.h"
 #include "io/internal/loaded_cell.h"
+#include "rnn/internal/originals.h"
 #include "rnn/internal/run.h"
 #include "serve/src/model_access.h"
 
@@ -41,6 +42,7 @@ internal::LoadedCell describe_cell(const Cell& cell, const ModelOptions& options
 internal::LoadedCell load_cell(const internal::FileOrBytes& source, const LoadOptions& options) {
   const auto load = internal::is_onnx(source) ? internal::load_graph : internal::load_weights;
   internal::LoadedCell loaded = load(source, options);
+  internal::release_freed_memory();
   internal::log_message(LogLevel::info, "{}: {}, on {}", source.name(), loaded.description,
                         options.device.is_cpu() ? instruction_set() : to_string(options.device));
   return loaded;

@@ -76,7 +76,9 @@ def test_takes_every_member_of_load_options():
     body = header[header.index("struct LoadOptions") :].split("\n};")[0]
     members = set(re.findall(r"^  [^/ ].* (\w+)(?:\{\}| = .*);", body, re.MULTILINE))
     assert len(members) > 12
-    assert members - {"limits"} <= set(inspect.signature(nestrnn.Model).parameters)
+    assert members - {"limits", "keep_originals"} <= set(
+        inspect.signature(nestrnn.Model).parameters
+    )
 
 
 @pytest.mark.parametrize(

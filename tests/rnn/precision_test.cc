@@ -1,3 +1,4 @@
+#include "rnn/internal/originals.h"
 #include "support/cells.h"
 
 namespace nestrnn::test {
@@ -8,9 +9,10 @@ constexpr std::array kSmaller{Precision::float16, Precision::int8};
 // What the weights are once they have been rounded, in float64.
 Tensor rounded(const Tensor& weight, Precision precision) {
   if (precision == Precision::float16) return cast(cast(weight, DType::float16), DType::float64);
-  const Tensor step = reduce_max(abs(weight), {{1}, true}) / 127;
-  const Tensor levels = cast(weight / step + 200.5, DType::int32) - 200;
-  return cast(levels, DType::float64) * cast(step, DType::float64);
+  const int64_t inputs = weight.shape(1);
+  const Tensor identity =
+      cast(equal(expand_dims(arange(inputs), 1), arange(inputs)), DType::float32);
+  return cast(transpose(Linear(weight, {}, {precision})(identity)), DType::float64);
 }
 
 TEST(Precision, LinearEqualsTheProductWithRoundedWeightsInEveryTile) {
@@ -30,6 +32,31 @@ TEST(Precision, LinearEqualsTheProductWithRoundedWeightsInEveryTile) {
         for (int64_t rows = 1; rows < 12; ++rows)
           EXPECT_TRUE(same(layer(slice(x, 0, 0, rows)), slice(all, 0, 0, rows)));
       }
+    }
+  });
+}
+
+TEST(Precision, Int8ErrorsAreUnderAStepAndCancelOnLevelInputs) {
+  Weights draw;
+  const Tensor weight = draw({50, 700});
+  const Tensor step = cast(reduce_max(abs(weight), {{1}, true}) / 127, DType::float64);
+  const Tensor error = (rounded(weight, Precision::int8) - cast(weight, DType::float64)) / step;
+  EXPECT_LT(reduce_max(abs(error)).item<double>(), 1);
+  EXPECT_LT(reduce_mean(error * error).item<double>(), 0.1);  // plain rounding gives 1/12
+  // Plain rounding would give about 20.
+  EXPECT_LT(reduce_max(abs(reduce_sum(error, {{1}}))).item<double>(), 0.51);
+}
+
+TEST(Precision, ALayerUnpacksTheWeightsThatItsProductUses) {
+  for_each_instruction_set([] {
+    Weights draw;
+    const Tensor weight = draw({37, 21});
+    EXPECT_TRUE(same(Linear(weight).weight(), weight));
+    for (const Precision precision : kSmaller) {
+      EXPECT_TRUE(same(Linear(weight, {}, {precision}).weight(), weight));
+      const internal::KeepOriginals dropped(false);
+      EXPECT_TRUE(near(cast(Linear(weight, {}, {precision}).weight(), DType::float64),
+                       rounded(weight, precision), 1e-6));
     }
   });
 }

@@ -38,4 +38,25 @@ std::optional<Int8Grid> find_int8_grid(std::span<const float> weights) {
   return grid;
 }
 
+void balance_rounding(std::span<const float> exact, std::span<float> levels) {
+  constexpr size_t kRun = 32;
+  double owed = 0;
+  for (size_t first = 0; first < exact.size(); first += kRun) {
+    const size_t end = std::min(first + kRun, exact.size());
+    for (size_t k = first; k < end; ++k) owed += exact[k] - levels[k];
+    while (std::abs(owed) > 0.5) {
+      // The weight that was nearest to halfway loses least.
+      const float side = owed > 0 ? 1 : -1;
+      const auto room = [&](size_t k) {
+        return side * levels[k] < 127 ? side * (exact[k] - levels[k]) : 0;
+      };
+      size_t best = first;
+      for (size_t k = first + 1; k < end; ++k) best = room(k) > room(best) ? k : best;
+      if (room(best) <= 0) break;
+      levels[best] += side;
+      owed -= side;
+    }
+  }
+}
+
 }  // namespace nestrnn::internal

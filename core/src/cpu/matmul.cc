@@ -40,6 +40,8 @@ class CpuLinear final : public PackedLinear {
     if (filter_) filter_->bands.clear();
   }
 
+  Tensor unpack() const override { return matrix_.unpack(); }
+
   const Filter* filter() const override { return filter_ ? &*filter_ : nullptr; }
 
   void run(const Tensor& x, const Tensor& y) const override {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "core/internal/check.h"
 #include "core/internal/int8_grid.h"
@@ -25,23 +26,57 @@ void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
   }
 }
 
+template <class T>
+void gather_back(const Panels& panels, const Tensor& weight) {
+  const int64_t width = panels.depth_stride;
+  for (int64_t n = 0; n < weight.shape(0); ++n) {
+    const T* from =
+        static_cast<const T*>(panels.data) + (n / width) * panels.panel_stride + n % width;
+    for (int64_t k = 0; k < panels.depth; ++k)
+      raw<T>(weight)[n * panels.depth + k] = from[k * width];
+  }
+}
+
 // What pads the outputs has a scale of 0, and what pads the depth meets zeros, so neither is set.
 // Each panel ends with its outputs' offsets. Weights on no grid are rounded to these `steps`.
 void lay_out_bytes(const Tensor& weight, const Tensor& steps, const Panels& panels, uint8_t* packed,
                    float* scales) {
   const int64_t width = panels.depth_stride;
+  std::vector<float> exact(panels.depth);
+  std::vector<float> levels(panels.depth);
   for (int64_t n = 0; n < weight.shape(0); ++n) {
     const auto from = weight.data<float>().subspan(n * panels.depth, panels.depth);
-    const auto [scale, offset] = find_int8_grid(from).value_or(Int8Grid{raw<float>(steps)[n]});
+    const std::optional<Int8Grid> grid = find_int8_grid(from);
+    const auto [scale, offset] = grid.value_or(Int8Grid{raw<float>(steps)[n]});
+    std::ranges::transform(from, exact.begin(),
+                           [step = scale](float x) { return std::isnormal(step) ? x / step : 0; });
+    std::ranges::transform(exact, levels.begin(), [](float x) { return std::rint(x); });
+    if (!grid) balance_rounding(exact, levels);
     scales[n] = scale;
     uint8_t* to = packed + (n / width) * panels.panel_stride;
     for (int64_t k = 0; k < panels.depth; ++k) {
-      const int64_t level = std::isnormal(scale) ? std::lrint(from[k] / scale) - offset : 0;
+      const int64_t level = std::isnormal(scale) ? static_cast<int64_t>(levels[k]) - offset : 0;
       to[int8_place(k, n % width, width / 2)] =
           static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
     }
     std::memcpy(to + round_up(panels.depth, 2) * width + n % width * sizeof(offset), &offset,
                 sizeof(offset));
+  }
+}
+
+void gather_back_bytes(const Panels& panels, const Tensor& weight) {
+  const int64_t width = panels.depth_stride;
+  for (int64_t n = 0; n < weight.shape(0); ++n) {
+    const auto* from = static_cast<const uint8_t*>(panels.data) + (n / width) * panels.panel_stride;
+    int32_t offset = 0;
+    std::memcpy(&offset, from + round_up(panels.depth, 2) * width + n % width * sizeof(offset),
+                sizeof(offset));
+    for (int64_t k = 0; k < panels.depth; ++k) {
+      const uint8_t byte = from[int8_place(k, n % width, width / 2)];
+      const int level = n % width < width / 2 ? byte - 128 : static_cast<int8_t>(byte);
+      raw<float>(weight)[n * panels.depth + k] =
+          static_cast<float>(level + offset) * panels.scales[n];
+    }
   }
 }
 
@@ -85,6 +120,18 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
     const Tensor steps = checked_sizes(weight, "int8", 1e30F) / 127;
     lay_out_bytes(weight.contiguous(), steps, panels_, raw<uint8_t>(storage_), scales);
   }
+}
+
+Tensor PackedMatrix::unpack() const {
+  const bool is_half = kernel_.precision == Precision::float16;
+  const Tensor weight =
+      Tensor::empty({outputs_, panels_.depth}, is_half ? DType::float16 : DType::float32);
+  if (kernel_.precision == Precision::int8) {
+    gather_back_bytes(panels_, weight);
+  } else {
+    (is_half ? gather_back<uint16_t> : gather_back<float>)(panels_, weight);
+  }
+  return is_half ? cast(weight, DType::float32) : weight;
 }
 
 Panels PackedMatrix::panels_between(int64_t first, int64_t end) const {

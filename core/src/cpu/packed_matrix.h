@@ -34,6 +34,9 @@ class PackedMatrix {
   const float* bias() const { return bias_; }
   int64_t outputs() const { return outputs_; }
 
+  /// float32 [outputs, depth], as the product has them.
+  Tensor unpack() const;
+
   /// The outputs, rounded up to whole panels.
   int64_t padded_outputs() const { return panels_.count * kernel_.panel_width; }
   int64_t bytes() const { return padded_outputs() * panels_.depth * bytes_of(kernel_.precision); }

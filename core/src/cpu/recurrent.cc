@@ -40,6 +40,8 @@ class CpuRecurrent final : public PackedRecurrent {
            chunk_capacity(steps, rows) * (step_.sums_stride() + input_stride());
   }
 
+  void unpack(RecurrentLayer& layer) const override { step_.unpack(layer); }
+
   bool can_split_units() const override {
     return step_.recurrent_bytes() >= 2 * kLeastBytesForAThread;
   }

@@ -70,6 +70,22 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
   state_stride_ = spread_stride(std::max(padded, second_.padded_outputs()));
 }
 
+void RecurrentStep::unpack(RecurrentLayer& layer) const {
+  const int64_t units = layer.units();
+  // Each order of the gates is its own inverse.
+  const auto restore = [&](const Tensor& arranged) {
+    std::vector<Tensor> gates;
+    for (const int64_t gate : kernel_order(kind_))
+      gates.push_back(slice(arranged, 0, gate * settings_.units, gate * settings_.units + units));
+    return concat(gates, 0);
+  };
+  layer.input_weight = restore(input_.unpack());
+  layer.recurrent_weight = restore(kind_ == CellKind::gru_reset_before
+                                       ? concat({recurrent_.unpack(), second_.unpack()}, 0)
+                                       : recurrent_.unpack());
+  if (layer.projection.defined()) layer.projection = second_.unpack();
+}
+
 double RecurrentStep::cycles(int64_t rows) const {
   constexpr double kStepCycles = 150;
   constexpr double kRowCycles = 85;

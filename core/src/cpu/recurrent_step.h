@@ -31,6 +31,9 @@ class RecurrentStep {
   const GateKernels& gates() const { return gates_; }
   const GateSettings& settings() const { return settings_; }
 
+  /// As in PackedRecurrent.
+  void unpack(RecurrentLayer& layer) const;
+
   /// A rough estimate of the time of one step, with the product of its inputs.
   double cycles(int64_t rows) const;
 

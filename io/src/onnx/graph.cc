@@ -8,6 +8,7 @@
 #include "io/src/elements.h"
 #include "io/src/onnx/arguments.h"
 #include "io/src/onnx/loaded_graph.h"
+#include "rnn/internal/originals.h"
 
 namespace nestrnn {
 
@@ -31,8 +32,10 @@ const std::shared_ptr<const LoadedGraph>& LoadedGraph::of(const Graph& graph) {
 
 Graph LoadedGraph::load(const FileOrBytes& source, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
-  return with_context(source.name(),
-                      [&] { return Graph(std::make_shared<LoadedGraph>(source, options)); });
+  Graph graph = with_context(source.name(),
+                             [&] { return Graph(std::make_shared<LoadedGraph>(source, options)); });
+  release_freed_memory();
+  return graph;
 }
 
 Graph Graph::load(const std::filesystem::path& path, const LoadOptions& options) {

@@ -89,7 +89,8 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
 
   const size_t added = options.context.size() + carried;
   const Target target{options.device, options.precision,
-                      state.empty() && added == 0 && !is_carrying};
+                      state.empty() && added == 0 && !is_carrying, options.keep_originals,
+                      options.device.is_cpu()};
   optional_inputs.assign(model.optional_inputs.begin(), model.optional_inputs.end());
   // The time rules judge a graph with its defaults in place, so they hold for no other values.
   if (!optional_inputs.empty() && !is_carrying) original_ = Original{model, target, options.limits};

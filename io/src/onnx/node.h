@@ -55,7 +55,9 @@ struct Body {
 struct Target {
   Device device{};
   Precision precision = Precision::float32;
-  bool allows_winograd = true;  // see ConvolutionLayer
+  bool allows_winograd = true;       // see ConvolutionLayer
+  bool keeps_originals = true;       // as in LoadOptions
+  bool drops_packed_inputs = false;  // not for a graph whose constants are still to be studied
 };
 
 class Node {
@@ -70,6 +72,10 @@ class Node {
         target_(target),
         weights_(weights),
         translate_(std::move(translate)) {}
+
+  /// The function has packed this constant input, and reads no more than its shape.
+  void has_packed(size_t input) { packed_inputs_.push_back(input); }
+  const std::vector<size_t>& packed_inputs() const { return packed_inputs_; }
 
   std::string_view op() const { return proto_.op; }
   int64_t opset() const { return opset_; }
@@ -143,6 +149,7 @@ class Node {
   Target target_;
   SharedWeights& weights_;
   Translate translate_;
+  std::vector<size_t> packed_inputs_;
   std::set<std::string> used_;
 };
 

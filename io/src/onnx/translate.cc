@@ -11,6 +11,7 @@
 #include "io/src/onnx/dtypes/exact_sums.h"
 #include "io/src/onnx/dtypes/int8_weights.h"
 #include "io/src/onnx/schedule.h"
+#include "rnn/internal/originals.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -141,6 +142,10 @@ class Translator {
     }
     if (is_folded) return std::nullopt;
     mark_last_uses(step);
+    for (const size_t i : node.packed_inputs()) {
+      Tensor& constant = step.inputs[i].constant.tensor;
+      if (target_.drops_packed_inputs) constant = shape_only(constant);
+    }
     for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
       if (constant.defined() && is_floating(constant.dtype()) && !target_.device.is_cpu())
@@ -208,6 +213,7 @@ Translation translate(const ModelProto& model, Target target, const Limits& limi
   if (const std::vector<std::string> missing = unsupported_in(model, target.device);
       !missing.empty())
     fail(ErrorCode::unsupported, "not supported: {}", list_names(missing, 100));
+  const KeepOriginals originals(target.keeps_originals);
   Translator translator(model, target, limits);
   BoundGraph bound = translator.translate(model.graph, nullptr);
   return {std::move(bound), translator.slots(), target.device, limits.max_iterations};

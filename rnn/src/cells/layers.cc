@@ -1,10 +1,13 @@
 #include "nestrnn/rnn/layers.h"
 
+#include <mutex>
+
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
+#include "rnn/internal/originals.h"
 #include "rnn/src/cell_impl.h"
 #include "rnn/src/cells/weights.h"
 #include "rnn/src/steps.h"
@@ -48,6 +51,11 @@ class StatelessCell final : public CellImpl {
 
 }  // namespace
 
+struct Linear::Unpacked {
+  std::mutex mutex;
+  Tensor weight;
+};
+
 Linear::Linear(const Tensor& weight, const Tensor& bias, const LinearOptions& options)
     : weight_(owned(weight)), bias_(owned(bias)) {
   check_float_matrix("Linear: weight", weight_);
@@ -56,13 +64,22 @@ Linear::Linear(const Tensor& weight, const Tensor& bias, const LinearOptions& op
   if (weight_.dtype() == DType::float32 && weight_.size() > 0 && !is_traced(weight_) &&
       !is_traced(bias_)) {
     packed_ = backend_of(weight_).pack(weight_, bias_, options.precision);
+    if (needs_original(weight_, options.precision)) return;
+    weight_ = shape_only(weight_);
+    unpacked_ = std::make_shared<Unpacked>();
   }
 }
 
+const Tensor& Linear::weight() const {
+  if (unpacked_ == nullptr) return weight_;
+  const std::scoped_lock lock(unpacked_->mutex);
+  if (!unpacked_->weight.defined()) unpacked_->weight = packed_->unpack();
+  return unpacked_->weight;
+}
+
 Tensor Linear::operator()(const Tensor& x) const {
-  const int64_t inputs = weight_.shape(1);
-  require(x.defined() && x.dtype() == weight_.dtype() && x.rank() > 0 && x.shape(-1) == inputs,
-          "Linear: expected {}[...,{}], got {}", weight_.dtype(), inputs, x);
+  require(x.defined() && x.dtype() == weight_.dtype() && x.rank() > 0 && x.shape(-1) == inputs(),
+          "Linear: expected {}[...,{}], got {}", weight_.dtype(), inputs(), x);
   require(x.device() == weight_.device(), "Linear: expected a tensor on {}, got {}",
           weight_.device(), x);
   Shape shape = x.shape();
@@ -72,15 +89,16 @@ Tensor Linear::operator()(const Tensor& x) const {
     return bias_.defined() ? y + bias_ : y;
   }
   if (is_traced(x)) [[unlikely]] {
-    return trace_one(broadcasting({
-                         .name = "Linear",
-                         .run = [self = *this](Inputs in) { return self(in[0]); },
-                         .gradient = [weight = weight_](
-                                         const Backward& b) { return times(b.gradient(), weight); },
-                         .primitive = primitive::Linear{packed_},
-                         .result = TensorSpec(shape),
-                     }),
-                     {x});
+    return trace_one(
+        broadcasting({
+            .name = "Linear",
+            .run = [self = *this](Inputs in) { return self(in[0]); },
+            .gradient =
+                [self = *this](const Backward& b) { return times(b.gradient(), self.weight()); },
+            .primitive = primitive::Linear{packed_},
+            .result = TensorSpec(shape),
+        }),
+        {x});
   }
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
   if (y.size() > 0) packed_->run(x.contiguous(), y);

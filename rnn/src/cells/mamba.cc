@@ -16,7 +16,7 @@ Cell mamba_cell(const LayerWeights& weights) {
   const Tensor taps = w.take("conv1d.weight", {inner, 1, kUnknown});
   const Tensor bias = w.take_if_there("conv1d.bias", {inner});
   const Linear to_step = w.linear("dt_proj", inner, kUnknown);
-  const int64_t rank = to_step.weight().shape(1);
+  const int64_t rank = to_step.inputs();
   const Linear select = w.linear("x_proj", rank + 2 * size, inner);
   const Tensor skip = w.take("D", {inner});
   const Linear out = w.linear("out_proj", kUnknown, inner);
@@ -31,7 +31,7 @@ Cell mamba_cell(const LayerWeights& weights) {
     const Tensor y = squeeze(matmul(chosen[2], ssm) + skip * u, 1);
     return Step{out(y * silu(gate)), dict({{"conv", conv}, {"ssm", ssm}})};
   };
-  return w.cell({w.rows({in.weight().shape(1)}), w.rows({out.weight().shape(0)}),
+  return w.cell({w.rows({in.inputs()}), w.rows({out.outputs()}),
                  dict<TensorSpec>({{"conv", w.rows({taps.shape(2) - 1, inner})},
                                    {"ssm", w.rows({size, inner})}})},
                 step);
@@ -73,7 +73,7 @@ Cell mamba2_cell(const LayerWeights& weights, const Mamba2CellOptions& options) 
     return Step{out(reshape(rms_norm(gated, {.epsilon = options.epsilon}), {batch, inner}) * scale),
                 dict({{"conv", conv}, {"ssm", reshape(ssm, {batch, heads, size, width})}})};
   };
-  return w.cell({w.rows({in.weight().shape(1)}), w.rows({out.weight().shape(0)}),
+  return w.cell({w.rows({in.inputs()}), w.rows({out.outputs()}),
                  dict<TensorSpec>({{"conv", w.rows({taps.shape(2) - 1, taps.shape(0)})},
                                    {"ssm", w.rows({heads, size, width})}})},
                 step);

@@ -9,11 +9,11 @@ namespace nestrnn {
 Cell min_gru_cell(const LayerWeights& weights) {
   internal::NamedWeights w("min_gru_cell", weights);
   const Linear in = w.linear("to_hidden_and_gate", kUnknown, kUnknown);
-  const int64_t units = w.share("to_hidden_and_gate", in.weight().shape(0), 2);
+  const int64_t units = w.share("to_hidden_and_gate", in.outputs(), 2);
   const std::optional<Linear> out =
       w.has("to_out.weight") ? std::optional(w.linear("to_out", kUnknown, units)) : std::nullopt;
 
-  return w.cell({.input = w.rows({in.weight().shape(1)}),
+  return w.cell({.input = w.rows({in.inputs()}),
                  .output = w.rows({out ? out->weight().shape(0) : units}),
                  .state = w.rows({units})},
                 [=](const Tensor& x, const Tensor& h) {

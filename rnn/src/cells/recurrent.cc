@@ -7,6 +7,7 @@
 #include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/cells.h"
+#include "rnn/internal/originals.h"
 #include "rnn/src/cell_impl.h"
 #include "rnn/src/cells/equations.h"
 #include "rnn/src/cells/weights.h"
@@ -39,6 +40,10 @@ class RecurrentCell final : public CellImpl {
                                    .weights = weight.size() + layer_.recurrent_weight.size(),
                                    .has_c = layer_.kind == CellKind::lstm};
     set_plan({{{direction}}, weight.device()});
+    if (needs_original(weight, layer_.precision)) return;
+    holder_ = direction.kernel;
+    for (Tensor* matrix : {&layer_.input_weight, &layer_.recurrent_weight, &layer_.projection})
+      *matrix = shape_only(*matrix);
   }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
@@ -52,11 +57,16 @@ class RecurrentCell final : public CellImpl {
   // Made on first use, since it packs the weights once more, which inference never needs.
   const Equations& equations() const {
     const std::scoped_lock lock(mutex_);
-    if (equations_ == nullptr) equations_ = std::make_unique<Equations>(layer_);
+    if (equations_ == nullptr) {
+      RecurrentLayer whole = layer_;
+      if (holder_ != nullptr) holder_->unpack(whole);
+      equations_ = std::make_unique<Equations>(whole);
+    }
     return *equations_;
   }
 
   RecurrentLayer layer_;
+  std::shared_ptr<const PackedRecurrent> holder_;  // of the matrices, if `layer_` has only shapes
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const Equations> equations_;
 };

@@ -14,7 +14,7 @@ namespace {
 struct LowRank {
   LowRank(internal::NamedWeights& w, const std::string& name, int64_t width, bool has_bias = true)
       : down(transpose(w.take(name + "1", {width, kUnknown}))),
-        up(transpose(w.take(name + "2", {down.weight().shape(0), width})),
+        up(transpose(w.take(name + "2", {down.outputs(), width})),
            has_bias ? reshape(w.take(name + "0", {1, 1, width}), {width}) : Tensor()) {}
 
   Linear down, up;

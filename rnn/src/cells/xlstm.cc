@@ -36,7 +36,7 @@ Cell slstm_cell(const LayerWeights& weights) {
     const Tensor h = sigmoid(o) * c / n;
     return Step{h, dict({{"c", c}, {"h", h}, {"m", m}, {"n", n}})};
   };
-  return w.cell({w.rows({in.weight().shape(1)}), units,
+  return w.cell({w.rows({in.inputs()}), units,
                  dict<TensorSpec>({{"c", units}, {"h", units}, {"m", units}, {"n", units}})},
                 step);
 }
@@ -44,14 +44,14 @@ Cell slstm_cell(const LayerWeights& weights) {
 Cell mlstm_cell(const LayerWeights& weights, const MlstmCellOptions& options) {
   internal::NamedWeights w("mlstm_cell", weights);
   const Linear input_gate = w.linear("igate_preact", kUnknown, kUnknown);
-  const int64_t heads = input_gate.weight().shape(0);
-  const int64_t width = input_gate.weight().shape(1);
+  const int64_t heads = input_gate.outputs();
+  const int64_t width = input_gate.inputs();
   const Linear forget_gate = w.linear("fgate_preact", heads, width);
   const Linear query = w.linear("q", kUnknown, width);
-  const Linear key = w.linear("k", query.weight().shape(0), width);
+  const Linear key = w.linear("k", query.outputs(), width);
   const Linear value = w.linear("v", kUnknown, width);
-  const int64_t keys = w.share("q", query.weight().shape(0), heads);
-  const int64_t values = w.share("v", value.weight().shape(0), heads);
+  const int64_t keys = w.share("q", query.outputs(), heads);
+  const int64_t values = w.share("v", value.outputs(), heads);
   const Linear output_gate = w.linear("ogate_preact", heads * values, width);
   const Tensor scale = w.take("multihead_norm.weight", {heads * values});
   const Tensor offset = w.take_if_there("multihead_norm.bias", {heads * values});
@@ -79,7 +79,7 @@ Cell mlstm_cell(const LayerWeights& weights, const MlstmCellOptions& options) {
     if (offset.defined()) y = y + offset;
     return Step{out(sigmoid(output_gate(x)) * y), dict({{"c", c}, {"m", m}, {"n", n}})};
   };
-  return w.cell({w.rows({width}), w.rows({out.weight().shape(0)}),
+  return w.cell({w.rows({width}), w.rows({out.outputs()}),
                  dict<TensorSpec>({{"c", w.rows({heads, keys, values})},
                                    {"m", w.rows({heads, 1})},
                                    {"n", w.rows({heads, keys})}})},

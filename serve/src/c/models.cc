@@ -43,7 +43,8 @@ LoadOptions load_options_from(const nestrnn_load_options* wanted) {
                       .limits = limits_from(from.limits),
                       .auto_state = from.auto_state != 0,
                       .embedding = from.embedding != nullptr ? from.embedding : "",
-                      .head = from.head != nullptr ? from.head : ""};
+                      .head = from.head != nullptr ? from.head : "",
+                      .keep_originals = false};  // C takes no gradients
   const auto directions = array_of(from.directions, from.direction_count, "directions");
   options.directions.assign(directions.begin(), directions.end());
   for (size_t i = 0; i < from.state_count; ++i) {

@@ -81,6 +81,12 @@ struct LoadOptions {
   std::string head{};
   /// For each Keras layer, 2 if it is Bidirectional and otherwise 1, where the shapes don't tell.
   std::vector<int> directions{};
+
+  // More for both.
+
+  /// Below float32, whether to keep the float32 weights too, for gradients. Without them float16
+  /// halves the memory and int8 quarters it, and gradients use the rounded weights.
+  bool keep_originals = true;
 };
 
 }  // namespace nestrnn

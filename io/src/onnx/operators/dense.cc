@@ -31,6 +31,7 @@ Linear layer_of(const Node& node, const Tensor& weight, bool is_transposed,
 
 NodeFunction product(Node& node) {
   if (!is_matrix(node.constant(1))) return [](Call& in) { return multiply(in[0], in[1]); };
+  node.has_packed(1);
   return [layer = layer_of(node, node.constant(1), false)](Call& in) { return layer(in[0]); };
 }
 
@@ -45,6 +46,7 @@ NodeFunction gemm(Node& node) {
     const bool is_bias =
         c.defined() && c.shape() == Shape{b.shape(flips_b ? 0 : 1)} && alpha == 1 && beta == 1;
     layer = layer_of(node, b, flips_b, is_bias ? c : Tensor());
+    node.has_packed(1);
   }
   return [=](Call& in) {
     require(in[0].rank() > 0 && in[1].rank() == 2, "expected matrices, got {} and {}", in[0],

@@ -43,7 +43,7 @@ class IntegerProduct {
     require(a.rank() > 0 && in[b_].rank() > 0 && a.shape(-1) == in[b_].shape(b_axis),
             "can't multiply {} by {}", to_string(a.shape()), to_string(in[b_].shape()));
     const int64_t depth = a.shape(-1);
-    const int64_t each = layers_.empty() ? kExactDepth : layers_[0].weight().shape(1);
+    const int64_t each = layers_.empty() ? kExactDepth : layers_[0].inputs();
     Tensor total;
     for (int64_t first = 0; first < depth || first == 0; first += each) {
       const int64_t end = std::min(first + each, depth);

@@ -24,6 +24,9 @@ class Recurrent {
         settings_.text(), [&] {
           return recurrent_cell(settings_, weight(w), weight(r), weight(bias), weight(peepholes));
         });
+    if (!is_fused(*known_)) return;  // a region runs the node with its inputs as they are
+    node.has_packed(w);
+    node.has_packed(r);
   }
 
   Tensor operator()(Call& in) const {

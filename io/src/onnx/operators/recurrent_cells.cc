@@ -92,8 +92,8 @@ class PlainCell {
         recurrent_(one_.weights.recurrent, one_.weights.recurrent_bias) {}
 
   CellSpec spec() const {
-    const TensorSpec h = per_row({recurrent_.weight().shape(1)}, input_.weight().dtype());
-    return {per_row({input_.weight().shape(1)}, h.dtype()), h,
+    const TensorSpec h = per_row({recurrent_.inputs()}, one_.weights.input.dtype());
+    return {per_row({input_.inputs()}, h.dtype()), h,
             settings_.kind == CellKind::lstm ? tuple(h, h) : Nest<TensorSpec>(h)};
   }
 

@@ -26,15 +26,22 @@ class Linear {
   /// [..., inputs] to [..., outputs].
   Tensor operator()(const Tensor& x) const;
 
-  const Tensor& weight() const { return weight_; }
+  /// On the CPU, the first call unpacks a copy that the layer then keeps. These two need none.
+  const Tensor& weight() const;
+  int64_t inputs() const { return weight_.shape(1); }
+  int64_t outputs() const { return weight_.shape(0); }
+
   const Tensor& bias() const { return bias_; }
 
   operator Cell() const;
 
  private:
-  Tensor weight_;
+  struct Unpacked;
+
+  Tensor weight_;  // only its shape, if there is `unpacked_`
   Tensor bias_;
   std::shared_ptr<const internal::PackedLinear> packed_;
+  std::shared_ptr<Unpacked> unpacked_;
 };
 
 /// Looks up a row for each id.
