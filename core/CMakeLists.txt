@@ -18,5 +18,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
                                                        -fno-unswitch-loops -fno-tree-scev-cprop)
   # Or it keeps each integer sum twice, as two vector types, and runs out of registers.
   set_property(SOURCE src/cpu/gemm_int8.cc PROPERTY COMPILE_OPTIONS -fno-tree-pre)
-  set_property(SOURCE src/cpu/tile_kernels.cc src/cpu/gemm_int8.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  # An activation is one long chain, and the processor looks too little ahead to overlap several.
+  set_property(SOURCE src/cpu/small_step.cc PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+  set_property(SOURCE src/cpu/tile_kernels.cc src/cpu/gemm_int8.cc src/cpu/small_step.cc
+               PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endif()

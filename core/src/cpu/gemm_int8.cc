@@ -147,7 +147,10 @@ void multiply(const Product& product) {
   alignas(64) std::array<int16_t, kDeepestInt8 + kSlack> rounded;
   std::array<RoundedRow, kRowBlock> rows;
   const int64_t stride = product.b.depth / kSlack * kSlack + kSlack;
-  const int64_t block = std::min(kRowBlock, std::ssize(rounded) / stride);
+  const int64_t most = std::min(kRowBlock, std::ssize(rounded) / stride);
+  // Blocks of nearly equal size, so that the last is no sliver.
+  const int64_t blocks = std::max<int64_t>(1, (product.rows + most - 1) / most);
+  const int64_t block = (product.rows + blocks - 1) / blocks;
   for (int64_t row = 0; row < product.rows; row += block) {
     Product part = product;
     part.rows = std::min(block, product.rows - row);

@@ -32,6 +32,17 @@ std::vector<int64_t> kernel_order(CellKind kind) {
 // An odd number of cache lines, so that the rows of a tile fall into different cache sets.
 int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
+SmallStepKernel small_step_for(const RecurrentLayer& layer) {
+  constexpr int64_t kMostWeights = 4096;  // past which the product's own speed decides
+  const bool is_plain = layer.precision == Precision::float32 && !layer.peepholes.defined() &&
+                        !layer.projection.defined() && layer.cell_clip == 0 &&
+                        layer.activation == Activation::tanh() &&
+                        layer.gate_activation == Activation::sigmoid();
+  if (!is_plain || layer.recurrent_weight.size() > kMostWeights) return nullptr;
+  if (layer.kind == CellKind::lstm) return small_step_kernels().lstm;
+  return layer.kind == CellKind::gru_reset_after ? small_step_kernels().gru : nullptr;
+}
+
 }  // namespace
 
 double gate_cycles(CellKind kind, int64_t units, int64_t lanes) {
@@ -40,7 +51,9 @@ double gate_cycles(CellKind kind, int64_t units, int64_t lanes) {
 }
 
 RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
-    : kind_(layer.kind), projection_clip_(static_cast<float>(layer.projection_clip)) {
+    : kind_(layer.kind),
+      small_step_(small_step_for(layer)),
+      projection_clip_(static_cast<float>(layer.projection_clip)) {
   const GemmKernel kernel = gemm_kernel(layer.precision);
   const int64_t units = layer.units();
   const int64_t padded = round_up(units, kernel.lanes);
@@ -99,6 +112,10 @@ double RecurrentStep::cycles(int64_t rows) const {
 
 void RecurrentStep::advance(int64_t rows, Rows<float> sums, const StepMemory& memory,
                             Sweep sweep) const {
+  if (rows == 1 && small_step_ != nullptr) {
+    return small_step_({settings_.units, recurrent_.panels(), recurrent_.bias(), sums.data,
+                        memory.h.data, memory.c.data, memory.spare.data});
+  }
   const Rows<const float> h = memory.h.read_only();
   if (kind_ == CellKind::gru_reset_after) {
     recurrent_.multiply(rows, h, memory.spare, sweep);

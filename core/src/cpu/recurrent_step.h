@@ -5,6 +5,7 @@
 #include "core/internal/packed.h"
 #include "core/src/cpu/gates.h"
 #include "core/src/cpu/packed_matrix.h"
+#include "core/src/cpu/small_step.h"
 
 namespace nestrnn::internal {
 
@@ -51,6 +52,7 @@ class RecurrentStep {
 
   CellKind kind_;
   GateKernels gates_ = gate_kernels();
+  SmallStepKernel small_step_ = nullptr;  // for one row, if it suits the layer
   GateSettings settings_{};
   PackedMatrix input_;
   PackedMatrix recurrent_;
