@@ -29,7 +29,15 @@ Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
   if (array.dtype() == dtype) return array;
   Tensor result = cast(array, dtype);
   if (!is_floating(dtype)) {
-    if (is_floating(array.dtype()) || dtype == DType::boolean) {
+    if (is_floating(array.dtype()) && dtype != DType::boolean) {
+      const Tensor real = cast(array, DType::float64);
+      const Tensor whole = cast(real, DType::int64);
+      if (reduce_all(less(abs(real), 0x1p63)).item<bool>() &&
+          reduce_all(equal(cast(whole, DType::float64), real)).item<bool>())
+        return converted(name, whole, dtype);
+      refuse(fmt::format("{}: expected whole numbers for {}, got others", name, to_string(dtype)));
+    }
+    if (dtype == DType::boolean) {
       refuse(fmt::format("{}: expected {}, got {}; save it in that dtype", name, to_string(dtype),
                          to_string(array.dtype())));
     }

@@ -4,6 +4,7 @@
 #include "graph_job.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/serve/streams.h"
+#include "pieces.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -13,7 +14,7 @@ class WeightsJob final : public Job {
  public:
   explicit WeightsJob(const JobArguments& arguments)
       : model_(Model::load(arguments.model_path, arguments.load)),
-        session_(model_, {.threads = arguments.threads}),
+        session_(model_, {.threads = arguments.threads, .time_limit = arguments.time_limit}),
         options_{.time_major = !arguments.batch_major} {
     Arrays arrays = read_weights_inputs(arguments);
     const TrainableInitialState start =
@@ -38,14 +39,14 @@ class WeightsJob final : public Job {
     // Only a whole run judges the lengths, or gives the shape of an output with no steps.
     if (steps == 0 || options_.lengths.defined()) run();
     RnnOptions options = options_;
-    std::vector<Tensor> outputs;
+    Pieces outputs(time);
     for (int64_t t = 0; t < steps; ++t) {
       if (options.lengths.defined()) options.lengths = clip(options_.lengths - t, 0, 1);
       result_ = session_.run(slice(input_, time, t, t + 1), options);
-      outputs.push_back(result_.outputs);
+      outputs.add(result_.outputs);
       options.initial_state = result_.state;
     }
-    if (steps > 0) result_.outputs = concat(outputs, time);
+    if (steps > 0) result_.outputs = outputs.join();
   }
 
  private:

@@ -123,7 +123,7 @@ inline void add_time_limit_flag(CLI::App& command,
   const auto set = [&limit](int64_t milliseconds) { limit.emplace(milliseconds); };
   command
       .add_option_function<int64_t>("--time-limit-ms", set,
-                                    "The time of one call of a graph (default: none)")
+                                    "The time of one call of the model (default: none)")
       ->check(CLI::PositiveNumber)
       ->group("Limits");
 }

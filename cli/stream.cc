@@ -5,6 +5,7 @@
 #include "graph_job.h"
 #include "nestrnn/core/layout.h"
 #include "output.h"
+#include "pieces.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -37,19 +38,33 @@ bool is_carried(const StatePair& pair, const LoadOptions& options) {
          std::ranges::count(options.state, pair) == 0;
 }
 
-// An output as [frames, ...], from what each frame gave, and then each call of the flush.
-Tensor realign(std::vector<Tensor> calls, int64_t frames, const OutputTiming* timing) {
-  if (timing == nullptr) calls[frames - 1] = calls.back();
+// An output as [frames, ...], from `calls`: what each frame gave, and then each call of the flush.
+Tensor realign(const Tensor& calls, int64_t frames, const OutputTiming* timing) {
+  const int64_t count = calls.shape(0);
+  if (timing == nullptr && count > frames)
+    return concat({slice(calls, 0, 0, frames - 1), slice(calls, 0, count - 1, count)}, 0);
   if (timing == nullptr || (timing->delay == 0 && timing->extra == 0))
-    return stack(std::span(calls).first(frames));
+    return slice(calls, 0, 0, frames);
   const auto [axis, delay, extra] = *timing;
-  const int64_t each = calls[0].shape(axis);
-  const Tensor joined = concat(calls, axis);
+  Shape shape = calls.shape().without_axis(0);
+  const int64_t each = std::exchange(shape[axis], count * shape[axis]);
+  // The calls go just before the time axis, to merge with it.
+  Axes order;
+  Axes back;
+  for (int i = 0; i < calls.rank(); ++i) {
+    order.push_back(i < axis ? i + 1 : i);
+    back.push_back(i <= axis ? i - 1 : i);
+  }
+  order[axis] = 0;
+  back[0] = axis;
+  const Tensor joined = reshape(transpose(calls, order), shape);
   // A sequence may be too short for a window to give anything.
   const int64_t begin = std::min(delay, joined.shape(axis));
   const Tensor whole =
       slice(joined, axis, begin, begin + std::max<int64_t>(frames * each + extra, 0));
-  return extra != 0 ? stack({whole}) : stack(split(whole, std::vector(frames, each), axis));
+  if (extra != 0) return expand_dims(whole, 0);
+  shape[axis] = each;
+  return transpose(reshape(whole, shape.with_axis(axis, frames)), back);
 }
 
 Arrays stream_graph(const JobArguments& arguments) {
@@ -59,7 +74,7 @@ Arrays stream_graph(const JobArguments& arguments) {
   Arrays inputs;
   for (const StatePair& pair : graph.state()) inputs.insert(frames.extract(pair.input));
 
-  std::map<std::string, std::vector<Tensor>> outputs;
+  std::map<std::string, Pieces> outputs;
   const auto call = [&](const std::string& what) {
     Arrays results = about(fmt::format("{}: {}", arguments.input_path, what),
                            [&] { return graph.run(inputs, graph_run_options(arguments)); });
@@ -67,7 +82,8 @@ Arrays stream_graph(const JobArguments& arguments) {
       inputs[pair.input] = results[pair.output];
       if (is_carried(pair, arguments.load)) results.erase(pair.output);
     }
-    for (const auto& [name, result] : results) outputs[name].push_back(result);
+    for (const auto& result : results)
+      about(result.first, [&] { outputs[result.first].add(expand_dims(result.second, 0)); });
   };
   const int64_t count = about(arguments.input_path, [&] { return count_frames(frames); });
   for (int64_t t = 0; t < count; ++t) {
@@ -84,10 +100,11 @@ Arrays stream_graph(const JobArguments& arguments) {
     for (int64_t flushed = 0; flushed < timing.delay; flushed += steps) call("the flush");
   }
   Arrays aligned;
-  for (const auto& output : outputs) {
+  for (auto& output : outputs) {
     const auto found = timing.outputs.find(output.first);
     const OutputTiming* own = found != timing.outputs.end() ? &found->second : nullptr;
-    aligned[output.first] = about(output.first, [&] { return realign(output.second, count, own); });
+    aligned[output.first] =
+        about(output.first, [&] { return realign(output.second.join(), count, own); });
   }
   return aligned;
 }

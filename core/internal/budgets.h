@@ -37,6 +37,9 @@ class Deadline {
   /// Throws limit_exceeded once this thread's deadline has passed.
   static void check();
 
+  /// This thread's, for kernels that can't throw. The largest time point is none.
+  static std::chrono::steady_clock::time_point end();
+
   /// What is left of this thread's, to pass on to a helper thread.
   static std::optional<std::chrono::milliseconds> time_left();
 

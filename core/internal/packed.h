@@ -2,6 +2,7 @@
 // of threads may run them at once.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -101,6 +102,9 @@ struct RecurrentCall {
 
   // Changes no value. From one call to the next it alternates, as do the sweeps over the weights.
   int64_t turn = 0;
+
+  // On the CPU it gives up past this time, and its results are then of no use.
+  const std::chrono::steady_clock::time_point* stop_at = nullptr;
 };
 
 /// A call on the CPU whose batch is the innermost axis, as in a tile of streams. Every column takes

@@ -51,6 +51,8 @@ std::optional<std::chrono::milliseconds> Deadline::time_left() {
   return std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
 }
 
+Clock::time_point Deadline::end() { return deadline; }
+
 void Deadline::check() {
   if (deadline != Clock::time_point::max() && Clock::now() >= deadline)
     fail(ErrorCode::limit_exceeded, "the call has passed its deadline (time_limit)");

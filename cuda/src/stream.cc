@@ -20,6 +20,7 @@ constexpr size_t kLargestKept = 0;
 constexpr size_t kLargestKept = size_t{1} << 20;
 #endif
 constexpr size_t kMostKeptBytes = size_t{32} << 20;
+constexpr size_t kMostStagedBytes = size_t{4} << 20;
 constexpr size_t kLeastBlockBytes = 512;  // what the pool spends on even the smallest
 
 // Non-blocking, so that it never waits for the host's work on the legacy stream.
@@ -51,6 +52,7 @@ Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
 }
 
 Stream::~Stream() {
+  if (!staged_.empty()) check_quietly(cudaStreamSynchronize(stream_), "finish its work");
   release_kept();
   if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
 }
@@ -88,15 +90,22 @@ void Stream::release_kept() {
   kept_bytes_ = 0;
 }
 
-void Stream::wait() { check(cudaStreamSynchronize(stream_), "finish its work"); }
+void Stream::wait() {
+  check(cudaStreamSynchronize(stream_), "finish its work");
+  staged_.clear();
+  staged_bytes_ = 0;
+}
 
-// The host's memory may be pinned, and then the copy has not even begun when the call returns.
+// The copy may not even have begun when the call returns. So a small one is made from memory that
+// stays until the next wait, and a large one is waited for.
 void Stream::upload(const void* host, void* device, size_t bytes) {
+  const bool is_staged = staged_bytes_ + bytes <= kMostStagedBytes;
+  if (is_staged) {
+    host = staged_.emplace_back(static_cast<const char*>(host), bytes).data();
+    staged_bytes_ += std::max(bytes, kLeastBlockBytes);
+  }
   check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, host), "examine the host's memory");
-  if (attributes.type != cudaMemoryTypeUnregistered)
-    check(cudaStreamSynchronize(stream_), "copy to the GPU");
+  if (!is_staged) wait();
 }
 
 void Stream::download(const void* device, void* host, size_t bytes) {

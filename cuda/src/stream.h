@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 
 #include "cuda/src/blas.h"
@@ -88,6 +89,8 @@ class Stream {
   void* workspace_ = nullptr;
   std::unordered_multimap<size_t, void*> kept_;  // small blocks, which later work here may reuse
   size_t kept_bytes_ = 0;
+  std::list<std::string> staged_;  // the sources of uploads since the last wait
+  size_t staged_bytes_ = 0;
   std::list<std::pair<GraphKey, Graph>> graphs_;  // the latest first
 };
 

@@ -40,7 +40,7 @@ class Session:
 
     Args:
         threads: The most threads that a call may use, the caller's among them.
-        time_limit: The seconds after which a call of a graph raises `LimitExceededError`.
+        time_limit: The seconds after which a call raises `LimitExceededError`.
     """
 
     def __init__(self, model: Model, *, threads: int = 1, time_limit: float | None = None) -> None:

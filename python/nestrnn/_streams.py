@@ -92,7 +92,7 @@ class Streams:
         idle_timeout: The seconds after which a stream that is not used closes.
         initial_state: What streams start from, with a batch of one. By default, the model's own.
         threads: The most threads that a batch may use, the caller's among them.
-        time_limit: The seconds after which a batch of a graph raises `LimitExceededError`.
+        time_limit: The seconds after which a batch raises `LimitExceededError`.
     """
 
     def __init__(

@@ -85,7 +85,9 @@ RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Te
     for (const Tensor& leaf : nest->leaves()) bytes += byte_size(leaf);
   }
   workspace.lengths = {};  // which may hold the caller's mask
-  if (bytes <= kMostBytesToKeep) *spare = std::move(workspace);
+  // A GPU may still be working in it, on a stream that the next call doesn't wait for.
+  const bool is_on_cpu = inputs.leaves()[0].device().is_cpu();
+  if (is_on_cpu && bytes <= kMostBytesToKeep) *spare = std::move(workspace);
   return result;
 }
 

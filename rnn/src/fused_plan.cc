@@ -132,7 +132,8 @@ class Run {
             .final_h = state_leaf(call_.final_state, h),
             .final_c = state_leaf(call_.final_state, c),
             .scratch = scratch_ + layout_.tasks_start + task * layout_.task_size,
-            .turn = turn_};
+            .turn = turn_,
+            .stop_at = call_.stop_at};
   }
 
   const std::vector<FusedLayer>& layers_;
@@ -146,6 +147,12 @@ class Run {
 }  // namespace
 
 int64_t FusedPlan::outputs() const { return width_of(layers.back()); }
+
+int64_t FusedPlan::weights() const {
+  int64_t count = 0;
+  for (const FusedLayer& layer : layers) count += layer[0].weights * std::ssize(layer);
+  return count;
+}
 
 Tensor FusedPlan::record(Tensor x, const Tensor& lengths, bool reverse,
                          std::span<const Tensor> initial_state,

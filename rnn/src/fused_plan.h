@@ -28,6 +28,7 @@ struct FusedCall {
   SequenceBuffer<float> y;
   std::span<const Tensor> initial_state;  // contiguous leaves; None, or no leaves at all, for zeros
   std::span<const Tensor> final_state;    // written
+  const std::chrono::steady_clock::time_point* stop_at;  // as in RecurrentCall
 };
 
 /// A stack of built-in float32 layers, flattened so that it runs on raw memory with no nests.
@@ -36,6 +37,7 @@ struct FusedPlan {
   Device device;
 
   int64_t outputs() const;
+  int64_t weights() const;
 
   /// Grows the workspace's scratch memory to what `run` needs, which then can't fail on the CPU.
   void reserve(const Lengths& lengths, Workspace& workspace) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/internal/budgets.h"
 #include "core/internal/flush_denormals.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
@@ -75,8 +76,9 @@ SequenceBuffer<T> buffer_of(const Tensor& sequence, bool time_major) {
   return {raw<T>(sequence), strides[time_major ? 0 : 1], strides[time_major ? 1 : 0]};
 }
 
-void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
-               const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result) {
+void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
+                 const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result,
+                 const std::chrono::steady_clock::time_point* stop_at = nullptr) {
   // A second handle also keeps `result` from being written where it is the input itself.
   const Tensor x = inputs.strides()[2] == 1 ? inputs : inputs.clone();
   const auto is_ready = [](const Tensor& leaf) { return !leaf.defined() || leaf.is_contiguous(); };
@@ -106,8 +108,27 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
 
   ++pass.workspace.turn;
   plan.run({pass.reverse, buffer_of<const float>(x, time_major),
-            buffer_of<float>(result.outputs.leaf(), time_major), initial, result.state.leaves()},
+            buffer_of<float>(result.outputs.leaf(), time_major), initial, result.state.leaves(),
+            stop_at},
            pass.lengths, pass.workspace);
+}
+
+// A run that its deadline may stop goes into fresh tensors, so that `result` stays as it was.
+void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
+               const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result) {
+  constexpr double kLeastWorkToStop = 1e7;  // multiply-adds, which take under a millisecond
+  const std::chrono::steady_clock::time_point end = Deadline::end();
+  const auto work = [&] {
+    constexpr double kWorkInAStep = 2000;  // beside its products
+    return (kWorkInAStep + plan.weights()) * pass.lengths.batch() * pass.lengths.longest();
+  };
+  if (end == std::chrono::steady_clock::time_point::max() || !plan.device.is_cpu() ||
+      work() < kLeastWorkToStop)
+    return run_kernels(cell, plan, inputs, state, pass, time_major, result);
+  RnnResult values;
+  run_kernels(cell, plan, inputs, state, pass, time_major, values, &end);
+  Deadline::check();
+  deliver(std::move(values), result);
 }
 
 // Empty unless the cell has them for these inputs already.

@@ -15,9 +15,7 @@ constexpr int64_t kLeastRows = 2;
 constexpr int64_t kLeastRowsForLargeWeights = 12;
 
 int64_t work_in_a_step(const FusedPlan& plan, const Lengths& lengths) {
-  int64_t weights = 0;
-  for (const FusedLayer& layer : plan.layers) weights += layer[0].weights * std::ssize(layer);
-  return weights * lengths.batch();
+  return plan.weights() * lengths.batch();
 }
 
 }  // namespace

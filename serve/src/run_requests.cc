@@ -114,7 +114,7 @@ int64_t run_or_halve(StreamTable& table, Requests& requests) noexcept {
 void check_chunk(const Model& model, const Chunk& chunk) {
   // The steps take the place of the batch.
   if (const auto& specs = model.cell().spec().input)
-    check_accepts("the chunk's input, with its steps first", *specs, chunk.input);
+    check_accepts("the chunk's input", *specs, chunk.input);
   const Tensor& first = leading_leaf("the chunk's input", chunk.input);
   check_rows("the chunk's input", chunk.input, first.shape(0), first.device());
 }

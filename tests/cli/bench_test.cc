@@ -70,6 +70,15 @@ TEST_F(Bench, CountsEachStepOfWeightsAsAFrame) {
             12);
 }
 
+TEST_F(Bench, GivesTheErrorOfASmallerPrecision) {
+  EXPECT_FALSE(measure("model.safetensors one.npz").contains("relative_error"));
+  const double half = measure("model.safetensors one.npz --precision f16").at("relative_error");
+  const double byte = measure("model.safetensors one.npz --precision int8").at("relative_error");
+  EXPECT_TRUE(0 < half && 3 * half < byte && byte < 0.05) << half << ' ' << byte;
+  EXPECT_EQ(bench(sum_ + " --precision int8 --streams 2"), 0);
+  EXPECT_TRUE(says("out", "error against float32"));
+}
+
 TEST_F(Bench, CarriesHiddenStateAndWarnsOfNone) {
   put_arrays("chunk.npz", {{"x", zeros({1, 2, 4})}});
   const std::string files =

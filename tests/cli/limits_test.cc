@@ -38,6 +38,11 @@ TEST_F(ProgramWithLimits, RefusesAHugeShapeInAGigabyteOfAddresses) {
   EXPECT_TRUE(refuses("run huge.onnx input.npz", "(max_bytes)"));
 }
 
+TEST_F(ProgramWithLimits, HoldsAFileOfWeightsToTheTimeLimit) {
+  put_arrays("long.npz", {{"input", zeros({500'000, 1, 3})}});
+  EXPECT_TRUE(refuses("run model.safetensors long.npz --time-limit-ms 1", "(time_limit)"));
+}
+
 TEST_F(ProgramWithLimits, EndsAnEndlessLoop) {
   GraphWriter body;
   body.input("i", {}, DType::int64).input("on", {}, DType::boolean).input("v", {-1, -1, 3});

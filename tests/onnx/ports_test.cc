@@ -166,6 +166,18 @@ TEST_F(OnnxPorts, TakesADefaultOrWhatIsGiven) {
   EXPECT_TRUE(throws([&] { graph.run({{"x", x}, {"gain", x}}); }, "input gain: expected"));
 }
 
+TEST_F(OnnxPorts, BindsAWholeNumberToAnIntegerAndNamesWhatDoesNotFit) {
+  GraphWriter graph;
+  graph.input("n", {}, DType::int32).output("y", {}, DType::int32).node("Neg", {"n"}, {"y"});
+  const auto bound = [&](const Tensor& n) { return load(graph, {.bound_inputs = {{"n", n}}}); };
+  EXPECT_EQ(bound(full({}, 16000)).run({})["y"].item<int32_t>(), -16000);
+  EXPECT_TRUE(throws([&] { bound(full({}, 0.5)); }, "n: expected whole numbers for int32",
+                     ErrorCode::type_mismatch));
+  EXPECT_TRUE(throws([&] { bound(full({}, 1e10)); }, "n: expected values that int32 can hold",
+                     ErrorCode::type_mismatch));
+  EXPECT_TRUE(throws([&] { bound(arange(2)); }, "n: expected int32[], got"));
+}
+
 TEST_F(OnnxPorts, BindsADefaultOrStartsStateFromIt) {
   const Graph graph =
       load(with_defaults(), {.state = {{"sum", "y"}}, .bound_inputs = {{"gain", full({}, 1)}}});

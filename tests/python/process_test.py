@@ -1,5 +1,6 @@
 """Ctrl-C, forks and exits with chunks in flight, each in an interpreter of its own."""
 
+import numpy as np
 import pytest
 from support import run_script
 
@@ -97,3 +98,17 @@ def test_dropped_batchers_and_closed_loops_leave_no_thread_or_descriptor():
         print(all(now <= then for now, then in zip(held(), before)))
     """
     assert run_script(code) == "True"
+
+
+@pytest.mark.parametrize("precision, size", [("float32", 4), ("float16", 2), ("int8", 1)])
+def test_a_loaded_model_holds_its_weights_once(tmp_path, precision, size):
+    weight = np.random.default_rng(0).standard_normal((4096, 1024)).astype(np.float32)
+    np.savez(tmp_path / "wide.npz", weight_ih_l0=weight, weight_hh_l0=-weight)
+    code = """
+        page = os.sysconf("SC_PAGESIZE")
+        resident = lambda: int(open("/proc/self/statm").read().split()[1]) * page
+        before, wide = resident(), nestrnn.Model(sys.argv[1], precision=sys.argv[2])
+        print(resident() - before)
+    """
+    grown = int(run_script(code, tmp_path / "wide.npz", precision))
+    assert 0.9 < grown / (2 * weight.size * size) < 1.15

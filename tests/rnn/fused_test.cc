@@ -44,12 +44,14 @@ TEST_P(Fused, MatchesFloat64OnEveryInstructionSet) {
 
 TEST_P(Fused, GivesARowTheSameBitsInAnyBatch) {
   for_each_instruction_set([&] {
-    const Cell cell = make(11, 37);
-    const Tensor x = draw_({5, 64, 11});
-    const RnnResult alone = dynamic_rnn(cell, row_of(x, 1, 0));
-    for (const int64_t batch : {2, 3, 7, 64}) {
-      const RnnResult together = dynamic_rnn(cell, slice(x, 1, 0, batch));
-      EXPECT_TRUE(same({row_of(together.outputs, 1, 0), row_of(together.state, 0, 0)}, alone));
+    for (const int64_t units : {3, 21, 32, 37}) {  // one row of a small layer has its own kernel
+      const Cell cell = make(11, units);
+      const Tensor x = draw_({5, 64, 11});
+      const RnnResult alone = dynamic_rnn(cell, row_of(x, 1, 0));
+      for (const int64_t batch : {2, 3, 7, 64}) {
+        const RnnResult together = dynamic_rnn(cell, slice(x, 1, 0, batch));
+        EXPECT_TRUE(same({row_of(together.outputs, 1, 0), row_of(together.state, 0, 0)}, alone));
+      }
     }
   });
 }

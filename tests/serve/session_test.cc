@@ -80,6 +80,24 @@ TEST(Session, MovesAndThenSaysSo) {
   EXPECT_TRUE(throws([&] { first.run(zeros({1, 1, 1})); }, "moved from"));
 }
 
+TEST(Session, StopsABuiltInCellAtItsTimeLimitAndWritesNothing) {
+  Weights draw;
+  const Model model(lstm_cell(draw.recurrent(4, 1, 512)));
+  const Tensor x = draw({20'000, 1, 1});  // about a second
+  std::vector<float> cells(512, 7);
+  const Tensor c = Tensor::borrow(cells.data(), {1, 512});
+  RnnResult result{{}, namedtuple<Tensor>("LSTMStateTuple", {{"c", c}, {"h", Tensor()}})};
+  Session hurried(model, {.time_limit = std::chrono::milliseconds(1)});
+  EXPECT_TRUE(
+      throws([&] { hurried.run_into(result, x); }, "time_limit", ErrorCode::limit_exceeded));
+  EXPECT_EQ(cells, std::vector<float>(512, 7));
+
+  const Tensor some = slice(x, 0, 0, 20);
+  Session(model, {.time_limit = std::chrono::hours(1)}).run_into(result, some);
+  EXPECT_TRUE(same(result, Session(model).run(some)));
+  EXPECT_EQ(cells, result.state["c"].leaf().to_vector<float>());
+}
+
 TEST(Session, RefusesAWrongThreadCount) {
   EXPECT_TRUE(throws([] { Session(Model(sum_cell()), {.threads = 0}); }, "1 to 1024 threads"));
 }

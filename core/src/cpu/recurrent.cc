@@ -111,6 +111,7 @@ class CpuRecurrent final : public PackedRecurrent {
     }
     Block live = live_at(rows, 0);
     for (int64_t n = 0; !live.empty();) {
+      if (call.stop_at != nullptr && std::chrono::steady_clock::now() >= *call.stop_at) return;
       const int64_t end = multiply_inputs(call, live, n, capacity, gathered, sums);
       for (int64_t used = 0; n < end; live = live_at(live, ++n)) {
         // Weights too large for the cache are swept to and fro, to use first what it still holds.

@@ -6,7 +6,7 @@
 #include "core/internal/log.h"
 #include "io/src/elements.h"
 #include "io/src/onnx/loaded_graph.h"
-#include "nestrnn/core/layout.h"
+#include "nestrnn/core/ops.h"
 #include "nestrnn/nest/specs.h"
 
 namespace nestrnn::internal::onnx {
@@ -56,6 +56,29 @@ Tensor drop_default(ModelProto& model, const std::string& name) {
   return model.graph.initializers.extract(name).mapped();
 }
 
+namespace {
+
+// A copy in the port's dtype. Whole numbers will do for integers, even as floats.
+Tensor converted_for(const TensorSpec& spec, Tensor value) {
+  const Tensor given = value;
+  if (is_floating(value.dtype()) && is_integer(spec.dtype())) {
+    const Tensor real = cast(value, DType::float64);
+    if (!reduce_all(less(abs(real), 0x1p63)).item<bool>() ||
+        !reduce_all(equal(cast(cast(real, DType::int64), DType::float64), real)).item<bool>())
+      fail(ErrorCode::type_mismatch, "expected whole numbers for {}, got others", spec.dtype());
+    value = cast(real, DType::int64);
+  }
+  require(spec.accepts(cast(value, spec.dtype())), "expected {}, got {}", spec, given);
+  try {
+    return convert_to_signature(spec, value).leaf().clone();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::type_mismatch) throw;
+    fail(error.code(), "expected values that {} can hold, got others, as {}", spec.dtype(), given);
+  }
+}
+
+}  // namespace
+
 Tensor bind_input(ModelProto& model, const std::string& name, Tensor value) {
   drop_default(model, name);
   GraphProto& graph = model.graph;
@@ -65,7 +88,7 @@ Tensor bind_input(ModelProto& model, const std::string& name, Tensor value) {
     // A number may stand for a tensor of one element.
     while (spec.has_rank() && value.size() == 1 && value.rank() < spec.shape().rank())
       value = expand_dims(value, 0);
-    graph.initializers[name] = convert_to_signature(spec, value.to(Device::cpu())).leaf().clone();
+    graph.initializers[name] = converted_for(spec, value.to(Device::cpu()));
   });
   graph.inputs.erase(graph.inputs.begin() + static_cast<int64_t>(index));
   return graph.initializers[name];

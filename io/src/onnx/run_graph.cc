@@ -20,6 +20,8 @@ Tensors LoadedGraph::with_scratch(const Action& action) const {
     const LargeBlocks::Use use(scratch.blocks);
     results = action(scratch);
   }
+  // A GPU may still be working in it, on a stream that the next call doesn't wait for.
+  if (!translation.device.is_cpu()) return results;
   lock.lock();
   idle_.splice(idle_.begin(), own);
   return results;

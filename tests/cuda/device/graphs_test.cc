@@ -1,5 +1,7 @@
 #include "support/graphs.h"
 
+#include <thread>
+
 #include "cuda/device/compare.h"
 
 namespace nestrnn::test {
@@ -17,6 +19,25 @@ TEST(CudaGraphs, GiveTheFrameworksNumbers) {
 TEST(CudaGraphs, ThatNeedAMissingKernelAreRefusedAtLoad) {
   EXPECT_TRUE(throws([] { Graph::load(onnx_case("script-conv1d-gru"), {.device = gpu()}); },
                      "Conv on a GPU, MaxPool on a GPU", ErrorCode::unsupported));
+}
+
+// Another thread's session runs the same model while this one's work is still queued.
+TEST(CudaGraphs, MayBeSharedByOverlappingSessions) {
+  EXPECT_TRUE(agrees([](Device device) {
+    const Model model = Model::load(onnx_case("script-gru-chunk"),
+                                    {.state = {{"state", "state_out"}}, .device = device});
+    const Tensors mine = dict({{"spectrum", sample({3, 1, 1, 2, 6}).to(device)}});
+    const Tensors theirs = dict({{"spectrum", (1 - sample({1, 1, 1, 2, 6})).to(device)}});
+    Session other(model);
+    std::vector<Tensors> results;
+    const auto step = [&](const Tensors& x, const Tensors& state) {
+      const Step next = model.cell()(x, state);
+      std::thread([&] { results.push_back(other.run(theirs).state); }).join();
+      return next;
+    };
+    const Tensors state = Session(Model(Cell(model.cell().spec(), step))).run(mine).state;
+    return tuple(state, results.at(0), results.at(1), results.at(2));
+  }));
 }
 
 TEST(CudaGraphs, AreCells) {

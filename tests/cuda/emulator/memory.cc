@@ -140,15 +140,6 @@ cudaError_t cudaFreeHost(void* memory) {
   return cudaSuccess;
 }
 
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
-  const auto held = lock();
-  attributes->type =
-      arena().pinned.contains(pointer) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
-  if (is_device_memory(pointer, 1)) attributes->type = cudaMemoryTypeDevice;
-  return cudaSuccess;
-}
-
-// Pageable memory is read at once. All else happens in the stream's own time.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   const auto held = lock();
@@ -159,10 +150,6 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   }
   counters().uploads += upload ? 1 : 0;
   counters().downloaded_bytes += upload ? 0 : static_cast<int64_t>(bytes);
-  if (!upload || arena().pinned.contains(from))
-    return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-  const auto* source = static_cast<const char*>(from);
-  return enqueue(stream, [to, staged = std::vector(source, source + bytes)] {
-    std::ranges::copy(staged, static_cast<char*>(to));
-  });
+  // CUDA may read pageable memory before it returns, but doesn't promise to.
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }

@@ -1,4 +1,5 @@
 // Streams, events and graphs.
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -24,15 +25,37 @@ constexpr size_t kMostWaiting = 4096;
 
 bool faulted = false;
 
-// Runs the work that was added to the queue before `position`.
+std::vector<std::weak_ptr<Queue>>& queues() {
+  static auto& all = *new std::vector<std::weak_ptr<Queue>>;
+  return all;
+}
+
+std::shared_ptr<Queue> new_queue(int device) {
+  const auto held = lock();
+  std::erase_if(queues(), std::mem_fn(&std::weak_ptr<Queue>::expired));
+  auto queue = std::make_shared<Queue>(Queue{device});
+  queues().push_back(queue);
+  return queue;
+}
+
+void run_next(Queue& queue) {
+  const Work work = std::move(queue.waiting.front());
+  queue.waiting.pop_front();
+  work();
+}
+
+// Runs the work that was added to the queue before `position`. Other streams take turns with it, as
+// on a GPU, unless this is itself a stream's wait for an event.
 void drain(Queue& queue, int64_t position = std::numeric_limits<int64_t>::max()) {
   static int depth = 0;
   if (queue.waiting.empty()) return;
   if (depth++ == 0) open_device_memory(true);
   while (!queue.waiting.empty() && queue.added - std::ssize(queue.waiting) < position) {
-    const Work work = std::move(queue.waiting.front());
-    queue.waiting.pop_front();
-    work();
+    run_next(queue);
+    for (size_t i = 0; depth == 1 && i < queues().size(); ++i) {
+      const std::shared_ptr<Queue> other = queues()[i].lock();
+      if (other != nullptr && other.get() != &queue && !other->waiting.empty()) run_next(*other);
+    }
   }
   if (--depth == 0) open_device_memory(false);
 }
@@ -40,7 +63,7 @@ void drain(Queue& queue, int64_t position = std::numeric_limits<int64_t>::max())
 }  // namespace
 
 cudaStream_t legacy_stream() {
-  static CUstream_st& stream = *new CUstream_st{std::make_shared<Queue>()};
+  static CUstream_st& stream = *new CUstream_st{new_queue(0)};
   return &stream;
 }
 
@@ -72,7 +95,7 @@ cudaError_t refuse_if_capturing(cudaStream_t stream) {
 using namespace emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  *stream = new CUstream_st{std::make_shared<Queue>(Queue{current_device()})};
+  *stream = new CUstream_st{new_queue(current_device())};
   return cudaSuccess;
 }
 

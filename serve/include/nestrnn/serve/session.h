@@ -21,7 +21,7 @@ struct SessionOptions {
   std::optional<void*> cuda_stream{};
 
   /// A call that has taken so long throws limit_exceeded at its next step, or the next node of a
-  /// graph. Built-in cells, whose time the input's size tells, run to their end.
+  /// graph. Built-in cells run to their end on a GPU, and inside a compiled plan.
   std::optional<std::chrono::milliseconds> time_limit{};
 };
 

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "nestrnn/core/layout.h"
+
+namespace nestrnn::cli {
+
+/// Joins many small tensors along an axis. It joins them in blocks as they come, since a tensor
+/// takes far more memory than a frame's few values.
+class Pieces {
+ public:
+  explicit Pieces(int axis = 0) : axis_(axis) {}
+
+  void add(const Tensor& piece) {
+    constexpr size_t kBlock = 256;
+    latest_.push_back(piece);
+    if (latest_.size() == kBlock) blocks_.push_back(concat(std::exchange(latest_, {}), axis_));
+  }
+
+  /// Of one or more, which it then no longer holds.
+  Tensor join() {
+    if (!latest_.empty()) blocks_.push_back(concat(std::exchange(latest_, {}), axis_));
+    return concat(std::exchange(blocks_, {}), axis_);
+  }
+
+ private:
+  int axis_;
+  std::vector<Tensor> latest_;
+  std::vector<Tensor> blocks_;
+};
+
+}  // namespace nestrnn::cli
