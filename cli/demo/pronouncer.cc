@@ -68,7 +68,7 @@ Pronouncer::Pronouncer(const ArrayFile& file, const Weights& weights)
 Pronouncer::Answers Pronouncer::operator()(const std::vector<std::string>& words,
                                            int64_t beam_width, const Observer& observer) const {
   const int64_t batch = std::ssize(words);
-  const Device device = logits_.weight().device();
+  const Device device = logits_.bias().device();
 
   // Read each word in both directions, from the learned initial state.
   const auto [letters, lengths] = spell(words);

@@ -47,7 +47,7 @@ class Attention {
   CellSpec spec() const {
     const DType dtype = values_.dtype();
     const int64_t width =
-        options_.attention_layer ? options_.attention_layer->weight().shape(0) : values_.shape(2);
+        options_.attention_layer ? options_.attention_layer->outputs() : values_.shape(2);
     const TensorSpec attention = per_row({width}, dtype);
     return {.output = attention,
             .state =
