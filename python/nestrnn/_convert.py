@@ -107,6 +107,9 @@ def keras_to_onnx(model: Any) -> bytes:
         raise TypeError(f"expected a keras.Model, got {type(model).__name__}")
     if keras.backend.backend() == "tensorflow":
         need("tf2onnx", "keras")
+    # Keras exports no model that has not been called, such as one just loaded. Symbols will do.
+    if inputs := getattr(model, "inputs", None):
+        model(inputs[0] if isinstance(model, keras.Sequential) else model.input)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         path = Path(folder, "model.onnx")
         model.export(str(path), format="onnx")

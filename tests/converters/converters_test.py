@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import keras
@@ -28,13 +29,13 @@ def streamed(model, frame_shape):
 
 
 class WithState(torch.nn.Module):
-    def __init__(self):
+    def __init__(self, head):
         super().__init__()
-        self.cell, self.dropout = torch.nn.LSTMCell(5, 8), torch.nn.Dropout(0.5)
+        self.cell, self.dropout, self.head = torch.nn.LSTMCell(5, 8), torch.nn.Dropout(0.5), head
 
     def forward(self, x, state):
         h, c = self.cell(x, state)
-        return self.dropout(torch.relu(h)), (h, c)
+        return self.dropout(self.head(h)), (h, c)
 
 
 class WholeSequence(torch.nn.Module):
@@ -47,7 +48,7 @@ class WholeSequence(torch.nn.Module):
 
 
 def test_from_torch_finds_the_state_and_leaves_the_module_as_it_was():
-    module, state = WithState(), (torch.zeros(1, 8), torch.zeros(1, 8))
+    module, state = WithState(torch.nn.Linear(8, 8)), (torch.zeros(1, 8), torch.zeros(1, 8))
     model = nestrnn.from_torch(module, (X[:1], state))
     assert module.training and list(model.inputs) == ["x"]
     expected = []
@@ -55,6 +56,14 @@ def test_from_torch_finds_the_state_and_leaves_the_module_as_it_was():
         y, state = module.eval()(frame[None], state)
         expected.append(y[0].detach().numpy())
     np.testing.assert_allclose(streamed(model, (1, 5)), expected, atol=1e-5)
+
+
+def test_from_torch_asks_where_an_output_could_be_state():
+    module, example = WithState(torch.nn.ReLU()), (X[:1], (torch.zeros(1, 8), torch.zeros(1, 8)))
+    with pytest.raises(ValueError, match="state.0=output.0 or state.0=output.1.0"):
+        nestrnn.from_torch(module, example)
+    model = nestrnn.from_torch(module, example, state={"state.*": "output.1.*"})
+    assert list(model.outputs) == ["output.0"]
 
 
 def test_from_torch_carries_hidden_state():
@@ -88,10 +97,15 @@ def test_converts_a_checkpoint(tmp_path, suffix):
 def test_refuses_what_is_ambiguous_or_holds_code(tmp_path):
     path, module = tmp_path / "model.pt", WholeSequence()
     weights = module.state_dict()
+
+    def save_torchscript():  # which PyTorch no longer writes
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("model/constants.pkl", b"")
+
     for save, text in [
         (lambda: torch.save({"model": weights, "ema": weights}, path), "--key: 'model', 'ema'"),
         (lambda: torch.save({"args": argparse.Namespace(), "w": weights}, path), "could run code"),
-        (lambda: torch.jit.script(module).save(path), "TorchScript"),
+        (save_torchscript, "TorchScript"),
         (lambda: torch.save({"epoch": 3}, path), "no state_dict"),
         (lambda: path.write_bytes(b""), "model.pt: "),
     ]:
@@ -115,6 +129,13 @@ def keras_model():
 
 def test_from_keras():
     model = keras_model()
+    got = streamed(nestrnn.from_keras(model), (1, 1, 5))
+    np.testing.assert_allclose(got, model(X[None])[0], atol=1e-5)
+
+
+def test_from_keras_takes_a_functional_model():
+    x = keras.Input((None, 5))
+    model = keras.Model(x, keras.layers.GRU(4, return_sequences=True)(x))
     got = streamed(nestrnn.from_keras(model), (1, 1, 5))
     np.testing.assert_allclose(got, model(X[None])[0], atol=1e-5)
 

@@ -14,7 +14,7 @@ Cell min_gru_cell(const LayerWeights& weights) {
       w.has("to_out.weight") ? std::optional(w.linear("to_out", kUnknown, units)) : std::nullopt;
 
   return w.cell({.input = w.rows({in.inputs()}),
-                 .output = w.rows({out ? out->weight().shape(0) : units}),
+                 .output = w.rows({out ? out->outputs() : units}),
                  .state = w.rows({units})},
                 [=](const Tensor& x, const Tensor& h) {
                   const auto [raw, gate] = split<2>(in(x), 1);
