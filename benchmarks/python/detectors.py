@@ -84,8 +84,12 @@ def measure(name: str, runtime: str) -> dict[str, Any]:
         return outputs
 
     module.InferenceSession.run = timed_run
-    probabilities = DETECTORS[name]()(speech())
-    return {"probabilities": probabilities, "seconds": sum(seconds)}
+    detect, audio = DETECTORS[name](), speech()
+    probabilities = detect(audio)
+    first = sum(seconds)
+    for frames in 1400, 950:  # two more recordings, of other lengths
+        probabilities += detect(audio[: frames * FRAME])
+    return {"probabilities": probabilities, "seconds": sum(seconds), "first": first}
 
 
 def in_a_process(name: str, runtime: str) -> Any:
@@ -102,7 +106,9 @@ def compare(name: str, rounds: int) -> bool:
     error = float(np.abs(ours - theirs).max())
     before, after = (1000 * statistics.median(x[i]["seconds"] for x in pairs) for i in (0, 1))
     ratio = statistics.median(b["seconds"] / a["seconds"] for a, b in pairs)
-    print(f"{name.replace('_', '-'):24}{before:14.1f}{after:9.1f}{ratio:7.2f}{error:12.0e}")
+    first = statistics.median(b["first"] / a["first"] for a, b in pairs)
+    label = name.replace("_", "-")
+    print(f"{label:24}{before:14.1f}{after:9.1f}{ratio:7.2f}{first:17.2f}{error:12.0e}")
     return bool(error <= TOLERANCE and ratio <= MOST_TIME)
 
 
@@ -114,7 +120,7 @@ def main() -> int:
     if given.measure:
         print(json.dumps(measure(*given.measure)))
         return 0
-    print(f"{'ms in run, for a minute':24}{'ONNX Runtime':>14}{'nestrnn':>9}  ratio  difference")
+    print("ms in run, for 135 s      ONNX Runtime  nestrnn  ratio  first recording  difference")
     return 0 if all([compare(name, given.rounds) for name in DETECTORS]) else 1
 
 

@@ -122,5 +122,16 @@ TEST(Activation, GivesTheSameBitsInAnyLayout) {
   EXPECT_TRUE(same(tanh(slice(x, 1, 2, 5)), slice(tanh(x), 1, 2, 5)));
 }
 
+TEST(Elementwise, GivesShortStridedRowsTheBitsOfAPlainArray) {
+  const Tensor wide = counting({300, 7}) / 100 + 1;
+  for (const int64_t width : {1, 3, 5}) {
+    const Tensor x = slice(wide, 1, 1, 1 + width);
+    const Tensor y = slice(wide, 1, 0, 1);
+    const Tensor plain = broadcast_to(y, x.shape()).clone();
+    EXPECT_TRUE(same(pow(x, y), pow(x.clone(), plain)));
+    EXPECT_TRUE(same(y - x, plain - x.clone()));
+  }
+}
+
 }  // namespace
 }  // namespace nestrnn::test

@@ -1,3 +1,5 @@
+#include <array>
+
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
 #include "core/internal/walk.h"
@@ -70,12 +72,36 @@ BinaryLoop<T, T> arithmetic_loop(BinaryOp op) {
   }
 }
 
+// Runs that are shorter than a vector are gathered, since part of one costs more than several
+// whole.
+void run_gathered(BinaryLoop<float, float> loop, BinaryOp op, const Walk<2>& walk, const float* a,
+                  const float* b, float* out) {
+  std::array<float, 512> left;
+  std::array<float, 512> right;
+  int64_t count = 0;
+  const auto flush = [&] {
+    loop(op, left.data(), 1, right.data(), 1, out, count);
+    out += std::exchange(count, 0);
+  };
+  for_each_run(walk, [&](const auto& at) {
+    if (count + walk.sizes[0] > std::ssize(left)) flush();
+    for (int64_t i = 0; i < walk.sizes[0]; ++i, ++count) {
+      left[count] = a[at[0] + i * walk.strides[0][0]];
+      right[count] = b[at[1] + i * walk.strides[1][0]];
+    }
+  });
+  flush();
+}
+
 template <class T, class Out>
 void run_binary(BinaryLoop<T, Out> loop, BinaryOp op, const Tensor& left, const Tensor& right,
                 const Tensor& out) {
   const Walk<2> walk = make_walk<2>(out.shape(), {&left, &right});
   const T* a = raw<T>(left);
   const T* b = raw<T>(right);
+  if constexpr (std::is_same_v<Out, float>) {
+    if (walk.sizes[0] < 8) return run_gathered(loop, op, walk, a, b, raw<float>(out));
+  }
   fill_runs<Out>(walk, out, [&](const auto& at, Out* result) {
     loop(op, a + at[0], walk.strides[0][0], b + at[1], walk.strides[1][0], result, walk.sizes[0]);
   });
