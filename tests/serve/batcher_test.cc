@@ -147,7 +147,8 @@ TEST(Batcher, RunsEachChunkOnOneSideOfAnExportAndClose) {
   batcher.submit(sample(1, 1, true)).get();
   std::vector<std::future<Tensors>> answers(50);
   for (auto& answer : answers) answer = batcher.submit(sample(1, 1));
-  EXPECT_TRUE(throws([&] { streams.export_and_close(Ids{1, 2}); }, "stream 2", ErrorCode::not_found));
+  EXPECT_TRUE(
+      throws([&] { streams.export_and_close(Ids{1, 2}); }, "stream 2", ErrorCode::not_found));
   const ArrayFile state = streams.export_and_close(Ids{1});
   float applied = 1;
   for (auto& answer : answers) {
