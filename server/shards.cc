@@ -39,9 +39,9 @@ Shards::Shards(const Model& model, int count, const StreamsOptions& streams,
   for (int i = 0; i < count; ++i) shards_.emplace_back(model, streams, batcher);
 }
 
-Shards::Shard& Shards::shard_of(StreamId id) {
+size_t Shards::index_of(StreamId id) const {
   // Fibonacci hashing, since clients' ids may all be even.
-  return shards_[((id * 0x9E3779B97F4A7C15) >> 32) * shards_.size() >> 32];
+  return ((id * 0x9E3779B97F4A7C15) >> 32) * shards_.size() >> 32;
 }
 
 void Shards::check_room(int64_t more) {
@@ -87,24 +87,24 @@ ArrayFile Shards::export_state(StreamId id) { return shard_of(id).streams.export
 size_t Shards::import_state(const ArrayFile& state) {
   const std::scoped_lock lock(admission_mutex_);
   const std::vector<StreamId> ids = staging_.import_state(state);
-  std::unordered_map<Shard*, std::vector<StreamId>> parts;
-  std::vector<Shard*> filled;
+  std::vector<std::vector<StreamId>> parts;
+  size_t filled = 0;
   try {
+    parts.resize(shards_.size());
     for (const StreamId id : ids) {
       if (starting_.contains(id) || shard_of(id).streams.contains(id))
         throw Error(ErrorCode::already_exists, "a sequence in this state is open already");
-      parts[&shard_of(id)].push_back(id);
+      parts[index_of(id)].push_back(id);
     }
     check_room(std::ssize(ids));
-    filled.reserve(parts.size());
-    for (const auto& [shard, part] : parts) {
-      shard->streams.import_state(staging_.export_and_close(part));
-      filled.push_back(shard);
+    for (; filled < parts.size(); ++filled) {
+      if (!parts[filled].empty())
+        shards_[filled].streams.import_state(staging_.export_and_close(parts[filled]));
     }
   } catch (...) {
     staging_.expire({});
-    for (Shard* shard : filled) {
-      for (const StreamId id : parts[shard]) shard->streams.close(id);
+    for (size_t i = 0; i < filled; ++i) {
+      for (const StreamId id : parts[i]) shards_[i].streams.close(id);
     }
     throw;
   }

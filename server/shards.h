@@ -50,7 +50,8 @@ class Shards {
   };
   class Admission;
 
-  Shard& shard_of(StreamId id);
+  size_t index_of(StreamId id) const;
+  Shard& shard_of(StreamId id) { return shards_[index_of(id)]; }
   void check_room(int64_t more);
 
   int64_t capacity_;

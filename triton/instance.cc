@@ -89,7 +89,7 @@ void Instance::begin(Job& job) {
 
 void Instance::end(const Job& job) {
   for (const StreamId stream : job.streams) {
-    Streams& streams = std::get<Streams>(runner_);
+    auto& streams = std::get<Streams>(runner_);
     if (streams.contains(stream)) streams.close(stream);
   }
 }

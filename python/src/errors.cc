@@ -44,6 +44,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 nb::object to_str(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size
   PyObject* result = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);

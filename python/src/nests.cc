@@ -177,7 +177,7 @@ nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handl
   const bool is_plain = like.is_none() || PyDict_CheckExact(like.ptr());
   const nb::object given = is_plain ? nb::borrow(like) : call(helper("as_dict"), {like.ptr()});
   // A copy keeps the order of the caller's keys.
-  const auto items = given.is_none() ? nb::dict() : nb::steal<nb::dict>(PyDict_Copy(given.ptr()));
+  auto items = given.is_none() ? nb::dict() : nb::steal<nb::dict>(PyDict_Copy(given.ptr()));
   if (!items.is_valid()) throw nb::python_error();
   for (size_t i = 0; i < structure.size(); ++i) {
     const nb::object key = to_str(structure.key(i));
