@@ -3,6 +3,7 @@
 #include "core/internal/flush_denormals.h"
 #include "nest/internal/checks.h"
 #include "nest/internal/sequences.h"
+#include "nestrnn/nest/tensors.h"
 #include "rnn/src/cell_impl.h"
 
 namespace nestrnn {
@@ -81,6 +82,13 @@ Step Cell::operator()(const Nest<Tensor>& input, const Nest<Tensor>& state) cons
 }
 
 Nest<Tensor> CellImpl::first_row() const { return blank_like(spec_.state.structure()); }
+
+Step CellImpl::step_live(const Cell& self, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                         const LiveRows& live) const {
+  if (!plan_) return self(input, state);
+  const Step some = self(gather_states(input, live.rows), gather_states(state, live.rows));
+  return {gather_states(some.output, live.places), gather_states(some.state, live.places)};
+}
 
 const CellImpl& CellImpl::of(const Cell& cell) {
   require(cell.impl_ != nullptr, "this Cell was moved from");

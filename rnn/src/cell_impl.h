@@ -25,6 +25,12 @@ struct RowGroups {
   int64_t count;
 };
 
+/// The rows of a batch whose results are of use, as int64 indices.
+struct LiveRows {
+  Tensor rows;
+  Tensor places;  // for each row of the batch, its place in `rows`, or any place if it has none
+};
+
 /// What stands behind a Cell. Its methods get arguments that fit the spec.
 class CellImpl {
  public:
@@ -63,6 +69,11 @@ class CellImpl {
     return plan_ ? std::optional(self) : std::nullopt;
   }
 
+  /// A step in which the other rows may get any live row's results. By default, fused layers skip
+  /// them.
+  virtual Step step_live(const Cell& self, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                         const LiveRows& live) const;
+
   /// A whole time-major sequence. By default, step by step.
   virtual RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                         const Pass& pass) const;
@@ -77,6 +88,11 @@ class CellImpl {
 
 inline std::optional<Cell> for_rows(const Cell& cell, const RowGroups& groups) {
   return CellImpl::of(cell).for_rows(cell, groups);
+}
+
+inline Step step_live(const Cell& cell, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                      const LiveRows& live) {
+  return CellImpl::of(cell).step_live(cell, input, state, live);
 }
 
 /// Runs a cell that is part of another over a time-major sequence, the fastest way that it has.

@@ -27,6 +27,8 @@ struct Hypotheses {
   NESTRNN_FIELDS(Hypotheses, log_probability, score, steps, ended)
 };
 
+Tensor have_ended(const Nest<Tensor>& hypotheses) { return hypotheses["ended"]; }
+
 TensorSpec id_spec() { return per_row({}, DType::int64); }
 
 // The rows that are decoded, and the checks that both searches make.
@@ -207,7 +209,8 @@ Decoded greedy_decode(const Cell& decoder, const Nest<Tensor>& initial_state,
                            logical_or(old.ended, equal(ids, options.end_token))};
       return {logical_or(now.ended, last), ids, {}, ids, to_nest(now)};
     };
-    const RawRnnResult run = shrinking_raw_rnn(decoder, choose, 1, {options.max_length, id_spec()});
+    const RawRnnResult run =
+        shrinking_raw_rnn(decoder, choose, 1, have_ended, {options.max_length, id_spec()});
     return search.result(transpose(run.outputs), from_nest<Hypotheses>(run.loop_state));
   });
 }
@@ -230,9 +233,9 @@ Decoded beam_search(const Cell& decoder, const Nest<Tensor>& initial_state,
     };
     const RawRnnOptions loop{options.max_length, tuple(id_spec(), id_spec())};
     // An observer sees every row at every step.
-    return beams.finish(options.observer
-                            ? raw_rnn(decoder, choose, loop)
-                            : shrinking_raw_rnn(decoder, choose, options.beam_width, loop));
+    return beams.finish(options.observer ? raw_rnn(decoder, choose, loop)
+                                         : shrinking_raw_rnn(decoder, choose, options.beam_width,
+                                                             have_ended, loop));
   });
 }
 

@@ -18,6 +18,41 @@ Tensor indices(const std::vector<int64_t>& values) {
   return Tensor::of<int64_t>(values, {std::ssize(values)});
 }
 
+// None unless skipping the rest pays for moving these: a few rows take as long as reading the
+// weights.
+std::optional<LiveRows> live_rows(const Tensor& is_idle) {
+  constexpr int64_t kFewestRows = 12;
+  constexpr int64_t kShareToSkip = 10;
+  const int64_t batch = is_idle.size();
+  if (batch < kFewestRows) return std::nullopt;
+  std::vector<int64_t> rows;
+  std::vector<int64_t> places;
+  places.reserve(batch);
+  for (const bool idle : is_idle.to_vector<bool>()) {
+    if (!idle) rows.push_back(std::ssize(places));
+    places.push_back(idle ? 0 : std::ssize(rows) - 1);
+  }
+  if (rows.empty() || (batch - std::ssize(rows)) * kShareToSkip < batch) return std::nullopt;
+  return LiveRows{indices(rows), indices(places)};
+}
+
+// A cell that skips the rows which its loop says are idle.
+class Skipping final : public CellImpl {
+ public:
+  Skipping(Cell cell, const std::optional<LiveRows>& live)
+      : CellImpl(cell.spec()), cell_(std::move(cell)), live_(live) {}
+
+  Nest<Tensor> first_row() const override { return of(cell_).first_row(); }
+
+  Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
+    return live_ ? internal::step_live(cell_, input, state, *live_) : of(cell_).step(input, state);
+  }
+
+ private:
+  Cell cell_;
+  const std::optional<LiveRows>& live_;
+};
+
 // Where a run of raw_rnn starts: with the whole batch, or with what the last run left of it.
 struct Phase {
   Cell cell;
@@ -58,25 +93,29 @@ Tensor with_rows(const Tensor& base, const Tensor& part, const Tensor& rows, int
 }  // namespace
 
 RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, int64_t width,
+                               const std::function<Tensor(const Nest<Tensor>&)>& is_idle,
                                const RawRnnOptions& options) {
   Phase phase{cell, loop_fn(0, {}, {}, {})};
   const int64_t batch = phase.start.finished.size();
   // On a GPU, reading which rows have finished would cost more than their work.
   const bool may_shrink =
       batch > width && phase.start.finished.device().is_cpu() && !is_transforming();
+  // Only if no part of the cell can mix an idle row into the others.
+  const bool may_skip = may_shrink && for_rows(cell, {arange(1), batch / width}).has_value();
+  std::optional<LiveRows> live;
   RawRnnResult all;
   for (int64_t past = 0;;) {
     std::optional<Phase> next;
     const auto step = [&](int64_t time, const Nest<Tensor>& output, const Nest<Tensor>& state,
                           const Nest<Tensor>& loop_state) {
-      if (time == 0) return phase.start;
-      LoopStep result = loop_fn(past + time, output, state, loop_state);
-      if (may_shrink)
+      LoopStep result = time == 0 ? phase.start : loop_fn(past + time, output, state, loop_state);
+      if (may_skip) live = live_rows(is_idle(result.loop_state));
+      if (may_shrink && time > 0)
         next = next_phase(phase, result, is_none(result.state) ? state : result.state, width);
       if (next) result.finished = logical_or(result.finished, true);
       return result;
     };
-    const RawRnnResult run = raw_rnn(phase.cell, step, options);
+    const RawRnnResult run = raw_rnn(CellImpl::make<Skipping>(phase.cell, live), step, options);
     if (phase.rows.defined()) {
       const auto join_steps = [&](const Tensor& earlier, const Tensor& part) {
         const Tensor idle = zeros(part.shape().without_axis(1).with_axis(1, batch), part.dtype());

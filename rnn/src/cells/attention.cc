@@ -55,11 +55,18 @@ class Attention {
   }
 
   Step step(const Tensor& input, const Nest<Tensor>& state) const {
+    return step_with(input, state, nullptr);
+  }
+
+  // The beams of a word share its memory, so only the inner cell can skip rows.
+  Step step_with(const Tensor& input, const Nest<Tensor>& state, const LiveRows* live) const {
     const int64_t rows = input.shape(0);
     const int64_t batch = values_.shape(0);
     require(batch > 0 ? rows % batch == 0 : rows == 0,
             "attention_cell: expected a multiple of the memory's {} rows, got {}", batch, rows);
-    const Step inner = cell_(concat({input, state["attention"]}, 1), state["cell_state"]);
+    const Tensor joined = concat({input, state["attention"]}, 1);
+    const Step inner = live != nullptr ? step_live(cell_, joined, state["cell_state"], *live)
+                                       : cell_(joined, state["cell_state"]);
     const Tensor query = through(options_.query_layer, inner.output);
     const Tensor weights =
         align(reshape(query, {batch, batch > 0 ? rows / batch : 0, query.shape(1)}));
@@ -109,6 +116,11 @@ class AttentionCell final : public CellImpl {
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
     return of(checked_).step(input, state);
+  }
+
+  Step step_live(const Cell& /*self*/, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                 const LiveRows& live) const override {
+    return attention_.step_with(input.leaf(), state, &live);
   }
 
   std::optional<Cell> for_rows(const Cell& /*self*/, const RowGroups& groups) const override {

@@ -43,6 +43,13 @@ class StackCell final : public CellImpl {
     });
   }
 
+  Step step_live(const Cell& /*self*/, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                 const LiveRows& live) const override {
+    return chain<Step>(input, state, [&](const Cell& cell, const auto& x, const auto& own) {
+      return internal::step_live(cell, x, own, live);
+    });
+  }
+
   Nest<Tensor> first_row() const override {
     detail::SmallVector<Tensor> leaves;
     for (const Cell& cell : cells_) {
