@@ -162,7 +162,10 @@ TEST(Batcher, MayBeDestroyedByItsOwnCallback) {
   auto batcher = std::make_unique<Batcher>(Streams(window_model()),
                                            BatcherOptions{.max_batch = 2, .max_wait = kForever});
   std::promise<void> submitted;
+  std::promise<void> has_ended;  // or a leak check could meet the thread as it frees its caches
+  std::future<void> end = has_ended.get_future();
   batcher->submit(sample(1, 1, true), [&](const Tensors&, const std::exception_ptr&) {
+    has_ended.set_value_at_thread_exit();
     submitted.get_future().wait();
     batcher = nullptr;
   });
@@ -170,6 +173,7 @@ TEST(Batcher, MayBeDestroyedByItsOwnCallback) {
   batcher->submit(sample(2, 1, true));
   submitted.set_value();
   EXPECT_EQ(sum_in(std::move(behind)), 3);
+  end.wait();
 }
 
 // A thread that spun would use as much of the processor as passes on the clock.
