@@ -135,8 +135,8 @@ Inference read_raw(const Model& model, std::string_view body) {
 }  // namespace
 
 Inference read_inference(const Model& model, std::string_view body, std::string_view json_length) {
-  if (json_size(body, json_length) == 0 && !json_length.empty()) return read_raw(model, body);
   const std::string_view text = body.substr(0, json_size(body, json_length));
+  if (text.empty() && !json_length.empty()) return read_raw(model, body);
   check_depth(text);
   try {
     const json request = json::parse(text);

@@ -19,7 +19,7 @@ HandleTable::Entry& HandleTable::entry_of(const StreamHandle& handle) {
     fail(ErrorCode::invalid_argument, "stream {} belongs to another Streams", handle.id());
   const auto found = entries_.find(handle.id());
   if (found == entries_.end() || found->second.generation != handle.generation_ ||
-      found->second.is_closed)
+      closing_.contains(handle.id()))
     refuse_closed(handle.id());
   return found->second;
 }
@@ -32,7 +32,6 @@ void HandleTable::wait_until_closed(Lock& lock, StreamId id) {
 StreamHandle HandleTable::adopt(StreamId id) {
   Entry& entry = entries_[id];
   entry.generation = ++generations_;
-  entry.is_closed = false;
   closing_.erase(id);
   return {shared_from_this(), id, entry.generation};
 }
@@ -78,7 +77,7 @@ void HandleTable::close(const StreamHandle& handle) noexcept {
   const auto found = entries_.find(handle.id());
   if (found == entries_.end() || found->second.generation != handle.generation_) return;
   if (!found->second.is_in_use()) return drop(handle.id());
-  if (!std::exchange(found->second.is_closed, true)) closing_.insert(handle.id());
+  closing_.insert(handle.id());
 }
 
 HandleTable::Turn::Turn(HandleTable& table, Handles handles) : table_(table) {
@@ -102,9 +101,7 @@ HandleTable::Turn::~Turn() {
 void HandleTable::release(StreamId id, int64_t Entry::* count) noexcept {
   Entry& entry = entries_.find(id)->second;
   --(entry.*count);
-  if (!entry.is_closed || entry.is_in_use()) return;
-  closing_.erase(id);
-  drop(id);
+  if (!entry.is_in_use() && closing_.erase(id) > 0) drop(id);
 }
 
 void HandleTable::begin_chunk(const StreamHandle& handle) {

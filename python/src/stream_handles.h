@@ -58,7 +58,6 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
     uint64_t generation = 0;  // of the handle that owns the id
     int64_t chunks = 0;
     int64_t turns = 0;
-    bool is_closed = false;
 
     bool is_in_use() const { return chunks > 0 || turns > 0; }
   };

@@ -178,6 +178,29 @@ TEST_F(OnnxPorts, BindsAWholeNumberToAnIntegerAndNamesWhatDoesNotFit) {
   EXPECT_TRUE(throws([&] { bound(arange(2)); }, "n: expected int32[], got"));
 }
 
+TEST_F(OnnxPorts, ListsTheFilesOfExternalData) {
+  const std::string file = onnx_case("dynamo-tagger-external-data").string();
+  EXPECT_EQ(Graph::load(file).metadata().external_files, std::vector{file + ".data"});
+  EXPECT_TRUE(load(echo({1})).metadata().external_files.empty());
+}
+
+TEST_F(OnnxPorts, GradientsUseRoundedWeightsOnlyWithoutTheOriginals) {
+  const Tensor weight = floats({1.0001F}, {1, 1});  // which is 1 in float16
+  GraphWriter graph;
+  graph.input("x", {1, 1})
+      .constant("w", weight)
+      .node("MatMul", {"x", "w"}, {"y"})
+      .output("y", {1, 1});
+  for (const bool keeps : {true, false}) {
+    const Graph loaded = load(graph, {.precision = Precision::float16, .keep_originals = keeps});
+    const auto total = [&](const Tensors& x) {
+      return reduce_sum(loaded.run({{"x", x.leaf()}})["y"]);
+    };
+    const auto [value, gradient] = value_and_grad(total, full({1, 1}, 1));
+    EXPECT_TRUE(same(gradient, keeps ? weight : full({1, 1}, 1)));
+  }
+}
+
 TEST_F(OnnxPorts, BindsADefaultOrStartsStateFromIt) {
   const Graph graph =
       load(with_defaults(), {.state = {{"sum", "y"}}, .bound_inputs = {{"gain", full({}, 1)}}});

@@ -91,10 +91,11 @@ TEST(Linear, EqualsTheProductAtAnySize) {
   for_each_instruction_set([] {
     Weights draw;
     for (const int64_t outputs : {1, 31, 64, 70}) {
-      const Linear layer(draw({outputs, 9}), draw({outputs}));
+      const Tensor weight = draw({outputs, 9});
+      const Linear layer(weight, draw({outputs}));
+      EXPECT_EQ(std::pair(layer.inputs(), layer.outputs()), std::pair(int64_t{9}, outputs));
       for (const Tensor& x : {draw({9}), draw({2, 51, 9}), transpose(draw({9, 3})), draw({0, 9})}) {
-        const Tensor want =
-            reduce_sum(expand_dims(x, -2) * layer.weight(), {.axes = {-1}}) + layer.bias();
+        const Tensor want = reduce_sum(expand_dims(x, -2) * weight, {.axes = {-1}}) + layer.bias();
         EXPECT_TRUE(near(layer(x), want));
       }
     }

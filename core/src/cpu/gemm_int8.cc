@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/internal/packed.h"
 #include "core/src/cpu/gemm.h"
 
 // clang-format off
@@ -149,8 +150,8 @@ void multiply(const Product& product) {
   const int64_t stride = product.b.depth / kSlack * kSlack + kSlack;
   const int64_t most = std::min(kRowBlock, std::ssize(rounded) / stride);
   // Blocks of nearly equal size, so that the last is no sliver.
-  const int64_t blocks = std::max<int64_t>(1, (product.rows + most - 1) / most);
-  const int64_t block = (product.rows + blocks - 1) / blocks;
+  const int64_t blocks = std::max<int64_t>(1, ceil_div(product.rows, most));
+  const int64_t block = ceil_div(product.rows, blocks);
   for (int64_t row = 0; row < product.rows; row += block) {
     Product part = product;
     part.rows = std::min(block, product.rows - row);

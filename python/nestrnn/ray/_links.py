@@ -65,9 +65,8 @@ class Link:
                 continue
             groups[call.kind, shapes_of(call.chunk)].append(record)
             # The id staggers the checkpoints of streams that started together.
-            if (
-                record.sequence_number + id
-            ) % checkpoint_every == 0 and call.kind != Kind.LAST_CHUNK:
+            is_due = (record.sequence_number + id) % checkpoint_every == 0
+            if is_due and call.kind != Kind.LAST_CHUNK:
                 batch.exports.append(id)
         for (kind, _), records in groups.items():
             inputs = stack([record.calls[0].chunk for record in records])

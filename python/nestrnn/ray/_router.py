@@ -191,11 +191,11 @@ class Router:
         """Carries out the calls that need no replica, and sets the next one on its way."""
         while record.calls:
             call = record.calls[0]
-            if not record.is_open or call.kind >= Kind.MOVE and self._try_here(record, call):
+            if not record.is_open and call.kind != Kind.CLOSE:
                 closed = StreamNotFoundError(f"stream {record.id} is not open: it was closed")
-                is_fine = record.is_open or call.kind == Kind.CLOSE
-                self._waiting -= len(call.chunk) > 0
-                self._outbox.add(record.calls.popleft(), None, None if is_fine else closed)
+                self._end_call(record, None, closed)
+            elif not record.is_open or (call.kind >= Kind.MOVE and self._try_here(record, call)):
+                self._end_call(record, None, None)
             elif link := record.link or self._owner_of(record):
                 return link.ready.append(record)
             else:
@@ -213,10 +213,13 @@ class Router:
             record.checkpoint, record.log = None, []
         return True
 
-    def _answer(self, record: Record, result: Any, error: BaseException | None) -> None:
+    def _end_call(self, record: Record, result: Any, error: BaseException | None) -> None:
         call = record.calls.popleft()
         self._waiting -= len(call.chunk) > 0
         self._outbox.add(call, result, error)
+
+    def _answer(self, record: Record, result: Any, error: BaseException | None) -> None:
+        self._end_call(record, result, error)
         if record.calls:
             self._advance(record)
 
