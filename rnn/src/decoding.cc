@@ -2,12 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
-#include "nestrnn/nest/fields.h"
 #include "nestrnn/nest/tensors.h"
+#include "rnn/src/search_steps.h"
 #include "rnn/src/shrinking_loop.h"
 
 namespace nestrnn {
@@ -15,17 +14,6 @@ namespace nestrnn {
 using namespace internal;
 
 namespace {
-
-constexpr double kImpossible = -std::numeric_limits<double>::infinity();
-
-// What is known of each hypothesis so far.
-struct Hypotheses {
-  Tensor log_probability;
-  Tensor score;
-  Tensor steps;
-  Tensor ended;
-  NESTRNN_FIELDS(Hypotheses, log_probability, score, steps, ended)
-};
 
 Tensor have_ended(const Nest<Tensor>& hypotheses) { return hypotheses["ended"]; }
 
@@ -65,11 +53,9 @@ class Search {
     return {zero, zero, integers(shape, 0), zeros(shape, DType::boolean, device_)};
   }
 
-  Tensor log_probabilities(const Tensor& logits) const {
-    require(options_.end_token < logits.shape(1),
-            "end_token {} is out of range for a vocabulary of {}", options_.end_token,
-            logits.shape(1));
-    return log_softmax(logits);
+  // The rows that are finished once they have taken `time` steps.
+  Tensor finished(const Tensor& ended, int64_t time) const {
+    return time >= options_.max_length ? logical_or(ended, true) : ended;
   }
 
   // `ids` is [..., steps run], with anything past each hypothesis's end.
@@ -94,6 +80,7 @@ class Beams {
   Beams(const Search& search, const BeamSearchOptions& options)
       : search_(search),
         options_(options),
+        steps_(options.end_token, options.length_penalty),
         shape_{search.batch(), options.beam_width},
         rows_(search.counting(shape_.elements())) {}
 
@@ -102,7 +89,7 @@ class Beams {
     Hypotheses beams = search_.empty(rows_.shape());
     beams.ended = not_equal(mod(rows_, shape_[1]), 0);
     beams.score = beams.log_probability = where(beams.ended, kImpossible, beams.score);
-    return {are_done(beams, 0),
+    return {search_.finished(logical_and(beams.ended, false), 0),
             search_.integers(rows_.shape(), options_.start_token),
             gather_states(initial_state, rows_ / shape_[1]),
             {},
@@ -112,38 +99,17 @@ class Beams {
   LoopStep advance(int64_t time, const Tensor& logits, const Nest<Tensor>& state,
                    const Hypotheses& old) {
     if (logits.shape(0) != rows_.size()) resize(logits.shape(0) / shape_[1]);
-    const int64_t vocabulary = logits.shape(1);
-    const int64_t candidates = shape_[1] * vocabulary;
-    if (!after_end_.defined()) {
-      after_end_ = where(equal(search_.counting(vocabulary), options_.end_token),
-                         full({}, 0, logits.dtype(), logits.device()), kImpossible);
-    }
-    // A hypothesis that has ended has one way on, which costs nothing.
-    const Tensor totals =
-        expand_dims(old.log_probability, 1) +
-        where(expand_dims(old.ended, 1), after_end_, search_.log_probabilities(logits));
-    const Tensor steps = old.steps + cast(logical_not(old.ended), DType::int64);
-    const Tensor scores =
-        options_.length_penalty == 0
-            ? totals
-            : totals / expand_dims(
-                           pow((cast(steps, totals.dtype()) + 5) / 6, options_.length_penalty), 1);
-
-    const TopK best = top_k(reshape(scores, {shape_[0], candidates}), shape_[1]);
-    const Tensor chosen = reshape(best.indices, rows_.shape()) + rows_ / shape_[1] * candidates;
-    const Tensor parents = chosen / vocabulary;
-    const Tensor ids = mod(chosen, vocabulary);
-    const Tensor score = reshape(best.values, rows_.shape());
-    const Hypotheses beams{gather(reshape(totals, {totals.size()}), chosen), score,
-                           gather(steps, parents),
-                           logical_or(equal(ids, options_.end_token), equal(score, kImpossible))};
+    const auto [beams, ids, parent_offsets, all_ended] = steps_.beam(logits, old, shape_[1]);
+    const Tensor parents = rows_ + parent_offsets;
     const Nest<Tensor> kept = gather_states(state, parents);
     if (options_.observer) {
-      options_.observer({time, reshape(ids, shape_), best.indices / vocabulary, best.values,
-                         reshape(beams.ended, shape_), kept});
+      options_.observer({time, reshape(ids, shape_), reshape(mod(parents, shape_[1]), shape_),
+                         reshape(beams.score, shape_), reshape(beams.ended, shape_), kept});
     }
-    // A finished row emits zeros, so parents are recorded as distances: zero is the row itself.
-    return {are_done(beams, time), ids, kept, tuple(ids, parents - rows_), to_nest(beams)};
+    // Hypotheses change places, so a beam's rows finish together. A finished row emits zeros, and
+    // an offset of zero makes it its own parent.
+    return {search_.finished(all_ended, time), ids, kept, tuple(ids, parent_offsets),
+            to_nest(beams)};
   }
 
   // Follows each of the best hypotheses back through its parents.
@@ -151,11 +117,11 @@ class Beams {
     resize(search_.batch());
     const Tensor best = slice(reshape(rows_, shape_), 1, 0, options_.n_best);
     std::vector<Tensor> ids = unstack(run.outputs[0]);
-    const std::vector<Tensor> distances = unstack(run.outputs[1]);
+    const std::vector<Tensor> offsets = unstack(run.outputs[1]);
     Tensor rows = best;
     for (size_t t = ids.size(); t-- > 0;) {
       ids[t] = gather(ids[t], rows);
-      rows = rows + gather(distances[t], rows);
+      rows = rows + gather(offsets[t], rows);
     }
     const auto pick = [&](const Tensor& leaf) { return gather(leaf, best); };
     return search_.result(
@@ -169,18 +135,11 @@ class Beams {
     rows_ = search_.counting(shape_.elements());
   }
 
-  // Beams change places, so a row's beams finish together.
-  Tensor are_done(const Hypotheses& beams, int64_t time) const {
-    const Tensor all = reduce_all(reshape(beams.ended, shape_), {.axes = {1}, .keep_dims = true});
-    return reshape(broadcast_to(logical_or(all, time >= options_.max_length), shape_),
-                   rows_.shape());
-  }
-
   const Search& search_;
   BeamSearchOptions options_;
+  SearchSteps steps_;
   Shape shape_;  // [B, W], for the rows that are still in the batch
   Tensor rows_;
-  Tensor after_end_;  // [V]
 };
 
 }  // namespace
@@ -189,25 +148,23 @@ Decoded greedy_decode(const Cell& decoder, const Nest<Tensor>& initial_state,
                       const GreedyDecodeOptions& options) {
   return with_context("greedy_decode", [&] {
     const Search search(decoder, initial_state, options);
+    SearchSteps steps(options.end_token);
     const auto choose = [&](int64_t time, const Nest<Tensor>& logits, const Nest<Tensor>&,
                             const Nest<Tensor>& carried) -> LoopStep {
-      const bool last = time >= options.max_length;
       if (time == 0) {
         const Hypotheses none = search.empty({search.batch()});
-        return {logical_or(none.ended, last),
+        return {search.finished(none.ended, 0),
                 search.integers({search.batch()}, options.start_token),
                 initial_state,
                 {},
                 to_nest(none)};
       }
-      const auto old = from_nest<Hypotheses>(carried);
-      const Tensor likelihoods = search.log_probabilities(logits);
-      const Tensor ids = argmax(likelihoods);
-      const Tensor total =
-          where(old.ended, old.score, old.score + reduce_max(likelihoods, {.axes = {1}}));
-      const Hypotheses now{total, total, where(old.ended, old.steps, time),
-                           logical_or(old.ended, equal(ids, options.end_token))};
-      return {logical_or(now.ended, last), ids, {}, ids, to_nest(now)};
+      const SearchStep now = steps.greedy(logits, from_nest<Hypotheses>(carried));
+      return {search.finished(now.hypotheses.ended, time),
+              now.ids,
+              {},
+              now.ids,
+              to_nest(now.hypotheses)};
     };
     const RawRnnResult run =
         shrinking_raw_rnn(decoder, choose, 1, have_ended, {options.max_length, id_spec()});

@@ -47,6 +47,39 @@ class Compile : public ::testing::Test {
   std::atomic<int> calls_{0};
 };
 
+TEST_F(Compile, GathersAndSortsByEachRowsOwnValues) {
+  const Tensor table = draw_({2, 5, 9});
+  const Cell by_example({.output = tuple(per_row({2, 3, 9}), per_row({9, 3, 2}), per_row({4, 3, 2}),
+                                         per_row({3}, DType::int64)),
+                         .state = per_row({5})},
+                        [&](A input, A state) {
+                          const Tensor ids = input["ids"];
+                          const TopK best = top_k(state.leaf(), 3);
+                          return Step{tuple(gather(table, ids, 1), gather(transpose(table), ids, 1),
+                                            gather(input["x"], best.indices, 1),
+                                            gather(best.indices, minimum(ids, 2))),
+                                      sigmoid(reduce_sum(input["x"], {.axes = {0, 2}}))};
+                        });
+  const Cell compiled = compile(by_example, {.per_example = true});
+  const auto make_inputs = [&](int64_t batch, double most) {
+    return dict({{"x", draw_({3, batch, 4, 5, 2})},
+                 {"ids", cast(abs(draw_({3, batch, 3}, most)), DType::int32)}});
+  };
+  for (const int64_t batch : {1, 2, 7, 37}) {
+    const Tensors x = make_inputs(batch, 5);
+    Tensors eager;  // a transform makes it run op by op
+    value_and_grad(
+        [&](A parameter) {
+          eager = dynamic_rnn(compiled, x).outputs;
+          return reduce_sum(parameter.leaf());
+        },
+        floats({1}));
+    EXPECT_TRUE(same(dynamic_rnn(compiled, x).outputs, eager));
+  }
+  EXPECT_TRUE(throws([&] { dynamic_rnn(compiled, make_inputs(37, 6)); },
+                     "gather: index 5 is out of range for axis 1 of float32["));
+}
+
 TEST_F(Compile, GivesTheEagerBitsInAnyBatchLengthAndDirection) {
   const Cell eager = nested();
   const Cell compiled = compile(eager);

@@ -134,6 +134,41 @@ TEST_F(Decoders, ShowAnObserverTheStepsThatLeadToTheResult) {
   }
 }
 
+// Under a transform the same searches run op by op.
+TEST(Decoding, RunsAsPlansWithTheBitsOfEagerOps) {
+  std::string log;
+  set_log_sink([&](LogLevel, std::string_view line) { log += std::string(line) + '\n'; });
+  for (const int64_t batch : {1, 3, 21}) {
+    Weights draw(DType::float32);
+    const Cell cell = attending_decoder(draw, 11, draw({batch, 4, 3}), {});
+    const Tensors state = draw.state_for(cell, batch);
+    const auto search = [&] {
+      const auto as_nest = [](const Decoded& x) {
+        return tuple(x.ids, x.lengths, x.scores, x.finished);
+      };
+      BeamSearchOptions options{
+          .start_token = 0, .end_token = 5, .max_length = 9, .beam_width = 3, .n_best = 3};
+      const Tensors plain = as_nest(beam_search(cell, state, options));
+      options.length_penalty = 0.7;
+      return tuple(
+          plain, as_nest(beam_search(cell, state, options)),
+          as_nest(greedy_decode(cell, state, {.start_token = 0, .end_token = 5, .max_length = 9})));
+    };
+    Tensors eager;
+    value_and_grad(
+        [&](const Tensors& x) {
+          eager = search();
+          return reduce_sum(x.leaf());
+        },
+        floats({1}));
+    EXPECT_TRUE(same(search(), eager));
+  }
+  set_log_sink({});
+  // One for each search, whatever the batch.
+  EXPECT_EQ(std::ranges::count(log, '\n'), 3) << log;
+  EXPECT_EQ(log.find("eagerly"), std::string::npos) << log;
+}
+
 TEST_F(Decoders, ABeamOfOneIsGreedy) {
   for (const int64_t end : {0, 1, 2}) {
     const Decoded greedy =

@@ -4,8 +4,8 @@
 #include <Eigen/Core>
 
 #include "core/internal/dispatch.h"
+#include "core/internal/strided.h"
 #include "core/internal/tensor_access.h"
-#include "core/internal/walk.h"
 #include "core/src/cpu/cpu_backend.h"
 #include "core/src/cpu/half_casts.h"
 
@@ -49,18 +49,21 @@ void copy_as(const Walk<2>& walk, const From* from, To* to, const Convert& conve
 }
 
 // Returns false unless it is a cast between runs of halves and of float32.
-bool cast_halves(const Walk<2>& walk, const Tensor& from, const Tensor& to) {
-  const bool widens = to.dtype() == DType::float32;
-  const DType half = (widens ? from : to).dtype();
+bool cast_halves(const Walk<2>& walk, DType from_type, const std::byte* from, DType to_type,
+                 std::byte* to) {
+  const bool widens = to_type == DType::float32;
+  const DType half = widens ? from_type : to_type;
   if ((half != DType::float16 && half != DType::bfloat16) ||
-      (!widens && from.dtype() != DType::float32) || walk.strides[0][0] != 1 ||
+      (!widens && from_type != DType::float32) || walk.strides[0][0] != 1 ||
       walk.strides[1][0] != 1)
     return false;
   for_each_run(walk, [&](const auto& at) {
     if (widens) {
-      widen_halves(half, raw<uint16_t>(from) + at[0], raw<float>(to) + at[1], walk.sizes[0]);
+      widen_halves(half, reinterpret_cast<const uint16_t*>(from) + at[0],
+                   reinterpret_cast<float*>(to) + at[1], walk.sizes[0]);
     } else {
-      narrow_to_halves(half, raw<float>(from) + at[0], raw<uint16_t>(to) + at[1], walk.sizes[0]);
+      narrow_to_halves(half, reinterpret_cast<const float*>(from) + at[0],
+                       reinterpret_cast<uint16_t*>(to) + at[1], walk.sizes[0]);
     }
   });
   return true;
@@ -68,19 +71,20 @@ bool cast_halves(const Walk<2>& walk, const Tensor& from, const Tensor& to) {
 
 }  // namespace
 
-void CpuBackend::copy(const Tensor& from, const Tensor& to) const {
-  const Walk<2> walk = make_walk<2>(to.shape(), {&from, &to});
-  if (from.dtype() != to.dtype()) {
-    if (cast_halves(walk, from, to)) return;
-    return visit_stored(from.dtype(), [&]<class From>(From) {
-      visit_stored(to.dtype(), [&]<class To>(To) {
-        copy_as(walk, raw<From>(from), raw<To>(to), [](From x) { return convert_stored<To>(x); });
+void strided_copy(const Walk<2>& walk, DType from_type, const std::byte* from, DType to_type,
+                  std::byte* to) {
+  if (from_type != to_type) {
+    if (cast_halves(walk, from_type, from, to_type, to)) return;
+    return visit_stored(from_type, [&]<class From>(From) {
+      visit_stored(to_type, [&]<class To>(To) {
+        copy_as(walk, reinterpret_cast<const From*>(from), reinterpret_cast<To*>(to),
+                [](From x) { return convert_stored<To>(x); });
       });
     });
   }
-  visit_bits(to.dtype(), [&]<class Bits>(Bits) {
-    const Bits* source = raw<Bits>(from);
-    Bits* target = raw<Bits>(to);
+  visit_bits(to_type, [&]<class Bits>(Bits) {
+    const auto* source = reinterpret_cast<const Bits*>(from);
+    auto* target = reinterpret_cast<Bits*>(to);
     if (walk.strides[0][0] != 1 || walk.strides[1][0] != 1) {
       return copy_as(walk, source, target, [](Bits x) { return x; });
     }
@@ -88,6 +92,11 @@ void CpuBackend::copy(const Tensor& from, const Tensor& to) const {
       std::memcpy(target + at[1], source + at[0], walk.sizes[0] * sizeof(Bits));
     });
   });
+}
+
+void CpuBackend::copy(const Tensor& from, const Tensor& to) const {
+  strided_copy(make_walk<2>(to.shape(), {&from, &to}), from.dtype(), raw(from), to.dtype(),
+               raw(to));
 }
 
 void CpuBackend::fill(uint64_t bits, const Tensor& out) const {

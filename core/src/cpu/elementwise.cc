@@ -1,8 +1,9 @@
+#include <algorithm>
 #include <array>
 
 #include "core/internal/dispatch.h"
+#include "core/internal/strided.h"
 #include "core/internal/tensor_access.h"
-#include "core/internal/walk.h"
 #include "core/src/cpu/cpu_backend.h"
 #include "core/src/cpu/vector_math.h"
 
@@ -11,8 +12,8 @@ namespace {
 
 // Calls `run(offsets, out)` for each run of the walk, with its place in the contiguous result.
 template <class Out, size_t N, class Run>
-void fill_runs(const Walk<N>& walk, const Tensor& out, const Run& run) {
-  Out* next = raw<Out>(out);
+void fill_runs(const Walk<N>& walk, std::byte* out, const Run& run) {
+  auto* next = reinterpret_cast<Out*>(out);
   for_each_run(walk, [&](const auto& at) { run(at, std::exchange(next, next + walk.sizes[0])); });
 }
 
@@ -94,13 +95,10 @@ void run_gathered(BinaryLoop<float, float> loop, BinaryOp op, const Walk<2>& wal
 }
 
 template <class T, class Out>
-void run_binary(BinaryLoop<T, Out> loop, BinaryOp op, const Tensor& left, const Tensor& right,
-                const Tensor& out) {
-  const Walk<2> walk = make_walk<2>(out.shape(), {&left, &right});
-  const T* a = raw<T>(left);
-  const T* b = raw<T>(right);
+void run_binary(BinaryLoop<T, Out> loop, BinaryOp op, const Walk<2>& walk, const T* a, const T* b,
+                std::byte* out) {
   if constexpr (std::is_same_v<Out, float>) {
-    if (walk.sizes[0] < 8) return run_gathered(loop, op, walk, a, b, raw<float>(out));
+    if (walk.sizes[0] < 8) return run_gathered(loop, op, walk, a, b, reinterpret_cast<float*>(out));
   }
   fill_runs<Out>(walk, out, [&](const auto& at, Out* result) {
     loop(op, a + at[0], walk.strides[0][0], b + at[1], walk.strides[1][0], result, walk.sizes[0]);
@@ -108,6 +106,39 @@ void run_binary(BinaryLoop<T, Out> loop, BinaryOp op, const Tensor& left, const 
 }
 
 }  // namespace
+
+void strided_binary(const Walk<2>& walk, BinaryOp op, DType dtype, const std::byte* a,
+                    const std::byte* b, std::byte* out) {
+  visit_element(dtype, [&]<class T>(T) {
+    const auto* left = reinterpret_cast<const T*>(a);
+    const auto* right = reinterpret_cast<const T*>(b);
+    if (is_comparison(op)) return run_binary(comparison_loop<T>(op), op, walk, left, right, out);
+    run_binary(arithmetic_loop<T>(op), op, walk, left, right, out);
+  });
+}
+
+void strided_select(const Walk<3>& walk, const bool* condition, DType dtype, const std::byte* a,
+                    const std::byte* b, std::byte* out) {
+  const int64_t count = walk.sizes[0];
+  const int64_t step = walk.strides[0][0];
+  const int64_t a_step = walk.strides[1][0];
+  const int64_t b_step = walk.strides[2][0];
+  visit_bits(dtype, [&]<class Bits>(Bits) {
+    fill_runs<Bits>(walk, out, [&](const auto& at, Bits* result) {
+      const bool* chosen = condition + at[0];
+      const Bits* x = reinterpret_cast<const Bits*>(a) + at[1];
+      const Bits* y = reinterpret_cast<const Bits*>(b) + at[2];
+      if (step == 0) {  // as with a mask of rows
+        const Bits* from = *chosen ? x : y;
+        const int64_t from_step = *chosen ? a_step : b_step;
+        if (from_step == 0) return void(std::fill_n(result, count, *from));
+        if (from_step == 1) return void(std::copy_n(from, count, result));
+      }
+      for (int64_t i = 0; i < count; ++i)
+        result[i] = chosen[i * step] ? x[i * a_step] : y[i * b_step];
+    });
+  });
+}
 
 void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const {
   if (x.dtype() == DType::float32 && x.is_contiguous())
@@ -119,7 +150,7 @@ void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const
   }
   const int64_t count = walk.sizes[0];
   visit_number(x.dtype(), [&]<class T>(T) {
-    fill_runs<T>(walk, out, [&](const auto& at, T* result) {
+    fill_runs<T>(walk, raw(out), [&](const auto& at, T* result) {
       const T* values = raw<T>(x) + at[0];
       if constexpr (std::is_same_v<T, float>) {
         vector_unary(function, values, result, count);
@@ -137,26 +168,13 @@ void CpuBackend::binary(BinaryOp op, const Tensor& a, const Tensor& b, const Ten
   };
   if (out.dtype() == DType::float32 && op != BinaryOp::mod && is_whole(a) && is_whole(b))
     return vector_binary(op, raw<float>(a), 1, raw<float>(b), 1, raw<float>(out), out.size());
-  visit_element(a.dtype(), [&]<class T>(T) {
-    if (is_comparison(op)) return run_binary(comparison_loop<T>(op), op, a, b, out);
-    run_binary(arithmetic_loop<T>(op), op, a, b, out);
-  });
+  strided_binary(make_walk<2>(out.shape(), {&a, &b}), op, a.dtype(), raw(a), raw(b), raw(out));
 }
 
 void CpuBackend::select(const Tensor& condition, const Tensor& x, const Tensor& y,
                         const Tensor& out) const {
-  const Walk<3> walk = make_walk<3>(out.shape(), {&condition, &x, &y});
-  visit_bits(out.dtype(), [&]<class Bits>(Bits) {
-    fill_runs<Bits>(walk, out, [&](const auto& at, Bits* result) {
-      const bool* chosen = raw<bool>(condition) + at[0];
-      const Bits* a = raw<Bits>(x) + at[1];
-      const Bits* b = raw<Bits>(y) + at[2];
-      for (int64_t i = 0; i < walk.sizes[0]; ++i) {
-        result[i] =
-            chosen[i * walk.strides[0][0]] ? a[i * walk.strides[1][0]] : b[i * walk.strides[2][0]];
-      }
-    });
-  });
+  strided_select(make_walk<3>(out.shape(), {&condition, &x, &y}), raw<bool>(condition), out.dtype(),
+                 raw(x), raw(y), raw(out));
 }
 
 }  // namespace nestrnn::internal

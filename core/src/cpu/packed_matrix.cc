@@ -19,6 +19,15 @@ template <class T>
 void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
   const int64_t width = panels.depth_stride;
   const int64_t step = weight.strides()[1];
+  if (weight.strides()[0] == 1) {  // the outputs are adjacent already, as in the right of a matmul
+    for (int64_t n = 0; n < weight.shape(0); n += width) {
+      for (int64_t k = 0; k < panels.depth; ++k) {
+        std::copy_n(raw<T>(weight) + n + k * step, std::min(width, weight.shape(0) - n),
+                    packed + n / width * panels.panel_stride + k * width);
+      }
+    }
+    return;
+  }
   for (int64_t n = 0; n < weight.shape(0); ++n) {
     const T* from = raw<T>(weight) + n * weight.strides()[0];
     T* to = packed + (n / width) * panels.panel_stride + n % width;

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <ranges>
+#include <numeric>
 
 #include "core/internal/dispatch.h"
 #include "core/internal/tensor_access.h"
@@ -59,8 +59,19 @@ void CpuBackend::top_k(const Tensor& x, const Tensor& indices) const {
       const auto precedes = [&](int64_t a, int64_t b) {
         return ranks_before(values[a], a, values[b], b);
       };
-      std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, width),
-                                     std::span(raw<int64_t>(indices) + row * k, k), precedes);
+      // A heap with the worst on top. Most values fail one comparison with that.
+      const std::span best(raw<int64_t>(indices) + row * k, k);
+      std::iota(best.begin(), best.end(), 0);
+      std::ranges::make_heap(best, precedes);
+      T worst = values[best.front()];
+      for (int64_t i = k; i < width; ++i) {
+        if (values[i] <= worst || !precedes(i, best.front())) continue;
+        std::ranges::pop_heap(best, precedes);
+        best.back() = i;
+        std::ranges::push_heap(best, precedes);
+        worst = values[best.front()];
+      }
+      std::ranges::sort_heap(best, precedes);
     }
   });
 }

@@ -1,6 +1,7 @@
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/lanes.h"
+#include "core/internal/strided.h"
 #include "graph/src/lowering/lower.h"
 #include "nestrnn/core/ops.h"
 
@@ -9,17 +10,14 @@ namespace {
 
 // The back end's own kernels take most dtypes one value at a time.
 double scalar_cycles(const Builder& builder, const View& out) {
-  return 200 + 3.0 * static_cast<double>(out.size() * builder.lanes());
+  return 30 + 2.0 * static_cast<double>(out.size() * builder.lanes());
 }
 
 View converted(Builder& builder, const View& x, DType dtype, const Axes& order) {
   View out = builder.allocate(dtype, x.shape, order);
   if (out.size() == 0) return out;
   builder.emit(kernel_name(dtype == x.dtype ? "copy" : "cast", out), scalar_cycles(builder, out),
-               [from = builder.tile_tensor(x.transposed(order)),
-                to = builder.tile_tensor(out.transposed(order))](const Context& context) {
-                 cpu_backend().copy(from(context), to(context));
-               });
+               StridedCopy(builder, x.transposed(order), out.transposed(order)));
   return out;
 }
 
@@ -76,25 +74,46 @@ Axes order_for(std::span<const View> inputs, const Shape& shape) {
   return row_major_order(shape.rank());
 }
 
-// `run` gets the inputs and then the result, as tiles.
-template <class Run>
-View on_back_end(const Site& site, std::string_view name, const Run& run) {
+// An op of N inputs on any dtype. `run` gets the context, a walk over the inputs, and the inputs
+// and then the result, as tiles.
+template <size_t N, class Run>
+View emit_strided(const Site& site, std::string_view name, const Run& run) {
   Builder& builder = site.builder;
   const Axes order = order_for(site.inputs, site.shape());
   View out = builder.allocate(site.dtype(), site.shape(), order);
-  std::vector<TensorRef> tensors;
-  for (const View& input : site.inputs)
-    tensors.push_back(builder.tile_tensor(input.broadcast(out.shape).transposed(order)));
-  tensors.push_back(builder.tile_tensor(out.transposed(order)));
-  builder.emit(kernel_name(name, out), scalar_cycles(builder, out), [=](const Context& context) {
-    std::array<Tensor, 4> x;
-    for (size_t i = 0; i < tensors.size(); ++i) x[i] = tensors[i](context);
-    run(x);
-  });
+  std::array<TensorRef, N + 1> tiles;
+  std::array<Tensor, N> layouts;
+  std::array<const Tensor*, N> walked;
+  for (size_t i = 0; i < N; ++i) {
+    tiles[i] = builder.tile_tensor(site[i].broadcast(out.shape).transposed(order));
+    layouts[i] = tiles[i].layout();
+    walked[i] = &layouts[i];
+  }
+  tiles[N] = builder.tile_tensor(out.transposed(order));
+  if (out.size() == 0) return out;
+  builder.emit(kernel_name(name, out), scalar_cycles(builder, out),
+               [run, tiles, walk = make_walk<N>(tiles[N].shape, walked)](const Context& context) {
+                 run(context, walk, tiles);
+               });
   return out;
 }
 
 }  // namespace
+
+StridedCopy::StridedCopy(Builder& builder, const View& from, const View& to)
+    : from_type_(from.dtype), to_type_(to.dtype) {
+  const TensorRef source = builder.tile_tensor(from);
+  const TensorRef target = builder.tile_tensor(to);
+  const std::array layouts{source.layout(), target.layout()};
+  walk_ = make_walk<2>(target.shape, {&layouts.front(), &layouts.back()});
+  from_ = source.address;
+  to_ = target.address;
+}
+
+void StridedCopy::operator()(const Context& context) const {
+  strided_copy(walk_, from_type_, context.at<std::byte>(from_), to_type_,
+               context.at<std::byte>(to_));
+}
 
 View copy(Builder& builder, const View& x, const Axes& order) {
   if (size_of(x.dtype) != 4 || x.size() == 0) return converted(builder, x, x.dtype, order);
@@ -126,8 +145,9 @@ View lower(const Map& map, const Site& site) {
 }
 
 View lower(const primitive::Unary& op, const Site& site) {
-  return on_back_end(site, "unary",
-                     [op](Inputs x) { cpu_backend().unary(op.function, x[0], x[1]); });
+  return emit_strided<1>(site, "unary", [op](const Context& context, const auto&, const auto& x) {
+    cpu_backend().unary(op.function, x[0](context), x[1](context));
+  });
 }
 
 View lower(const primitive::Binary& op, const Site& site) {
@@ -135,15 +155,21 @@ View lower(const primitive::Binary& op, const Site& site) {
   const bool may_fail = is_integer(site.dtype()) &&
                         (op.op == BinaryOp::divide || op.op == BinaryOp::mod) &&
                         (!site[1].is_constant() || has_zero(site[1].constant));
-  return on_back_end(site, "binary", [=](Inputs x) {
-    require(!may_fail || !has_zero(x[1]), "an integer is divided by zero");
-    cpu_backend().binary(op.op, x[0], x[1], x[2]);
-  });
+  return emit_strided<2>(
+      site, "binary", [=](const Context& context, const auto& walk, const auto& x) {
+        require(!may_fail || !has_zero(x[1](context)), "an integer is divided by zero");
+        strided_binary(walk, op.op, x[0].dtype, context.at<std::byte>(x[0].address),
+                       context.at<std::byte>(x[1].address), context.at<std::byte>(x[2].address));
+      });
 }
 
 View lower(const primitive::Select& /*op*/, const Site& site) {
-  return on_back_end(site, "select",
-                     [](Inputs x) { cpu_backend().select(x[0], x[1], x[2], x[3]); });
+  return emit_strided<3>(
+      site, "select", [](const Context& context, const auto& walk, const auto& x) {
+        strided_select(walk, context.at<bool>(x[0].address), x[1].dtype,
+                       context.at<std::byte>(x[1].address), context.at<std::byte>(x[2].address),
+                       context.at<std::byte>(x[3].address));
+      });
 }
 
 View lower(const primitive::Cast& /*op*/, const Site& site) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/internal/walk.h"
 #include "graph/src/lowering/builder.h"
 
 namespace nestrnn::internal::graph {
@@ -41,18 +42,32 @@ View copy(Builder& builder, const View& x, const Axes& order);
 View in_buffer(Builder& builder, const View& x);
 View row_major(Builder& builder, const View& x);
 
+/// A kernel that copies between two views of one shape, which is not empty, and converts the dtype.
+class StridedCopy {
+ public:
+  StridedCopy(Builder& builder, const View& from, const View& to);
+  void operator()(const Context& context) const;
+
+ private:
+  Walk<2> walk_;
+  Address from_, to_;
+  DType from_type_, to_type_;
+};
+
 // movement.cc
 View lower(const primitive::Reshape& op, const Site& site);
 View lower(const primitive::Broadcast& op, const Site& site);
 View lower(const primitive::Transpose& op, const Site& site);
 View lower(const primitive::Slice& op, const Site& site);
 View lower(const primitive::Concat& op, const Site& site);
-View lower(const primitive::Gather& op, const Site& site);
 View lower(const primitive::Scatter& op, const Site& site);
 View reshape(Builder& builder, const View& x, const Shape& shape);
 /// Between a tile and scratch memory [lanes, ...] in which each stream's elements are adjacent.
 View to_rows(Builder& builder, const View& x);
 View from_rows(Builder& builder, const View& rows, const Shape& shape);
+
+// gather.cc
+View lower(const primitive::Gather& op, const Site& site);
 
 // assemble.cc
 View lower(const Assemble& assemble, const Site& site);

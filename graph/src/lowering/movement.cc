@@ -74,37 +74,15 @@ View lower(const primitive::Slice& op, const Site& site) {
 View lower(const primitive::Concat& op, const Site& site) {
   Builder& builder = site.builder;
   View out = builder.allocate(site.dtype(), site.shape());
-  std::vector<std::pair<TensorRef, TensorRef>> copies;
+  std::vector<StridedCopy> copies;
   for (int64_t begin = 0; const View& part : site.inputs) {
     const View place = out.sliced(op.axis, begin, part.shape[op.axis]);
-    if (part.size() > 0) copies.emplace_back(builder.tile_tensor(part), builder.tile_tensor(place));
+    if (part.size() > 0) copies.emplace_back(builder, part, place);
     begin += part.shape[op.axis];
   }
   builder.emit(kernel_name("concat", out), copy_cycles(builder, out),
                [copies](const Context& context) {
-                 for (const auto& [from, to] : copies)
-                   cpu_backend().copy(from(context), to(context));
-               });
-  return out;
-}
-
-View lower(const primitive::Gather& op, const Site& site) {
-  Builder& builder = site.builder;
-  if (!site[1].is_constant()) {
-    const int64_t moved = site.shape().elements() + (site[0].is_constant() ? 0 : site[0].size());
-    return stream_by_stream(
-        site, "gather", "its indices depend on the data", static_cast<double>(moved),
-        [op](Inputs in) { return gather(in[0].contiguous(), in[1].contiguous(), op.axis); });
-  }
-  const View x = row_major(builder, site[0]);
-  View out = builder.allocate(site.dtype(), site.shape());
-  builder.emit(kernel_name("gather", out), 4 * copy_cycles(builder, out),
-               [op, from = builder.tile_tensor(x), indices = builder.stream_tensor(site[1]),
-                to = builder.tile_tensor(out)](const Context& context) {
-                 const Tensor in = from(context);
-                 const Tensor result = to(context);
-                 cpu_backend().gather(indices(context).contiguous(), op.axis,
-                                      {{&in, 1}, {&result, 1}});
+                 for (const StridedCopy& part : copies) part(context);
                });
   return out;
 }

@@ -91,13 +91,19 @@ View lower(const primitive::CumSum& op, const Site& site) {
 }
 
 View lower(const primitive::TopK& /*op*/, const Site& site) {
-  return stream_by_stream(site, "top k", "it sorts", 20 * static_cast<double>(site[0].size()),
-                          [k = site.shape()[-1]](Inputs in) {
-                            Tensor indices = Tensor::empty(
-                                in[0].shape().without_axis(-1).with_axis(-1, k), DType::int64);
-                            cpu_backend().top_k(in[0].contiguous(), indices);
-                            return indices;
-                          });
+  Builder& builder = site.builder;
+  const View x = to_rows(builder, site[0]);
+  const View indices = builder.allocate(DType::int64, site.shape());
+  const auto as_rows = [&](const View& view) {
+    const Shape shape{view.shape.without_axis(-1).elements() * builder.lanes(), view.shape[-1]};
+    return TensorRef{builder.address(view), view.dtype, shape, row_major_strides(shape), 0};
+  };
+  builder.emit(kernel_name("top k", indices),
+               150 + 4.0 * static_cast<double>(x.size() * builder.lanes()),
+               [from = as_rows(x), to = as_rows(indices)](const Context& context) {
+                 cpu_backend().top_k(from(context), to(context));
+               });
+  return from_rows(builder, indices, site.shape());
 }
 
 // A tile is pooled along each axis in turn, as lines that hold all the later axes and the lanes.

@@ -81,6 +81,10 @@ View dense_layout(DType dtype, const Shape& shape, const Axes& order) {
   return view;
 }
 
+Tensor TensorRef::layout() const {
+  return view(TensorAccess::borrow(this, dtype, {}, false, {}), shape, strides);
+}
+
 Tensor TensorRef::operator()(const Context& context, int64_t lane) const {
   const std::byte* first = context.at<std::byte>(address) + lane * lane_stride * size_of(dtype);
   return view(TensorAccess::borrow(first, dtype, {}, false, {}), shape, strides);

@@ -53,6 +53,9 @@ struct TensorRef {
 
   /// With `lane`, one stream's values, for a reference that has no axis of lanes.
   Tensor operator()(const Context& context, int64_t lane = 0) const;
+
+  /// For its shape and strides alone: its elements must not be read.
+  Tensor layout() const;
 };
 
 }  // namespace nestrnn::internal::graph
