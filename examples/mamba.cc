@@ -6,6 +6,7 @@
 #include <iostream>
 #include <iterator>
 #include <numeric>
+#include <regex>
 #include <sstream>
 
 #include <nestrnn/nestrnn.h>
@@ -31,9 +32,21 @@ Arrays read_weights(const fs::path& folder) {
   return all;
 }
 
+nlohmann::json read_config(const fs::path& folder) {
+  std::ostringstream text;
+  text << open(folder / "config.json").rdbuf();
+  // Older versions of transformers write a bare Infinity, which is not JSON.
+  auto config = nlohmann::json::parse(
+      std::regex_replace(text.str(), std::regex(R"(([\s,:\[])Infinity\b)"), "$1null"));
+  const auto limit = config.value("time_step_limit", nlohmann::json::array({0, nullptr}));
+  if (limit.at(0) != 0 || limit.at(1).is_number())
+    throw std::runtime_error("expected a time_step_limit from 0 to infinity, got " + limit.dump());
+  return config;
+}
+
 // A cell from token ids [B] to logits [B, vocabulary].
 Cell language_model(const fs::path& folder) {
-  const auto config = nlohmann::json::parse(open(folder / "config.json"));
+  const nlohmann::json config = read_config(folder);
   const std::string kind = config.at("model_type");
   if ((kind != "mamba" && kind != "mamba2") || config.value("hidden_act", "silu") != "silu")
     throw std::runtime_error("expected the model_type mamba or mamba2, with silu");

@@ -59,6 +59,17 @@ foreach(kind mamba mamba2)
   add_test(NAME examples.${kind} COMMAND nestrnn_example_mamba "${folder}" "${folder}/prompts.txt" 10)
   set_tests_properties(examples.${kind} PROPERTIES PASS_REGULAR_EXPRESSION "^${expected}$")
 endforeach()
+# The same checkpoint, with its time_step_limit as older versions of transformers write it.
+foreach(limit Infinity 0.5)
+  set(copy "${CMAKE_CURRENT_BINARY_DIR}/mamba2-limit-${limit}")
+  file(COPY "${folder}/" DESTINATION "${copy}" PATTERN config.json EXCLUDE)
+  file(READ "${folder}/config.json" config)
+  string(REGEX REPLACE "{[^{}]*Infinity[^{}]*}" "${limit}" config "${config}")
+  file(WRITE "${copy}/config.json" "${config}")
+  add_test(NAME examples.mamba2-limit-${limit} COMMAND nestrnn_example_mamba "${copy}" "${copy}/prompts.txt" 10)
+endforeach()
+set_tests_properties(examples.mamba2-limit-Infinity PROPERTIES PASS_REGULAR_EXPRESSION "^${expected}$")
+set_tests_properties(examples.mamba2-limit-0.5 PROPERTIES PASS_REGULAR_EXPRESSION "expected a time_step_limit")
 
 # It stands in front of glibc's malloc, as a sanitizer does.
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND NOT NESTRNN_SANITIZE)

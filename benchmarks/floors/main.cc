@@ -57,8 +57,7 @@ auto medians(const Measure& measure, int rounds = kRounds) {
 
 // Each product takes the longer of its arithmetic and the reading of its weights. The inputs'
 // weights are read once; the recurrent ones at each step, when only they need be in the cache.
-// Activations are left out, so a small layer can't come near it.
-double floor_us(const Workload& w, double rows, double peak) {
+double products_floor_us(const Workload& w, double rows, double peak) {
   const auto recurrent = static_cast<double>(w.gates * w.hidden * w.hidden);
   const double all = w.flops() / 2;
   const double rate_of_all = read_rate(static_cast<int64_t>(4 * all));
@@ -71,6 +70,17 @@ double floor_us(const Workload& w, double rows, double peak) {
          sides * std::max(2 * rows * recurrent / peak, reading);
 }
 
+// At the rate of the library's cheaper activation, the sigmoid, over an array in the cache.
+double activations_floor_us(const Workload& w, double rows) {
+  constexpr int64_t kValues = 4096;
+  const Tensor x = Random(4).normal({kValues});
+  const auto group = [&] {
+    for (int i = 0; i < 20; ++i) sigmoid(x);
+  };
+  const int64_t in_a_step = w.layers * w.directions * w.hidden * (w.gates == 4 ? 5 : 3);
+  return rows * static_cast<double>(in_a_step) * median_us(group, kGlance) / (20 * kValues);
+}
+
 void floors() {
   std::puts("row\tus\tfloor us\ttime / floor\tpeak GFLOP/s\t% of peak");
   for (const Workload& w : kWorkloads) {
@@ -78,7 +88,8 @@ void floors() {
     const auto figures = medians([&] {
       const double peak = peak_flops();
       const double time = one.time_us();
-      const double floor = floor_us(w, one.rows(), peak);
+      const double floor =
+          products_floor_us(w, one.rows(), peak) + activations_floor_us(w, one.rows());
       return std::array{time, floor, time / floor, peak / 1e3,
                         100 * one.rows() * w.flops() / time / peak};
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -35,9 +36,18 @@ class ThreadPool {
         [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); });
   }
 
+  /// Ends a call, whether or not it had tasks. If it came straight after the one before, helpers
+  /// that are awake watch for `kShortGap` more, since the next is likely to come as soon.
   void rest();
 
+  /// Starts a call, and says whether it comes straight after the one before. Handing over a task
+  /// then takes under a microsecond, and otherwise tens.
+  bool begin_call();
+
  private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::microseconds kShortGap{50};
+
   using Call = void (*)(const void* task, int64_t index);
 
   enum class Turn : uint8_t { none, offered, taken };
@@ -62,6 +72,8 @@ class ThreadPool {
   int64_t cores_;
   int process_;
   int64_t awake_ = 0;  // the first so many helpers
+  Clock::time_point last_call_end_{};
+  std::atomic<bool> is_in_burst_ = false;
   std::deque<Helper> helpers_;
 };
 

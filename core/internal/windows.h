@@ -1,4 +1,4 @@
-// Convolution and pooling of images [N, C, H, W], on the CPU and with no gradients. A sequence is
+// Convolution and pooling of images [N, C, H, W], with no gradients. A sequence is
 // an image of one line.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "nestrnn/core/precision.h"
 #include "nestrnn/core/tensor.h"
 
 namespace nestrnn::internal {
@@ -27,6 +28,9 @@ struct WindowAxis {
 
 using Windows = std::array<WindowAxis, 2>;
 
+/// Throws unless the windows have so many taps.
+void check_taps(const Windows& windows, int64_t down, int64_t across);
+
 /// Weights as the CPU's Contraction reads them.
 struct Filter;
 
@@ -39,6 +43,8 @@ struct ConvolutionLayer {
   /// Winograd's method rounds otherwise, and is chosen by the size of the image, so it is not for
   /// a model whose chunks may differ in length.
   bool allows_winograd = false;
+  /// int8 is for the CPU, which takes it where it pays. Any other is float32.
+  Precision precision = Precision::float32;
 };
 
 /// A layer's weights, laid out once for a back end. Immutable.

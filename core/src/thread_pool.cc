@@ -77,7 +77,14 @@ void ThreadPool::stop() {
   }
 }
 
+bool ThreadPool::begin_call() {
+  const bool is_in_burst = Clock::now() - last_call_end_ < kShortGap;
+  if (is_in_burst != is_in_burst_.load(std::memory_order_relaxed)) is_in_burst_ = is_in_burst;
+  return is_in_burst;
+}
+
 void ThreadPool::rest() {
+  last_call_end_ = Clock::now();
   while (awake_ > 0) helpers_[--awake_].is_awake = false;
 }
 
@@ -114,13 +121,16 @@ bool ThreadPool::take_turn(Helper& helper, int64_t index) const {
 void ThreadPool::help(Helper& helper, int64_t index) const {
   const FlushDenormals flush;  // as the caller does, for the same bits
   while (true) {
-    {
+    if (!helper.is_awake) {
       std::unique_lock lock(helper.mutex);
       helper.woken.wait(lock, [&] { return helper.stops || helper.is_awake; });
       if (helper.stops) return;
     }
     while (helper.is_awake)
       spin_until([&] { return take_turn(helper, index) || !helper.is_awake; });
+    if (!is_in_burst_) continue;
+    const auto end = Clock::now() + kShortGap;
+    spin_until([&] { return helper.is_awake || Clock::now() > end; });
   }
 }
 

@@ -14,8 +14,9 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// In cycles: waking a thread takes tens of microseconds.
-constexpr double kLeastWorkToShare = 200'000;
+// In cycles: waking a thread takes tens of microseconds, and meeting one that is awake under one.
+constexpr double kLeastWorkToWake = 200'000;
+constexpr double kLeastWorkToShare = 40'000;
 
 // The tensors of one tile's streams.
 struct TileIo {
@@ -132,14 +133,16 @@ void Executor::reserve(const Plan& plan, int64_t threads) {
 void Executor::run(const Plan& plan, int64_t streams, std::span<const Ring> inputs,
                    std::span<std::byte* const> outputs, ThreadPool* pool) {
   const FlushDenormals flush;
-  if (cut_into_tiles(plan, streams, 1) < kLeastWorkToShare || Profile::current() != nullptr ||
+  const double cycles = cut_into_tiles(plan, streams, 1);
+  if (cycles < kLeastWorkToShare || Profile::current() != nullptr ||
       (pool != nullptr && pool->cores() == 1))
     pool = nullptr;
+  const Resting resting(pool);
+  if (pool != nullptr && !pool->begin_call() && cycles < kLeastWorkToWake) pool = nullptr;
   if (pool != nullptr) cut_into_tiles(plan, streams, pool->cores());
   const int64_t threads = pool != nullptr ? std::min(pool->cores(), std::ssize(tiles_)) : 1;
   reserve(plan, threads);
 
-  const Resting resting(pool);
   const Ports& ports = plan.ports();
   const auto run_tile = [&](size_t index, const Worker& worker) {
     const auto& [schedule, first, count] = tiles_[index];

@@ -71,6 +71,7 @@ ValueId Recorder::id_of(const Tensor& tensor) {
   if (!tensor.defined()) return kNoValue;
   if (const Tracer* tracer = own(tensor)) return static_cast<ValueId>(tracer->slot);
   if (is_traced(tensor)) throw Unrecordable("it captures a value of another transform");
+  if (!tensor.device().is_cpu()) throw Unrecordable("it captures a tensor that is on a GPU");
   if (tensor.size() > kSmallConstant) {
     const auto [entry, is_new] = constants_.try_emplace(&TensorAccess::body(tensor));
     if (is_new) entry->second = add_constant(tensor);

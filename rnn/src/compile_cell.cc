@@ -6,9 +6,9 @@
 
 #include "graph/internal/recorded_function.h"
 #include "nest/internal/checks.h"
+#include "nest/internal/sequences.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
-#include "nestrnn/nest/transforms.h"
 #include "nestrnn/rnn/compile.h"
 #include "rnn/src/by_shape.h"
 #include "rnn/src/compiled_cell.h"
@@ -27,12 +27,22 @@ Cell with_batch_axis(const Cell& cell) {
   check_batch_axis("compile: with per_example, the output", cell.spec().output, false);
   check_batch_axis("compile: with per_example, the state", cell.spec().state, false);
   return {cell.spec(), [step = *step](const Tensors& input, const Tensors& state) {
-            const auto one = [&](const Tensors& row) {
+            const Tensors all = tuple(input, state);
+            const Tensor& first = leading_leaf("input", input);
+            check_rows("input", input, first.rank() > 0 ? first.shape(0) : kUnknown,
+                       first.device());
+            Structure structure;
+            const auto one = [&](Inputs leaves) -> Results {
+              const Tensors row = pack_sequence_as(all, leaves);
               const Step next = step(row[0], row[1]);
-              return tuple(next.output, next.state);
+              const Tensors both = tuple(next.output, next.state);
+              structure = both.structure();
+              return {both.leaves().begin(), both.leaves().end()};
             };
-            const Tensors all = vectorized_map(one, tuple(input, state));
-            return Step{all[0], all[1]};
+            // As part of a larger batch, so that a reduction across the rows is refused.
+            const Results leaves = vectorize(one, all.leaves(), first.shape(0), true, true);
+            const Tensors next = pack_sequence_as(structure, leaves);
+            return Step{next[0], next[1]};
           }};
 }
 
@@ -83,7 +93,7 @@ class TracedCell final : public CompiledCell {
     if (signature.calls == 0 || is_transforming()) return {};
     const auto trace = traces_.find(inputs.structure(), signature.rows);
     if (trace != nullptr && suits(*trace, inputs.structure(), signature.rows, batch)) {
-      rows_were_apart_ = true;
+      if (batch > 1) rows_were_apart_ = true;
       return trace->plans;
     }
     rows_may_mix_ = true;

@@ -104,13 +104,16 @@ LoopFunction compile(
     std::function<LoopStep(const Tensor&, const Tensors&, const Tensors&, const Tensors&)>
         function) {
   check_function(function != nullptr);
-  const auto compiled = compile([function = std::move(function)](const Tensors& in) {
+  const auto compiled = compile([function](const Tensors& in) {
     const LoopStep step = function(in[0].leaf(), in[1], in[2], in[3]);
     return tuple(step.finished, step.input, step.state, step.emit, step.loop_state);
   });
-  return [compiled](int64_t time, const Tensors& output, const Tensors& state,
-                    const Tensors& loop_state) {
-    const Tensors step = compiled(tuple(full({}, time, DType::int64), output, state, loop_state));
+  return [compiled, function = std::move(function)](
+             int64_t time, const Tensors& output, const Tensors& state, const Tensors& loop_state) {
+    const Tensor now = full({}, time, DType::int64);
+    // The first call has no arguments that tell its device, and comes once in a loop.
+    if (time == 0) return function(now, output, state, loop_state);
+    const Tensors step = compiled(tuple(now, output, state, loop_state));
     return LoopStep{step[0].leaf(), step[1], step[2], step[3], step[4]};
   };
 }

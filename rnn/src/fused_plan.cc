@@ -193,8 +193,13 @@ void FusedPlan::run(const FusedCall& call, const Lengths& lengths,
   const Run run(*this, call, lengths, workspace);
   ThreadPool* pool = pool_for(*this, lengths, workspace);
   if (pool == nullptr) return run.layer_by_layer(nullptr);
-  const int64_t steps = wave_steps(*this, lengths, pool);
-  steps > 0 ? run.as_wavefront(*pool, steps) : run.layer_by_layer(pool);
+  if (!pool->begin_call() && !pays_for_waking(*this, lengths)) {
+    run.layer_by_layer(nullptr);
+  } else if (const int64_t steps = wave_steps(*this, lengths, pool); steps > 0) {
+    run.as_wavefront(*pool, steps);
+  } else {
+    run.layer_by_layer(pool);
+  }
   pool->rest();
 }
 

@@ -8,6 +8,7 @@ namespace {
 // In multiply-adds. Waking a thread takes tens of microseconds, and meeting one that is awake
 // takes under one.
 constexpr int64_t kLeastWorkToWake = 5'000'000;
+constexpr int64_t kLeastWorkToShare = 100'000;
 constexpr int64_t kLeastWorkInAWave = 200'000;
 
 // A share of the rows reads all the weights. Where they are large, it needs this many to hide that.
@@ -22,8 +23,12 @@ int64_t work_in_a_step(const FusedPlan& plan, const Lengths& lengths) {
 
 ThreadPool* pool_for(const FusedPlan& plan, const Lengths& lengths, const Workspace& workspace) {
   const bool pays = workspace.pool != nullptr && plan.device.is_cpu() &&
-                    work_in_a_step(plan, lengths) * lengths.longest() >= kLeastWorkToWake;
+                    work_in_a_step(plan, lengths) * lengths.longest() >= kLeastWorkToShare;
   return pays ? workspace.pool.get() : nullptr;
+}
+
+bool pays_for_waking(const FusedPlan& plan, const Lengths& lengths) {
+  return work_in_a_step(plan, lengths) * lengths.longest() >= kLeastWorkToWake;
 }
 
 Sharing share(const FusedLayer& layer, const Lengths& lengths, const ThreadPool* pool) {

@@ -14,8 +14,10 @@ struct Sharing {
   bool splits_units = false;
 };
 
-/// The session's pool if the call is worth waking it for, and else null.
+/// The session's pool if the call is worth sharing with helpers that are awake, and else null.
 ThreadPool* pool_for(const FusedPlan& plan, const Lengths& lengths, const Workspace& workspace);
+
+bool pays_for_waking(const FusedPlan& plan, const Lengths& lengths);
 
 Sharing share(const FusedLayer& layer, const Lengths& lengths, const ThreadPool* pool);
 

@@ -100,8 +100,7 @@ RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, in
   // On a GPU, reading which rows have finished would cost more than their work.
   const bool may_shrink =
       batch > width && phase.start.finished.device().is_cpu() && !is_transforming();
-  // Only if no part of the cell can mix an idle row into the others.
-  const bool may_skip = may_shrink && for_rows(cell, {arange(1), batch / width}).has_value();
+  bool may_skip = false;
   std::optional<LiveRows> live;
   RawRnnResult all;
   for (int64_t past = 0;;) {
@@ -109,6 +108,9 @@ RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, in
     const auto step = [&](int64_t time, const Nest<Tensor>& output, const Nest<Tensor>& state,
                           const Nest<Tensor>& loop_state) {
       LoopStep result = time == 0 ? phase.start : loop_fn(past + time, output, state, loop_state);
+      // Only if no part of the cell can mix an idle row into the others, which a step shows.
+      if (may_shrink && past + time == 1)
+        may_skip = for_rows(cell, {arange(1), batch / width}).has_value();
       if (may_skip) live = live_rows(is_idle(result.loop_state));
       if (may_shrink && time > 0)
         next = next_phase(phase, result, is_none(result.state) ? state : result.state, width);

@@ -80,6 +80,41 @@ TEST_F(Compile, GathersAndSortsByEachRowsOwnValues) {
                      "gather: index 5 is out of range for axis 1 of float32["));
 }
 
+TEST_F(Compile, KeepsTheKernelAndPrecisionOfABuiltInCellInside) {
+  for (const Precision precision : {Precision::float32, Precision::float16, Precision::int8}) {
+    const Cell lstm = lstm_cell(draw_.recurrent(4, kUnits, 24), {.precision = precision});
+    const Cell gru = gru_cell(draw_.recurrent(3, 24, 9), {.precision = precision});
+    const Cell eager = stack_cells({Embedding(table_), lstm, gru});
+    const Cell compiled = compile(eager);
+    for (const int64_t batch : {1, 19}) {
+      const Tensor ids = inputs(21, batch)["id"];
+      EXPECT_TRUE(same(dynamic_rnn(compiled, ids), dynamic_rnn(eager, ids)));
+    }
+  }
+}
+
+TEST_F(Compile, RefusesACellForOneExampleThatReducesAcrossRows) {
+  const Cell centred = on_rows([](const Tensor& x) { return x - PforConfig(x).reduce_mean(x); });
+  EXPECT_TRUE(
+      throws([&] { dynamic_rnn(compile(centred, {.per_example = true}), draw_({2, 3, 4})); },
+             "per_example unset"));
+}
+
+TEST_F(Compile, SkipsNoBeamsForACellThatMixesRowsAfterItRanOnOne) {
+  const Cell mixing = on_rows([](const Tensor& x) { return x - reduce_mean(x, 0); });
+  const Cell first = stack_cells({Embedding(draw_({6, 3})), gru_cell(draw_.recurrent(3, 3, 4))});
+  const Linear last(draw_({6, 4}, 3));
+  const Cell eager = stack_cells({first, mixing, last});
+  const Cell compiled = stack_cells({first, compile(mixing), last});
+  greedy_decode(compiled, zero_state(compiled, 1),
+                {.start_token = 0, .end_token = 1, .max_length = 3});
+  const Tensors state = draw_.state_for(eager, 4);
+  const BeamSearchOptions options{
+      .start_token = 0, .end_token = 1, .max_length = 5, .beam_width = 3};
+  EXPECT_TRUE(same(beam_search(compiled, state, options).scores,
+                   beam_search(eager, state, options).scores));
+}
+
 TEST_F(Compile, GivesTheEagerBitsInAnyBatchLengthAndDirection) {
   const Cell eager = nested();
   const Cell compiled = compile(eager);

@@ -1,3 +1,6 @@
+#include <ctime>
+#include <thread>
+
 #include "support/cells.h"
 
 namespace nestrnn::test {
@@ -49,6 +52,21 @@ TEST_P(Threads, GiveTheSameBitsAsOne) {
         EXPECT_TRUE(same(Session(model, {threads}).run(x, options), alone));
     }
   }
+}
+
+TEST(Helpers, ShareABurstOfSmallCallsAndThenSleep) {
+  Weights draw;
+  const Model model(gru_cell(draw.recurrent(3, 256, 256)));
+  const Tensors x = draw({1, 1, 256});
+  const RnnOptions options{.initial_state = draw.state_for(model.cell(), 1)};
+  const RnnResult alone = Session(model).run(x, options);
+  Session session(model, {.threads = 2});
+  std::vector<RnnResult> results(200);
+  for (RnnResult& result : results) session.run_into(result, x, options);
+  for (const RnnResult& result : results) ASSERT_TRUE(same(result, alone));
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 20);
 }
 
 INSTANTIATE_TEST_SUITE_P(Sharing, Threads,

@@ -5,12 +5,12 @@
 #include <memory>
 #include <optional>
 
-#include "core/internal/check.h"
 #include "core/internal/contraction.h"
 #include "core/internal/lanes.h"
 #include "core/internal/tensor_access.h"
 #include "core/src/cpu/cpu_backend.h"
 #include "core/src/cpu/filter.h"
+#include "core/src/cpu/int8_convolution.h"
 #include "core/src/cpu/winograd.h"
 #include "nestrnn/core/ops.h"
 
@@ -87,9 +87,7 @@ class CpuConvolution final : public PackedConvolution {
   }
 
   void run(const Tensor& x, const Windows& windows, const Tensor& out) const override {
-    require(windows[0].taps == filter_.taps[0] && windows[1].taps == filter_.taps[1],
-            "convolve: expected windows of {} by {} taps, got {} by {}", filter_.taps[0],
-            filter_.taps[1], windows[0].taps, windows[1].taps);
+    check_taps(windows, filter_.taps[0], filter_.taps[1]);
     if (winograd_ && Winograd::suits(windows)) return winograd_->run(x, windows, out);
     const ContractionShape shape{windows, layout_of(x.shape(), x.strides()),
                                  layout_of(out.shape(), out.strides())};
@@ -114,6 +112,7 @@ class CpuConvolution final : public PackedConvolution {
 }  // namespace
 
 std::unique_ptr<const PackedConvolution> CpuBackend::pack(const ConvolutionLayer& layer) const {
+  if (auto smaller = pack_int8_convolution(layer)) return smaller;
   return std::make_unique<CpuConvolution>(layer);
 }
 

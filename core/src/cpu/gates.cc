@@ -6,7 +6,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/src/cpu/gates.cc"
 #include <hwy/foreach_target.h>
-#include "core/src/cpu/vectors-inl.h"
+#include "core/src/cpu/gates-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -38,7 +38,7 @@ struct GatedPass {
   }
 };
 
-// h = z h + (1 - z) function(in), in the form that is exact when z saturates either way.
+// h = z h + (1 - z) function(in).
 struct BlendPass {
   const float* in;
   const float* z;
@@ -47,10 +47,8 @@ struct BlendPass {
 
   template <class Function>
   HWY_INLINE void operator()(Function function) const {
-    for (int64_t i = 0; i < count; i += kLanes) {
-      const Vec fresh = hn::Mul(hn::Sub(splat(1), load(z + i)), function(load(in + i)));
-      store(hn::MulAdd(load(z + i), load(h + i), fresh), h + i);
-    }
+    for (int64_t i = 0; i < count; i += kLanes)
+      store(gru_blend(load(z + i), load(h + i), function(load(in + i))), h + i);
   }
 };
 
@@ -78,7 +76,22 @@ void rnn(const GateSettings& cell, const GateRows& rows) {
   }
 }
 
+void usual_lstm(int64_t n, const GateRows& rows) {
+  for (int64_t row = 0; row < rows.count; ++row) {
+    const float* sums = rows.sums[row];
+    float* c = rows.other[row];
+    float* h = rows.h[row];
+    for (int64_t u = 0; u < n; u += kLanes)
+      store(
+          lstm_cell_state(load(sums + u), load(sums + n + u), load(sums + 3 * n + u), load(c + u)),
+          c + u);
+    for (int64_t u = 0; u < n; u += kLanes)
+      store(gated_tanh(load(sums + 2 * n + u), load(c + u)), h + u);
+  }
+}
+
 void lstm(const GateSettings& cell, const GateRows& rows) {
+  if (cell.is_usual()) return usual_lstm(cell.units, rows);
   const int64_t n = cell.units;
   const float* peepholes = cell.peepholes;
   const float clip = cell.cell_clip;

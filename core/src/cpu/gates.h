@@ -15,6 +15,12 @@ struct GateSettings {
   Unary gate_activation;
   const float* peepholes;  // [3, H] for i, f and o, or null
   float cell_clip;         // 0 for none
+
+  /// Whether the equations of gates-inl.h apply.
+  bool is_usual() const {
+    return activation.op == UnaryOp::tanh && gate_activation.op == UnaryOp::sigmoid &&
+           peepholes == nullptr && cell_clip == 0;
+  }
 };
 
 /// The live rows of one step.

@@ -11,6 +11,8 @@
 namespace nestrnn::internal {
 namespace {
 
+constexpr int64_t kFloatsInAPage = 1024;
+
 // Small input weights stay in the first-level cache, and would be pushed out by many rows of sums.
 int64_t rows_per_chunk(const PackedMatrix& input) {
   return std::clamp<int64_t>(input.bytes() / 1024, 12, kRowBlock);
@@ -140,6 +142,14 @@ class CpuRecurrent final : public PackedRecurrent {
                                 call.reverse ? -call.x.step_stride : call.x.step_stride};
       step_.input_product().multiply(steps, x, sums, {call.turn % 2 == 0, call.pool});
       return first + steps;
+    }
+    // Nor do the rows of one step, unless they would all fall into one set of the cache.
+    if (call.rows.empty() && 2 * std::ssize(live) > capacity &&
+        call.parts * call.x.row_stride % kFloatsInAPage != 0) {
+      const Rows<const float> x{call.x.at(time_of(call, live[0], first), live[0].row),
+                                call.parts * call.x.row_stride};
+      step_.input_product().multiply(std::ssize(live), x, sums, {.pool = call.pool});
+      return first + 1;
     }
     int64_t n = first;
     int64_t used = 0;

@@ -32,12 +32,10 @@ std::vector<int64_t> kernel_order(CellKind kind) {
 // An odd number of cache lines, so that the rows of a tile fall into different cache sets.
 int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
-SmallStepKernel small_step_for(const RecurrentLayer& layer) {
+SmallStepKernel small_step_for(const RecurrentLayer& layer, const GateSettings& settings) {
   constexpr int64_t kMostWeights = 4096;  // past which the product's own speed decides
-  const bool is_plain = layer.precision == Precision::float32 && !layer.peepholes.defined() &&
-                        !layer.projection.defined() && layer.cell_clip == 0 &&
-                        layer.activation == Activation::tanh() &&
-                        layer.gate_activation == Activation::sigmoid();
+  const bool is_plain =
+      layer.precision == Precision::float32 && !layer.projection.defined() && settings.is_usual();
   if (!is_plain || layer.recurrent_weight.size() > kMostWeights) return nullptr;
   if (layer.kind == CellKind::lstm) return small_step_kernels().lstm;
   return layer.kind == CellKind::gru_reset_after ? small_step_kernels().gru : nullptr;
@@ -47,13 +45,11 @@ SmallStepKernel small_step_for(const RecurrentLayer& layer) {
 
 double gate_cycles(CellKind kind, int64_t units, int64_t lanes) {
   const int64_t activations = kind == CellKind::lstm ? 5 : gate_count(kind);
-  return (lanes > 8 ? 14.0 : 8.0) * activations * ceil_div(units, lanes);
+  return (lanes > 8 ? 12.0 : 7.0) * activations * ceil_div(units, lanes);
 }
 
 RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
-    : kind_(layer.kind),
-      small_step_(small_step_for(layer)),
-      projection_clip_(static_cast<float>(layer.projection_clip)) {
+    : kind_(layer.kind), projection_clip_(static_cast<float>(layer.projection_clip)) {
   const GemmKernel kernel = gemm_kernel(layer.precision);
   const int64_t units = layer.units();
   const int64_t padded = round_up(units, kernel.lanes);
@@ -79,6 +75,7 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
                .gate_activation = as_unary(layer.gate_activation),
                .peepholes = peepholes_.defined() ? raw<float>(peepholes_) : nullptr,
                .cell_clip = static_cast<float>(layer.cell_clip)};
+  small_step_ = small_step_for(layer, settings_);
   sums_stride_ = spread_stride(input_.padded_outputs());
   state_stride_ = spread_stride(std::max(padded, second_.padded_outputs()));
 }

@@ -4,7 +4,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/src/cpu/small_step.cc"
 #include <hwy/foreach_target.h>
-#include "core/src/cpu/vectors-inl.h"
+#include "core/src/cpu/gates-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -42,15 +42,14 @@ HWY_INLINE void advance_units(const SmallStep& step, int64_t first) {
   for (int v = 0; v < kVectors; ++v) {
     const int64_t unit = first + v * kLanes;
     if constexpr (kGates == 4) {
-      const Vec added = hn::Mul(Sigmoid{}(sums[0][v]), Tanh{}(sums[3][v]));
-      c[v] = hn::MulAdd(Sigmoid{}(sums[1][v]), load(step.c + unit), added);
-      h[v] = hn::Mul(Sigmoid{}(sums[2][v]), Tanh{}(c[v]));
+      c[v] = lstm_cell_state(sums[0][v], sums[1][v], sums[3][v], load(step.c + unit));
+      h[v] = gated_tanh(sums[2][v], c[v]);
     } else {
       const float* given = step.sums + unit;
       const Vec r = Sigmoid{}(hn::Add(load(given), sums[0][v]));
       const Vec z = Sigmoid{}(hn::Add(load(given + step.units), sums[1][v]));
       const Vec n = Tanh{}(hn::MulAdd(r, sums[2][v], load(given + 2 * step.units)));
-      h[v] = hn::MulAdd(z, load(step.h + unit), hn::Mul(hn::Sub(splat(1), z), n));
+      h[v] = gru_blend(z, load(step.h + unit), n);
     }
   }
 #pragma GCC unroll 4

@@ -80,35 +80,77 @@ HWY_INLINE Vec at_least(Vec x, float low) {
 
 HWY_INLINE Vec between(Vec x, float low, float high) { return at_most(at_least(x, low), high); }
 
+/// Adding this rounds a float to an integer n, and leaves n's biased form in the low bits.
+inline constexpr float kRounder = 0x1.8p23F + 127;
+
+/// 2^n, from n + kRounder. n must be from -127 to 128, or it wraps around.
+HWY_INLINE Vec power_of_two(Vec rounded) {
+  return hn::BitCast(Floats(),
+                     hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
+}
+
+/// ln 2 in two parts, of which the first multiplies a small integer exactly.
+inline constexpr float kLn2High = 355.0F / 512;
+inline constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+
+/// A minimax fit of exp(r) - 1 for |r| <= ln 2 / 2.
+HWY_INLINE Vec small_exp_minus_one(Vec r) {
+  const Vec r2 = hn::Mul(r, r);
+  const Vec low = hn::MulAdd(r, splat(0.166665435F), splat(0.49999997F));
+  const Vec high = hn::MulAdd(r2, splat(0.00138825097F),
+                              hn::MulAdd(r, splat(0.00836658012F), splat(0.0416672006F)));
+  return hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
+}
+
 /// exp(x) = power * (1 + fraction).
 struct ExpParts {
   Vec power;
   Vec fraction;
 };
 
-/// The exponent of `power` must be from -127 to 128, or it wraps around.
 HWY_INLINE ExpParts exp_parts(Vec x) {
-  // Adding 1.5 * 2^23 rounds x / ln 2 to an integer n, and leaves n's biased form in the low bits.
-  const Vec rounder = splat(0x1.8p23F + 127);
-  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
-  const Vec n = hn::Sub(rounded, rounder);
-  // r = x - n ln 2, with ln 2 in two parts of which the first multiplies exactly.
-  constexpr double kHigh = 355.0 / 512;
-  constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
-  const Vec r = hn::MulAdd(n, splat(-kLow), hn::MulAdd(n, splat(-kHigh), x));
-  // A minimax fit of exp(r) - 1 for |r| <= ln 2 / 2.
-  const Vec r2 = hn::Mul(r, r);
-  const Vec low = hn::MulAdd(r, splat(0.166665435F), splat(0.49999997F));
-  const Vec high = hn::MulAdd(r2, splat(0.00138825097F),
-                              hn::MulAdd(r, splat(0.00836658012F), splat(0.0416672006F)));
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded));
-  return {hn::BitCast(Floats(), exponent), hn::MulAdd(r2, hn::MulAdd(r2, high, low), r)};
+  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec n = hn::Sub(rounded, splat(kRounder));
+  const Vec r = hn::MulAdd(n, splat(-kLn2Low), hn::MulAdd(n, splat(-kLn2High), x));
+  return {power_of_two(rounded), small_exp_minus_one(r)};
 }
 
 /// exp(x) - 1, for x from -87 to 88.
 HWY_INLINE Vec exp_minus_one(Vec x) {
   const ExpParts e = exp_parts(x);
   return hn::MulAdd(e.power, e.fraction, hn::Sub(e.power, splat(1)));
+}
+
+/// A value whose division is still to come, so that a product of two needs just one.
+struct Quotient {
+  Vec numerator;
+  Vec denominator;
+};
+
+/// exp(-x) is 2^n exp(-r), and exp(-r) is the Padé quotient (even - odd) / (even + odd), whose
+/// division merges with the sigmoid's own. Below -83.6 the denominator is infinite.
+HWY_INLINE Quotient sigmoid_quotient(Vec given) {
+  const Vec x = between(given, -88, 80);
+  const Vec rounded = hn::MulAdd(x, splat(-std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec n = hn::Sub(rounded, splat(kRounder));
+  const Vec r = hn::MulAdd(n, splat(kLn2Low), hn::MulAdd(n, splat(kLn2High), x));
+  const Vec r2 = hn::Mul(r, r);
+  const Vec even = hn::MulAdd(r2, splat(12), splat(120));
+  const Vec odd_over_r = hn::Add(r2, splat(60));
+  const Vec sum = hn::MulAdd(r, odd_over_r, even);
+  return {sum, hn::MulAdd(power_of_two(rounded), hn::NegMulAdd(r, odd_over_r, even), sum)};
+}
+
+/// Through exp(2|x|) - 1, which keeps small results accurate to their last digits. One part of ln 2
+/// is enough, since tanh is nearly flat where n is large.
+HWY_INLINE Quotient tanh_quotient(Vec x) {
+  const Vec size = at_most(hn::Abs(x), 10);
+  const Vec rounded = hn::MulAdd(size, splat(2 * std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec r = hn::MulAdd(hn::Sub(rounded, splat(kRounder)), splat(-std::numbers::ln2_v<float>),
+                           hn::Add(size, size));
+  const Vec power = power_of_two(rounded);
+  const Vec minus_one = hn::MulAdd(power, small_exp_minus_one(r), hn::Sub(power, splat(1)));
+  return {hn::CopySignToAbs(minus_one, x), hn::Add(minus_one, splat(2))};
 }
 
 // These are structs, since GCC compiles a lambda for the baseline, whatever the target around it.
@@ -132,16 +174,15 @@ struct Exp {
 
 struct Sigmoid {
   HWY_INLINE Vec operator()(Vec x) const {
-    const ExpParts e = exp_parts(between(hn::Neg(x), -80, 89));
-    return hn::Div(splat(1), hn::MulAdd(e.power, hn::Add(e.fraction, splat(1)), splat(1)));
+    const Quotient q = sigmoid_quotient(x);
+    return hn::Div(q.numerator, q.denominator);
   }
 };
 
 struct Tanh {
-  // Through exp(2|x|) - 1, which keeps small results accurate to their last digits.
   HWY_INLINE Vec operator()(Vec x) const {
-    const Vec minus_one = exp_minus_one(at_most(hn::Abs(hn::Add(x, x)), 20));
-    return hn::CopySignToAbs(hn::Div(minus_one, hn::Add(minus_one, splat(2))), x);
+    const Quotient q = tanh_quotient(x);
+    return hn::Div(q.numerator, q.denominator);
   }
 };
 

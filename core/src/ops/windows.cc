@@ -30,6 +30,12 @@ Tensor trace_images(Op op, const Tensor& x) {
 
 }  // namespace
 
+void check_taps(const Windows& windows, int64_t down, int64_t across) {
+  require(windows[0].taps == down && windows[1].taps == across,
+          "convolve: expected windows of {} by {} taps, got {} by {}", down, across,
+          windows[0].taps, windows[1].taps);
+}
+
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
                 const Windows& windows) {
   check_images("convolve", x);

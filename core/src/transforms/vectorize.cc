@@ -132,7 +132,8 @@ Tensor across_examples(const Tensor& index, const Tensor& x) {
           "expected the index of a pfor that is running, or a row of a vectorized_map, got {}",
           index);
   require(!map->is_part(),
-          "a reduction needs all the iterations at once; leave parallel_iterations unset");
+          "a reduction needs all the iterations at once; leave parallel_iterations and per_example "
+          "unset");
   require(x.defined(), "expected a tensor, got None");
   return across(map, x);
 }

@@ -152,17 +152,23 @@ View lower(const primitive::Convolution& op, const Site& site) {
   if (const Filter* filter = op.weights->filter(op.windows))
     return contract(builder, "convolution", op.weights, *filter, site[0], op.windows, site.shape(),
                     {0, 1, 2, 3});
-  const double cycles = static_cast<double>(site.shape().elements() * site[0].shape[1]) / 2;
-  if (builder.lanes() > 1)
-    return stream_by_stream(site, "convolution", "Winograd's method takes one image at a time",
-                            cycles,
-                            [op](Inputs in) { return convolve(in[0], op.weights, op.windows); });
-  View out = builder.allocate(DType::float32, site.shape());
-  builder.emit(
-      kernel_name("convolution by Winograd's method", out), cycles,
-      [op, from = builder.stream_tensor(site[0]), to = builder.stream_tensor(out)](
-          const Context& context) { op.weights->run(from(context), op.windows, to(context)); });
-  return out;
+  // Winograd's method and int8 take whole images, and the streams' are just more of them.
+  const int64_t lanes = builder.lanes();
+  const View x = lanes > 1 ? to_rows(builder, site[0]) : site[0];
+  const View y = builder.allocate(DType::float32, site.shape());
+  const auto as_images = [&](const View& view) {
+    if (lanes == 1) return builder.stream_tensor(view);
+    Shape shape = view.shape;
+    shape[0] *= lanes;
+    return TensorRef{builder.address(view), view.dtype, shape, row_major_strides(shape), 0};
+  };
+  const auto products = static_cast<double>(y.size() * x.shape[1] * (lanes + 1)) *
+                        static_cast<double>(op.windows[0].taps * op.windows[1].taps);
+  builder.emit(kernel_name("convolution of whole images", y), products / (4 * kProductsInACycle),
+               [op, from = as_images(x), to = as_images(y)](const Context& context) {
+                 op.weights->run(from(context), op.windows, to(context));
+               });
+  return from_rows(builder, y, site.shape());
 }
 
 View lower(const primitive::MatMul& /*op*/, const Site& site) {

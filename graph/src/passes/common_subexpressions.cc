@@ -27,7 +27,7 @@ class Key {
 // The same for instructions that give the same result.
 std::optional<std::string> key_of(const Program& program, const Instruction& instruction) {
   const std::optional<std::string> operation = operation_key(instruction);
-  if (!operation) return std::nullopt;
+  if (!operation || instruction.outputs.size() != 1) return std::nullopt;
   const Value& result = program.values[instruction.outputs[0]];
   Key key;
   key.add(result.dtype);
@@ -58,6 +58,8 @@ std::optional<std::string> operation_key(const Instruction& instruction) {
     key.add(reduce->op, reduce->first, reduce->last);
   } else if (const auto* linear = instruction.as<p::Linear>()) {
     key.add(reinterpret_cast<uintptr_t>(linear->weights.get()));
+  } else if (const auto* layer = instruction.as<Recurrent>()) {
+    key.add(reinterpret_cast<uintptr_t>(layer->kernel.get()), layer->reverse);
   } else if (const auto* cumsum = instruction.as<p::CumSum>()) {
     key.add(cumsum->axis);
   } else if (!instruction.is<p::Select, p::Cast, p::Reshape, p::Broadcast, p::MatMul, p::TopK>()) {

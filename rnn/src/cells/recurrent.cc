@@ -1,4 +1,5 @@
 // The basic RNN, the GRU and the LSTM: their checks, and the choice between kernels and ops.
+#include <algorithm>
 #include <array>
 #include <mutex>
 
@@ -50,6 +51,16 @@ class RecurrentCell final : public CellImpl {
     const std::optional<FusedPlan>& fused = plan();
     if (fused && !is_traced(input.leaf()) && !any_traced(state.leaves()))
       return step_fused(*this, *fused, input.leaf(), state);
+    const auto is_plain_or_recorded = [](const Tensor& x) {
+      return !is_traced(x) || is_recorded(x);
+    };
+    if (fused && is_plain_or_recorded(input.leaf()) &&
+        std::ranges::all_of(state.leaves(), is_plain_or_recorded)) {
+      // A plan calls the same kernel, and so has its bits and its precision.
+      Nest<Tensor> next = state;
+      fused->record(expand_dims(input.leaf(), 0), {}, false, state.leaves(), next.leaves());
+      return {next.leaves().back(), next};
+    }
     return equations().step(input.leaf(), state);
   }
 

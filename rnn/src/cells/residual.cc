@@ -29,6 +29,17 @@ class ResidualCell final : public CellImpl {
     return {add_input(input, next.output), std::move(next.state)};
   }
 
+  Step step_live(const Cell& /*self*/, const Nest<Tensor>& input, const Nest<Tensor>& state,
+                 const LiveRows& live) const override {
+    Step next = internal::step_live(inner_, input, state, live);
+    return {add_input(input, next.output), std::move(next.state)};
+  }
+
+  std::optional<Cell> for_rows(const Cell& /*self*/, const RowGroups& groups) const override {
+    const std::optional<Cell> part = internal::for_rows(inner_, groups);
+    return part ? std::optional(residual_cell(*part)) : std::nullopt;
+  }
+
   Nest<Tensor> first_row() const override { return of(inner_).first_row(); }
   bool reads_backwards() const override { return of(inner_).reads_backwards(); }
   bool is_strict() const override { return of(inner_).is_strict(); }

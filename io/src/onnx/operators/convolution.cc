@@ -45,8 +45,9 @@ NodeFunction convolution(Node& node) {
   const Geometry geometry(node);
   const int64_t groups = node.integer("group", 1);
   const auto prepare = [=, is_transposed = node.op() == "ConvTranspose",
-                        allows_winograd = node.allows_winograd()](const Tensor& given,
-                                                                  const Tensor& bias) {
+                        allows_winograd = node.allows_winograd(),
+                        precision = node.knows({1, 2}) ? node.precision() : Precision::float32](
+                           const Tensor& given, const Tensor& bias) {
     const Tensor weight = as_image(given);
     if (weight.dtype() != DType::float32)
       fail(ErrorCode::unsupported, "expected float32 weights, got {}", given);
@@ -56,7 +57,7 @@ NodeFunction convolution(Node& node) {
     require(!bias.defined() || expected.accepts(bias), "bias: expected {}, got {}", expected, bias);
     const Tensor own_bias = is_transposed && given.rank() == 5 ? Tensor() : bias;
     return Weights(backend_of(weight).pack(
-        ConvolutionLayer{weight, own_bias, groups, is_transposed, allows_winograd}));
+        ConvolutionLayer{weight, own_bias, groups, is_transposed, allows_winograd, precision}));
   };
   Weights known;
   if (node.knows({1, 2})) {
