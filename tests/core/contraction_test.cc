@@ -166,6 +166,30 @@ TEST(Contraction, ConvolutionsHaveTheSameBitsInAnyLayout) {
   });
 }
 
+TEST(Int8Convolution, IsNearTheExactOneAndKeepsImagesApart) {
+  for_each_instruction_set([] {
+    for (uint64_t seed = 0; seed < 30; ++seed) {
+      SCOPED_TRACE(seed);
+      Dice draw(seed);
+      Random random(seed);
+      const int64_t height = draw.between(1, 3);
+      const int64_t width = draw.between(1, 9);
+      const Windows windows{height > 1 ? draw_axis(draw, height, false) : WindowAxis{},
+                            draw_axis(draw, width, false)};
+      const ConvolutionLayer layer{
+          .weight = random.uniform({170, 195, windows[0].taps, windows[1].taps}, -0.1, 0.1),
+          .bias = random.normal({70}),
+          .precision = Precision::int8};
+      const std::shared_ptr<const PackedConvolution> weights = cpu_backend().pack(layer);
+      ASSERT_EQ(weights->filter(windows), nullptr);
+      const Tensor x = random.normal({5, 65, height, width});
+      const Tensor y = convolve(x, weights, windows);
+      ASSERT_TRUE(near(y, reference(layer, x, windows), 0.03));
+      ASSERT_TRUE(same(convolve(slice(x, 0, 3, 4), weights, windows), slice(y, 0, 3, 4)));
+    }
+  });
+}
+
 TEST(Contraction, TransposedConvolutionWithLongStrides) {
   for_each_instruction_set([] {
     Random random(1);

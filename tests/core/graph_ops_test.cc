@@ -38,6 +38,20 @@ TEST(Scatter, ChecksItsArguments) {
   EXPECT_TRUE(throws([&] { scatter(x, floats({0}), floats({1}), {}); }, "int64"));
 }
 
+TEST(MaxPool, OfSquaresIsThatOfEachAxisInTurn) {
+  for_each_instruction_set([] {
+    for (const int64_t width : {6, 16, 37, 71}) {
+      const Tensor noise = Random(1).normal({2, 3, 5, width});
+      const Tensor x = where(greater(noise, 2), kNaN, noise);
+      const WindowAxis down{2, 2, 1, 0, 2};
+      const WindowAxis across{2, 2, 1, 0, width / 2};
+      EXPECT_TRUE(
+          same(max_pool(x, {down, across}),
+               max_pool(max_pool(x, {down, {.outputs = width}}), {{{.outputs = 2}, across}})));
+    }
+  });
+}
+
 TEST(MaxPool, GoesDownAsItGoesAcross) {
   const Tensor x = Random(1).normal({2, 3, 9, 20});
   const WindowAxis whole{.outputs = 20};

@@ -185,19 +185,40 @@ TEST_F(OnnxPorts, ListsTheFilesOfExternalData) {
 }
 
 TEST_F(OnnxPorts, GradientsUseRoundedWeightsOnlyWithoutTheOriginals) {
-  const Tensor weight = floats({1.0001F}, {1, 1});  // which is 1 in float16
+  const Tensor weight =
+      cast(equal(expand_dims(arange(128), 1), arange(128)), DType::float32) * 1.0001F;
   GraphWriter graph;
-  graph.input("x", {1, 1})
+  graph.input("x", {1, 128})
       .constant("w", weight)
       .node("MatMul", {"x", "w"}, {"y"})
-      .output("y", {1, 1});
+      .output("y", {1, 128});
   for (const bool keeps : {true, false}) {
     const Graph loaded = load(graph, {.precision = Precision::float16, .keep_originals = keeps});
     const auto total = [&](const Tensors& x) {
       return reduce_sum(loaded.run({{"x", x.leaf()}})["y"]);
     };
-    const auto [value, gradient] = value_and_grad(total, full({1, 1}, 1));
-    EXPECT_TRUE(same(gradient, keeps ? weight : full({1, 1}, 1)));
+    const auto [value, gradient] = value_and_grad(total, full({1, 128}, 1));
+    EXPECT_TRUE(same(gradient, full({1, 128}, keeps ? 1.0001F : 1)));  // as it is in float16
+  }
+}
+
+TEST_F(OnnxPorts, Int8TakesTheLayersThatGainFromItAndKeepTheirAccuracy) {
+  Random random(1);
+  const Tensor even = random.normal({200, 200});
+  GraphWriter graph;
+  graph.input("x", {1, 200}).input("image", {1, 64, 5});
+  graph.constant("even", even).constant("small", slice(even, 1, 0, 50));
+  graph.constant("uneven",
+                 even * where(equal(expand_dims(arange(200), 1), 7), full({}, 100.0F), 1));
+  graph.constant("taps", random.normal({96, 64, 3})).node("Conv", {"image", "taps"}, {"y_taps"});
+  for (const std::string name : {"even", "small", "uneven"})
+    graph.node("MatMul", {"x", name}, {"y_" + name}).output("y_" + name, {1, kUnknown});
+  graph.output("y_taps", {1, 96, 3});
+  const Arrays in{{"x", random.normal({1, 200})}, {"image", random.normal({1, 64, 5})}};
+  const Arrays exact = load(graph).run(in);
+  for (const auto& [name, y] : load(graph, {.precision = Precision::int8}).run(in)) {
+    EXPECT_EQ(bool(same(y, exact.at(name))), name == "y_small" || name == "y_uneven") << name;
+    EXPECT_TRUE(near(y / 100, exact.at(name) / 100, 0.005)) << name;
   }
 }
 

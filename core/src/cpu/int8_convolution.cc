@@ -18,6 +18,7 @@ namespace {
 
 // With fewer, rounding the inputs and scaling the sums cost more than the product saves.
 constexpr int64_t kFewestChannels = 64;
+constexpr int64_t kFewestWeightsInATap = 32 << 10;
 
 // The results along one axis for which a tap meets no padding, and where the first reads.
 struct Reach {
@@ -103,7 +104,8 @@ std::unique_ptr<const PackedConvolution> pack_int8_convolution(const Convolution
   const Shape& shape = layer.weight.shape();
   // Winograd's method in float32 is faster still.
   if (layer.precision != Precision::int8 || layer.groups > 1 || layer.is_transposed ||
-      std::min(shape[0], shape[1]) < kFewestChannels || shape[1] > kDeepestInt8 ||
+      std::min(shape[0], shape[1]) < kFewestChannels ||
+      shape[0] * shape[1] < kFewestWeightsInATap || shape[1] > kDeepestInt8 ||
       (layer.allows_winograd && Winograd::suits(shape)))
     return nullptr;
   return std::make_unique<Int8Convolution>(layer);

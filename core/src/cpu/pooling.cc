@@ -8,8 +8,55 @@
 #include "core/src/cpu/vector_math.h"
 #include "core/src/cpu/window_classes.h"
 
-namespace nestrnn::internal {
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/src/cpu/pooling.cc"
+#include <hwy/foreach_target.h>
+#include "core/src/cpu/functions-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace nestrnn::internal::HWY_NAMESPACE {
 namespace {
+
+// The commonest pooling, 2 × 2 with a stride of 2, of one plane in one pass. It takes the maxima in
+// the order of the other kernels. False if the lines are too short for it.
+bool pool_squares([[maybe_unused]] const float* in, [[maybe_unused]] int64_t in_width,
+                  [[maybe_unused]] float* out, [[maybe_unused]] int64_t height,
+                  [[maybe_unused]] int64_t width) {
+#if HWY_TARGET == HWY_SCALAR
+  return false;
+#else
+  if (width < kLanes) return false;
+  const Arithmetic<BinaryOp::maximum> larger;
+  for (int64_t y = 0; y < height; ++y, in += 2 * in_width, out += width) {
+    for (int64_t next = 0; next < width; next += kLanes) {
+      const int64_t i = std::min(next, width - kLanes);
+      const float* top = in + 2 * i;
+      const Vec left = larger(load(top), load(top + in_width));
+      const Vec right = larger(load(top + kLanes), load(top + in_width + kLanes));
+      store(larger(hn::ConcatEven(Floats(), right, left), hn::ConcatOdd(Floats(), right, left)),
+            out + i);
+    }
+  }
+  return true;
+#endif
+}
+
+}  // namespace
+}  // namespace nestrnn::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nestrnn::internal {
+
+HWY_EXPORT(pool_squares);
+
+namespace {
+
+bool is_pairs(const WindowAxis& axis) {
+  return axis.taps == 2 && axis.stride == 2 && axis.dilation == 1;
+}
 
 template <class T>
 void keep_larger(const T* a, const T* b, T* out, int64_t count) {
@@ -62,6 +109,13 @@ void pool_planes(const Tensor& x, const Windows& windows, const Tensor& out) {
   T* next = raw<T>(out);
   for (int64_t plane = 0; plane < x.shape(0) * x.shape(1); ++plane) {
     const T* in = raw<T>(x) + plane * x.shape(2) * width;
+    if constexpr (std::is_same_v<T, float>) {
+      if (is_pairs(down) && is_pairs(across) &&
+          HWY_DYNAMIC_DISPATCH(pool_squares)(in, width, next, down.outputs, across.outputs)) {
+        next += down.outputs * across.outputs;
+        continue;
+      }
+    }
     for (int64_t y = 0; y < down.outputs; ++y)
       slide(in + y * down.stride * width, down.taps, down.dilation * width, lines + y * width,
             width);
@@ -94,3 +148,4 @@ void CpuBackend::max_pool(const Tensor& x, const Windows& windows, const Tensor&
 }
 
 }  // namespace nestrnn::internal
+#endif

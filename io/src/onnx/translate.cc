@@ -9,7 +9,7 @@
 #include "core/internal/trace.h"
 #include "io/src/names.h"
 #include "io/src/onnx/dtypes/exact_sums.h"
-#include "io/src/onnx/dtypes/int8_weights.h"
+#include "io/src/onnx/dtypes/layer_precision.h"
 #include "io/src/onnx/schedule.h"
 #include "rnn/internal/originals.h"
 
@@ -103,9 +103,12 @@ class Translator {
   Target target_of(const NodeProto& proto, const BoundNode& step) {
     Target target = target_;
     if (proto.attributes.contains(kExactSums)) target.allows_winograd = false;
-    if (model_.is_quantized && target.device.is_cpu() && target.precision == Precision::float32 &&
-        prefers_int8(proto, step.inputs, weights_))
+    if (!target.device.is_cpu()) return target;
+    if (target.precision != Precision::float32) {
+      target.precision = precision_for(proto, step.inputs, target.precision, weights_);
+    } else if (model_.is_quantized && prefers_int8(proto, step.inputs, weights_)) {
       target.precision = Precision::int8;
+    }
     return target;
   }
 

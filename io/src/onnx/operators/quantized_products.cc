@@ -1,6 +1,6 @@
 // Matrix products of quantised values.
 #include "io/src/onnx/dtypes/exact_sums.h"
-#include "io/src/onnx/dtypes/int8_weights.h"
+#include "io/src/onnx/dtypes/layer_precision.h"
 #include "io/src/onnx/operators/quantized.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/layers.h"
