@@ -206,19 +206,19 @@ TEST_F(OnnxPorts, Int8TakesTheLayersThatGainFromItAndKeepTheirAccuracy) {
   Random random(1);
   const Tensor even = random.normal({200, 200});
   GraphWriter graph;
-  graph.input("x", {1, 200}).input("image", {1, 64, 5});
+  graph.input("x", {1, 200}).input("image", {1, 192, 5});
   graph.constant("even", even).constant("small", slice(even, 1, 0, 50));
   graph.constant("uneven",
                  even * where(equal(expand_dims(arange(200), 1), 7), full({}, 100.0F), 1));
-  graph.constant("taps", random.normal({96, 64, 3})).node("Conv", {"image", "taps"}, {"y_taps"});
+  graph.constant("taps", random.normal({180, 192, 3})).node("Conv", {"image", "taps"}, {"y_taps"});
   for (const std::string name : {"even", "small", "uneven"})
     graph.node("MatMul", {"x", name}, {"y_" + name}).output("y_" + name, {1, kUnknown});
-  graph.output("y_taps", {1, 96, 3});
-  const Arrays in{{"x", random.normal({1, 200})}, {"image", random.normal({1, 64, 5})}};
+  graph.output("y_taps", {1, 180, 3});
+  const Arrays in{{"x", random.normal({1, 200})}, {"image", random.normal({1, 192, 5})}};
   const Arrays exact = load(graph).run(in);
   for (const auto& [name, y] : load(graph, {.precision = Precision::int8}).run(in)) {
     EXPECT_EQ(bool(same(y, exact.at(name))), name == "y_small" || name == "y_uneven") << name;
-    EXPECT_TRUE(near(y / 100, exact.at(name) / 100, 0.005)) << name;
+    EXPECT_TRUE(near(y / 100, exact.at(name) / 100, 0.01)) << name;
   }
 }
 

@@ -26,8 +26,10 @@ class Linear {
   /// [..., inputs] to [..., outputs].
   Tensor operator()(const Tensor& x) const;
 
-  /// On the CPU, the first call unpacks a copy that the layer then keeps. These two need none.
+  /// [outputs, inputs]. On the CPU, the first call unpacks a copy that the layer then keeps.
   const Tensor& weight() const;
+
+  /// The sizes of `weight()`, without unpacking it.
   int64_t inputs() const { return weight_.shape(1); }
   int64_t outputs() const { return weight_.shape(0); }
 
