@@ -182,6 +182,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.15)
     parser.add_argument("--rounds", type=int, default=5)
     parser.set_defaults(threads=1)
+    parser.set_defaults(int8=False)
     args = parser.parse_args()
     torch.manual_seed(0)
     torch.set_num_threads(1)

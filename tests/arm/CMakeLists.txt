@@ -12,7 +12,7 @@ set(tests core/elementwise core/math onnx/operators rnn/fused rnn/precision serv
 list(TRANSFORM tests REPLACE ".+" "../\\0_test.cc")
 add_executable(kernel_tests ${tests} ../support/cells.cc ../support/common.cc
                ../support/files.cc ../support/graphs.cc)
-target_include_directories(kernel_tests PRIVATE .. "${NESTRNN_PROTOZERO_DIR}")
+target_include_directories(kernel_tests PRIVATE .. ../.. "${NESTRNN_PROTOZERO_DIR}")
 target_compile_definitions(kernel_tests PRIVATE NESTRNN_TEST_DATA="${PROJECT_SOURCE_DIR}/../data")
 target_precompile_headers(kernel_tests PRIVATE ../support/common.h)
 find_package(hwy REQUIRED)

@@ -19,6 +19,8 @@ HWY_BEFORE_NAMESPACE();
 namespace nestrnn::internal::HWY_NAMESPACE {
 namespace {
 
+[[maybe_unused]] constexpr int kDepthsUnrolled = kRegisters == 32 ? 1 : 2;
+
 struct RoundedRow {
   float scale;  // NaN if a value was not finite
   int32_t sum;
@@ -37,7 +39,8 @@ struct ByteTiles {
     const int64_t apart = b.panel_stride / 2;
     const int16_t* first = static_cast<const int16_t*>(b.data) + panel * apart;
     const int16_t* weights = first;
-#pragma GCC unroll 2
+    // Unrolled, it would spill the 24 sums of a tile with dot products.
+#pragma GCC unroll kDepthsUnrolled
     for (int64_t k = 0; k < b.depth; k += Sums::kDepth, weights += Sums::kDepth * kLanes) {
 #pragma GCC unroll 16
       for (int i = 0; i < kRows * kPanels; ++i) {
