@@ -14,7 +14,7 @@ option(NESTRNN_BUILD_PYTHON "Build the Python extension module" OFF)
 option(NESTRNN_INSTALL "Add rules to install and package nestrnn" ${PROJECT_IS_TOP_LEVEL})
 option(NESTRNN_WARNINGS_AS_ERRORS "Fail on compiler warnings" ${PROJECT_IS_TOP_LEVEL})
 set(NESTRNN_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
-set(NESTRNN_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs to compile for; the last also gets PTX")
+set(NESTRNN_CUDA_ARCHITECTURES "" CACHE STRING "GPUs to compile for, if not the usual; the last also gets PTX")
 set(NESTRNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -129,8 +129,10 @@ inline void add_time_limit_flag(CLI::App& command,
 }
 
 inline void add_precision_flag(CLI::App& command, Precision& precision) {
-  const std::map<std::string, Precision> precisions{
-      {"f32", Precision::float32}, {"f16", Precision::float16}, {"int8", Precision::int8}};
+  const std::map<std::string, Precision> precisions{{"f32", Precision::float32},
+                                                    {"f16", Precision::float16},
+                                                    {"int8", Precision::int8},
+                                                    {"tf32", Precision::tf32}};
   add_choice(command, "--precision", precision, precisions,
              "Of the weights; smaller is faster, and not exact (default: f32)");
 }

@@ -13,7 +13,8 @@ target_include_directories(nestrnn_test_support SYSTEM PUBLIC "${NESTRNN_PROTOZE
                                                               "${NESTRNN_DLPACK_DIR}")
 target_include_directories(nestrnn_test_support PUBLIC .)
 target_precompile_headers(nestrnn_test_support PRIVATE support/common.h)
-target_link_libraries(nestrnn_test_support PUBLIC nestrnn_headers GTest::gtest hwy::hwy)
+target_link_libraries(nestrnn_test_support PUBLIC nestrnn_headers GTest::gtest hwy::hwy
+                      PRIVATE nlohmann_json::nlohmann_json)
 # Each program that links it chooses the real library or the emulated one.
 target_link_libraries(
   nestrnn_test_support

@@ -30,8 +30,8 @@ std::variant<Streams, Session> runner_for(const Model& model, const Config& conf
 // Lengths within a factor of two, so that one long chunk can't pad a whole batch to its size.
 bool can_share_a_batch(const Job& a, const Job& b) {
   const auto has_frames_like = [](const Tensor& x, const Tensor& y) {
-    return std::equal(x.shape().begin() + 2, x.shape().end(), y.shape().begin() + 2,
-                      y.shape().end());
+    return x.device() == y.device() && std::equal(x.shape().begin() + 2, x.shape().end(),
+                                                  y.shape().begin() + 2, y.shape().end());
   };
   const auto length_class = [](const Job& job) {
     return std::bit_width(static_cast<uint64_t>(job.steps()) | 7);
@@ -51,7 +51,7 @@ Tensor padded(const Tensor& x, int64_t steps) {
   if (x.shape(1) == steps) return x;
   Shape rest = x.shape();
   rest[1] = steps - x.shape(1);
-  return concat({x, zeros(rest, x.dtype())}, 1);
+  return concat({x, zeros(rest, x.dtype(), x.device())}, 1);
 }
 
 }  // namespace
@@ -124,7 +124,7 @@ void Instance::run_batch(Batch batch) {
   // The streams have advanced, so a failure from here on must not make them run again.
   try {
     for (const Tensor& output : outputs.leaves()) {
-      const Tensor all = swap_leading_axes(output.to(Device::cpu()));
+      const Tensor all = swap_leading_axes(output.to(batch[0]->inputs[0].device()));
       const int64_t flush = all.shape(1) - longest;
       for (int64_t row = 0; Job * job : batch) {
         const Tensor rows = slice(all, 0, row, row + job->rows());

@@ -12,7 +12,8 @@
 
 namespace nestrnn::triton {
 
-/// A request. Its tensors are [rows, steps, ...] on the CPU, and a sequence's has one row.
+/// A request. Its tensors are [rows, steps, ...], and a sequence's has one row. They are on the
+/// model's GPU if Triton had them on a GPU, and otherwise on the CPU.
 struct Job {
   std::string sequence;  // its id, for messages; empty if the request stands alone
   bool starts = true;

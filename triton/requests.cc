@@ -10,6 +10,7 @@
 #include "errors.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/core/ops.h"
+#include "nestrnn/serve/dlpack.h"
 
 namespace nestrnn::triton {
 namespace {
@@ -64,8 +65,24 @@ void copy_buffers(TRITONBACKEND_Input* input, const std::string& name, uint32_t 
   if (!to.empty()) refuse(name, "it has less data than its shape holds");
 }
 
+// Undefined unless the input is one buffer in a GPU's memory, which lasts until its request ends.
+template <class T>
+Tensor borrow_from_gpu(TRITONBACKEND_Input* input, uint32_t buffers, const Shape& shape,
+                       Device device) {
+  if (device.is_cpu() || buffers != 1) return {};
+  const void* data = nullptr;
+  uint64_t bytes = 0;
+  TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_GPU;
+  int64_t gpu = device.index();
+  check(TRITONBACKEND_InputBuffer(input, 0, &data, &bytes, &memory, &gpu));
+  if (memory != TRITONSERVER_MEMORY_GPU || bytes != shape.elements() * sizeof(T)) return {};
+  return Tensor::borrow(static_cast<const T*>(data), shape,
+                        {.device = Device::cuda(static_cast<int>(gpu))});
+}
+
 // Triton has checked its dtype and rank against the configuration.
-Tensor read_input(TRITONBACKEND_Request* request, const std::string& name, DType dtype) {
+Tensor read_input(TRITONBACKEND_Request* request, const std::string& name, DType dtype,
+                  Device device = {}) {
   TRITONBACKEND_Input* input = nullptr;
   check(TRITONBACKEND_RequestInput(request, name.c_str(), &input));
   const int64_t* sizes = nullptr;
@@ -81,6 +98,8 @@ Tensor read_input(TRITONBACKEND_Request* request, const std::string& name, DType
   const Tensor tensor = visit_dtype(dtype, [&]<class T>(T) {
     if (bytes / sizeof(T) != static_cast<uint64_t>(shape.elements()))
       refuse(name, fmt::format("{} bytes don't fit the shape {}", bytes, to_string(shape)));
+    if (Tensor lent = borrow_from_gpu<T>(input, buffers, shape, device); lent.defined())
+      return lent.to(device);
     Tensor values = Tensor::empty(shape, dtype_of<T>());
     copy_buffers(input, name, buffers, std::as_writable_bytes(values.mutable_data<T>()));
     return values;
@@ -114,13 +133,17 @@ void write_output(TRITONBACKEND_Response* response, const std::string& name, con
       tensor.rank()));
   visit_dtype(tensor.dtype(), [&]<class T>(T) {
     const Tensor plain = tensor.dtype() == dtype_of<T>() ? tensor : cast(tensor, dtype_of<T>());
-    const std::span<const T> values = plain.data<T>();
+    const Device device = plain.device();
     void* buffer = nullptr;
-    TRITONSERVER_MemoryType memory = TRITONSERVER_MEMORY_CPU;
-    int64_t memory_id = 0;
-    check(TRITONBACKEND_OutputBuffer(output, &buffer, values.size_bytes(), &memory, &memory_id));
-    require_cpu(name, memory);
-    if (!values.empty()) std::memcpy(buffer, values.data(), values.size_bytes());
+    // A preference, which Triton replaces with where the buffer is.
+    TRITONSERVER_MemoryType memory =
+        device.is_cpu() ? TRITONSERVER_MEMORY_CPU : TRITONSERVER_MEMORY_GPU;
+    int64_t gpu = device.index();
+    check(TRITONBACKEND_OutputBuffer(output, &buffer, plain.size() * sizeof(T), &memory, &gpu));
+    const Device place =
+        memory == TRITONSERVER_MEMORY_GPU ? Device::cuda(static_cast<int>(gpu)) : Device::cpu();
+    detail::copy_to_borrowed(
+        plain, Tensor::borrow(static_cast<T*>(buffer), plain.shape(), {.device = place}));
   });
 }
 
@@ -154,7 +177,8 @@ Job read_request(TRITONBACKEND_Request* request, const Instance& instance) noexc
     const Nest<TensorSpec> specs = model.cell().spec().input.value_or(Nest<TensorSpec>());
     for (const std::string& name : model.input_names()) {
       const DType dtype = specs.leaves()[job.inputs.size()].dtype();
-      const Tensor& input = job.inputs.emplace_back(read_input(request, name, dtype));
+      const Tensor& input =
+          job.inputs.emplace_back(read_input(request, name, dtype, model.device()));
       if (input.shape(1) != job.steps())
         refuse(name, fmt::format("expected {} steps, got {}", job.steps(), input.shape(1)));
     }

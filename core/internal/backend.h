@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "core/internal/functions.h"
 #include "core/internal/packed.h"
@@ -14,6 +15,12 @@
 #include "nestrnn/core/tensor.h"
 
 namespace nestrnn::internal {
+
+struct MapStep;
+class TileGraph;
+namespace primitive {
+struct Dft;
+}
 
 /// A contiguous tensor seen as [outer, size, inner] around one axis.
 struct AxisSplit {
@@ -83,7 +90,7 @@ class Backend {
 
   /// Writes block i of `updates` over block `indices[i]` of `out`, or combines them, in order. Both
   /// inputs are contiguous and not empty. The indices are int64, and the back end checks their
-  /// range.
+  /// range. On an accelerator they may be [count, lanes], for tiles.
   virtual void scatter(const Tensor& indices, const Tensor& updates,
                        std::optional<BinaryOp> reduction, const Tensor& out) const = 0;
 
@@ -93,10 +100,10 @@ class Backend {
   /// On [T, B, ...], by contiguous lengths [B], whose range the back end checks.
   virtual void reverse_sequence(const Tensor& lengths, Leaves leaves) const = 0;
 
-  /// On floats [N, C, H, W].
+  /// On floats [N, C, H, W]. On an accelerator `out` may have any strides.
   virtual void max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
 
-  /// For float32 weights. Only the CPU is asked for another precision.
+  /// For float32 weights, in a precision that `check_precision` allows.
   virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
                                                    Precision precision) const = 0;
   virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
@@ -130,7 +137,32 @@ class Accelerator : public Backend {
 
   /// On the host's own stream, if there is one.
   virtual std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const = 0;
+
+  // The rest is for plans, on tiles: see device_tiles.h.
+
+  /// As FusedMap, on float32 and bool. `out` has fewer than 2^31 elements.
+  virtual void map(std::span<const MapStep> steps, std::span<const Tensor> inputs,
+                   const Tensor& out) const = 0;
+
+  /// Element i of `out` is element sources[i, 1] of input sources[i, 0]. The inputs are contiguous,
+  /// and may have one lane for all.
+  virtual void assemble(const Tensor& sources, std::span<const Tensor> inputs,
+                        const Tensor& out) const = 0;
+
+  /// See fourier.h. `x` is contiguous.
+  virtual void dft(const Tensor& x, const primitive::Dft& op, const Tensor& out) const = 0;
+
+  /// Computes contiguous tiles from `inputs`, and shares no memory with them. It may launch and
+  /// allocate, but neither copy to or from the host nor wait.
+  using TileFunction = std::function<std::vector<Tensor>()>;
+
+  /// Records `function`. The last `state` of its inputs and results are state.
+  virtual std::unique_ptr<TileGraph> record_tile(std::span<const Tensor> inputs, size_t state,
+                                                 const TileFunction& function) const = 0;
 };
+
+/// Throws unless the device has kernels for it.
+void check_precision(Precision precision, Device device);
 
 const Backend& cpu_backend();
 

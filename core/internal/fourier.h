@@ -1,4 +1,4 @@
-// The discrete Fourier transform, on the CPU. A signal's last axis holds its parts: 1 for a real
+// The discrete Fourier transform. A signal's last axis holds its parts: 1 for a real
 // signal, and 2 for a complex one.
 #pragma once
 
@@ -19,8 +19,8 @@ Tensor dft(const Tensor& x, const primitive::Dft& options);
 
 Shape dft_shape(const Shape& x, const primitive::Dft& options);
 
-/// The kernel, for a row-major tile (lanes.h) of one shape, which is not empty. Immutable. A line's
-/// bits don't depend on the other lines or on the lanes.
+/// The CPU's kernel, for a row-major tile (lanes.h) of one shape, which is not empty. Immutable. A
+/// line's bits don't depend on the other lines or on the lanes.
 class DftKernel {
  public:
   static std::shared_ptr<const DftKernel> make(DType dtype, const Shape& x,

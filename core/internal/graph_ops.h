@@ -26,7 +26,7 @@ Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 
 /// `x`, seen as flat blocks of updates.size() / indices.size() elements, with block i of `updates`
 /// written over block `indices[i]`, or combined with it, in order. The indices are int64 [n]. It
-/// writes in place where nothing else holds x. It has a CPU kernel alone, and no gradient.
+/// writes in place where nothing else holds x. It has no gradient.
 Tensor scatter(Tensor x, const Tensor& indices, const Tensor& updates,
                std::optional<BinaryOp> reduction);
 

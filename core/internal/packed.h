@@ -24,8 +24,10 @@ class PackedLinear {
   /// y [..., outputs] from x [..., inputs], both contiguous. A row's bits don't depend on the
   /// other rows, on the CPU.
   virtual void run(const Tensor& x, const Tensor& y) const = 0;
-  /// float32 [outputs, inputs] from the packed weights, on the CPU alone.
-  virtual Tensor unpack() const { return {}; }
+  /// y [outputs, ...] from x [inputs, ...], both contiguous, on an accelerator alone.
+  virtual void run_columns(const Tensor& /*x*/, const Tensor& /*y*/) const {}
+  /// float32 [outputs, inputs] from the packed weights.
+  virtual Tensor unpack() const = 0;
   /// Null unless a Contraction gives the bits of `run`.
   virtual const Filter* filter() const { return nullptr; }
 };
@@ -105,6 +107,9 @@ struct RecurrentCall {
 
   // On the CPU it gives up past this time, and its results are then of no use.
   const std::chrono::steady_clock::time_point* stop_at = nullptr;
+
+  // On an accelerator, in the place of `rows`: one for each row in any order, in device memory.
+  const RowLength* device_rows = nullptr;
 };
 
 /// A call on the CPU whose batch is the innermost axis, as in a tile of streams. Every column takes
@@ -131,8 +136,8 @@ class PackedRecurrent {
   /// The floats of scratch memory that a call needs.
   virtual int64_t scratch_size(int64_t steps, int64_t batch) const = 0;
 
-  /// Sets the layer's three matrices from the packed ones, on the CPU alone.
-  virtual void unpack(RecurrentLayer& /*layer*/) const {}
+  /// Sets the layer's three matrices from the packed ones.
+  virtual void unpack(RecurrentLayer& layer) const = 0;
 
   /// Whether one step has enough weights for `RecurrentCall::pool` to pay.
   virtual bool can_split_units() const { return false; }

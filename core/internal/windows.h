@@ -43,7 +43,7 @@ struct ConvolutionLayer {
   /// Winograd's method rounds otherwise, and is chosen by the size of the image, so it is not for
   /// a model whose chunks may differ in length.
   bool allows_winograd = false;
-  /// int8 is for the CPU, which takes it where it pays. Any other is float32.
+  /// The CPU takes int8 where it pays, and a GPU takes tf32. Any other is float32.
   Precision precision = Precision::float32;
 };
 
@@ -55,7 +55,8 @@ class PackedConvolution {
   virtual int64_t channels() const = 0;
   virtual int64_t outputs() const = 0;
   virtual bool is_transposed() const = 0;
-  /// `x` has any strides, and `out` is contiguous and not empty.
+  virtual Device device() const { return Device::cpu(); }
+  /// `x` has any strides. `out` is not empty, and on the CPU it is contiguous.
   virtual void run(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
   /// Null unless a Contraction gives the bits of `run` for these windows.
   virtual const Filter* filter(const Windows& windows) const = 0;

@@ -20,4 +20,11 @@ std::string to_string(Device device) {
   return device.is_cpu() ? "cpu" : "cuda:" + std::to_string(device.index());
 }
 
+void internal::check_precision(Precision precision, Device device) {
+  if (precision == Precision::int8 && !device.is_cpu())
+    fail(ErrorCode::unsupported, "the precision int8 is for the CPU; on a GPU use float16 or tf32");
+  if (precision == Precision::tf32 && device.is_cpu())
+    fail(ErrorCode::unsupported, "the precision tf32 is for a GPU; on the CPU use float16 or int8");
+}
+
 }  // namespace nestrnn

@@ -20,6 +20,8 @@ namespace {
 // A copy to `device`, which may be the one that it is on.
 Tensor traced_copy(const Tensor& x, Device device) {
   using namespace internal;
+  if (is_recorded(x) && device != x.device())
+    throw Unrecordable("it moves a value that depends on the data to another device");
   const auto copy = [device](Inputs in) {
     return in[0].device() == device ? in[0].clone() : in[0].to(device);
   };

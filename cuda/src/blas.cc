@@ -15,6 +15,7 @@ struct Api {
   decltype(&cublasCreate_v2) create = NESTRNN_CUBLAS(cublasCreate_v2);
   decltype(&cublasSetStream_v2) set_stream = NESTRNN_CUBLAS(cublasSetStream_v2);
   decltype(&cublasSetWorkspace_v2) set_workspace = NESTRNN_CUBLAS(cublasSetWorkspace_v2);
+  decltype(&cublasSetMathMode) set_math_mode = NESTRNN_CUBLAS(cublasSetMathMode);
   decltype(&cublasGetStatusString) describe = NESTRNN_CUBLAS(cublasGetStatusString);
   decltype(&cublasSgemmStridedBatched_64) float32 = NESTRNN_CUBLAS(cublasSgemmStridedBatched_64);
   decltype(&cublasDgemmStridedBatched_64) float64 = NESTRNN_CUBLAS(cublasDgemmStridedBatched_64);
@@ -80,13 +81,21 @@ Blas::~Blas() {
   }
 }
 
-void Blas::multiply(const Gemm& gemm, cudaStream_t stream, void* workspace) {
-  if (stream != stream_) {
+void Blas::multiply(const Gemm& gemm, cudaStream_t stream, void* workspace,
+                    size_t workspace_bytes) {
+  if (stream != stream_ || workspace != workspace_) {
     stream_ = nullptr;
     check(api().set_stream(handle_, stream), "use a stream");
     // Setting a stream forgets the workspace.
-    check(api().set_workspace(handle_, workspace, kWorkspaceBytes), "use a workspace");
+    check(api().set_workspace(handle_, workspace, workspace_bytes), "use a workspace");
     stream_ = stream;
+    workspace_ = workspace;
+  }
+  if (uses_tf32_ != gemm.uses_tf32) {
+    check(api().set_math_mode(handle_,
+                              gemm.uses_tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
+          "set its precision");
+    uses_tf32_ = gemm.uses_tf32;
   }
   check(gemm.dtype == DType::float32 ? call<float>(api().float32, handle_, gemm)
                                      : call<double>(api().float64, handle_, gemm),

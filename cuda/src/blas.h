@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include <cublas_v2.h>
 
@@ -29,9 +30,10 @@ struct Gemm {
   bool accumulate = false;
   int64_t count = 1;
   DType dtype = DType::float32;
+  bool uses_tf32 = false;
 };
 
-/// A cuBLAS handle, in its default mode, which never rounds to TF32.
+/// A cuBLAS handle.
 class Blas {
  public:
   /// With a workspace of ours, cuBLAS allocates nothing, as it must not in a captured graph.
@@ -43,12 +45,16 @@ class Blas {
   Blas(const Blas&) = delete;
   Blas& operator=(const Blas&) = delete;
 
-  void multiply(const Gemm& gemm, cudaStream_t stream, void* workspace);
+  void multiply(const Gemm& gemm, cudaStream_t stream, void* workspace,
+                size_t workspace_bytes = kWorkspaceBytes);
 
  private:
   int device_;
   cublasHandle_t handle_ = nullptr;
+  // What the handle is set to, where that is known.
   cudaStream_t stream_ = nullptr;
+  void* workspace_ = nullptr;
+  std::optional<bool> uses_tf32_;
 };
 
 }  // namespace nestrnn::internal::cuda

@@ -6,6 +6,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/log.h"
+#include "cuda/src/kernels/elementwise.h"
 
 namespace nestrnn::internal {
 namespace cuda {
@@ -34,6 +35,23 @@ int count_devices() {
   return count;
 }
 
+// With that GPU current.
+void check_kernels_exist(int device) {
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(
+      &attributes, reinterpret_cast<const void*>(fill_kernel(DType::float32)));
+  if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction &&
+      status != cudaErrorUnsupportedPtxVersion)
+    return check(status, "load the kernels");
+  std::ignore = cudaGetLastError();
+  const int major = attribute_of(cudaDevAttrComputeCapabilityMajor, device);
+  const int minor = attribute_of(cudaDevAttrComputeCapabilityMinor, device);
+  fail(ErrorCode::device,
+       "cuda:{}: this build has no kernels for a GPU of compute capability {}.{}; add {}{} to "
+       "NESTRNN_CUDA_ARCHITECTURES, if the CUDA Toolkit knows it",
+       device, major, minor, major, minor);
+}
+
 struct Registry {
   std::vector<std::atomic<const CudaBackend*>> backends =
       std::vector<std::atomic<const CudaBackend*>>(count_devices());
@@ -47,6 +65,7 @@ CudaBackend::CudaBackend(int device)
       processors_(attribute_of(cudaDevAttrMultiProcessorCount, device)),
       shared_bytes_(attribute_of(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) {
   const DeviceGuard current(device);
+  check_kernels_exist(device);
   // A pool of our own, so that the host's keeps its settings.
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;

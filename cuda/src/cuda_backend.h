@@ -7,6 +7,9 @@
 
 namespace nestrnn::internal::cuda {
 
+/// Runs this thread's Meanwhile, with its work going to the default stream.
+void run_meanwhile() noexcept;
+
 /// One GPU. It is never destroyed. Its methods are defined by family, in the files of this folder.
 class CudaBackend final : public Accelerator {
  public:
@@ -25,6 +28,14 @@ class CudaBackend final : public Accelerator {
   void synchronize() const override;
   std::shared_ptr<void> guard(std::shared_ptr<void> owner) const override;
   std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const override;
+
+  void map(std::span<const MapStep> steps, std::span<const Tensor> inputs,
+           const Tensor& out) const override;
+  void assemble(const Tensor& sources, std::span<const Tensor> inputs,
+                const Tensor& out) const override;
+  void dft(const Tensor& x, const primitive::Dft& op, const Tensor& out) const override;
+  std::unique_ptr<TileGraph> record_tile(std::span<const Tensor> inputs, size_t state,
+                                         const TileFunction& function) const override;
 
   void copy(const Tensor& from, const Tensor& to) const override;
   void fill(uint64_t bits, const Tensor& out) const override;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/internal/log.h"
+#include "core/internal/meanwhile.h"
 #include "cuda/src/cuda_backend.h"
 
 namespace nestrnn::internal::cuda {
@@ -48,6 +49,25 @@ void release(const CudaBackend& backend, const Block& block) noexcept {
   }
 }
 
+// A block of a recording, which it gets back when the tensor lets go.
+std::shared_ptr<void> lend(const std::shared_ptr<Recording::Arena>& arena, size_t bytes,
+                           const std::function<std::shared_ptr<void>()>& allocate) {
+  void* memory = nullptr;
+  if (const auto fit = arena->unused.lower_bound(bytes);
+      fit != arena->unused.end() && fit->first <= 2 * bytes) {
+    std::tie(bytes, memory) = *fit;
+    arena->unused.erase(fit);
+  } else {
+    memory = arena->blocks.emplace_back(allocate()).get();
+  }
+  return {memory, [arena, bytes](void* block) {
+            try {
+              arena->unused.emplace(bytes, block);
+            } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it just isn't reused
+            }
+          }};
+}
+
 class SessionQueue final : public DeviceQueue {
  public:
   SessionQueue(const CudaBackend& backend, cudaMemPool_t pool, cudaStream_t hosts)
@@ -67,6 +87,7 @@ class SessionQueue final : public DeviceQueue {
       }
     };
     attempt(work);
+    run_meanwhile();
     attempt([&] {
       StreamLock(stream_)->synchronize();
     });  // after a failure too: kernels may be running
@@ -82,6 +103,12 @@ class SessionQueue final : public DeviceQueue {
 
 }  // namespace
 
+void run_meanwhile() noexcept {
+  Call* const call = std::exchange(innermost, nullptr);
+  Meanwhile::run();
+  innermost = call;
+}
+
 StreamLock CudaBackend::stream() const {
   const Call* call = current_call(*this);
   return StreamLock(call != nullptr ? *call->stream : *default_stream_);
@@ -91,8 +118,13 @@ std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
   if (bytes == 0) return nullptr;
   const Call* call = current_call(*this);
   const uint64_t taken_in = call != nullptr ? call->id : 0;
-  return {stream()->allocate(bytes),
-          [this, bytes, taken_in](void* memory) { release(*this, {memory, bytes, taken_in}); }};
+  const StreamLock lock = stream();
+  const auto from_pool = [&]() -> std::shared_ptr<void> {
+    return {lock->allocate(bytes),
+            [this, bytes, taken_in](void* memory) { release(*this, {memory, bytes, taken_in}); }};
+  };
+  return lock->recording() != nullptr ? lend(lock->recording()->arena, bytes, from_pool)
+                                      : from_pool();
 }
 
 void CudaBackend::upload(const void* host, void* device, size_t bytes) const {

@@ -1,5 +1,6 @@
 // A fused layer: one product for the inputs of all steps, and then the persistent kernel if the
-// recurrent weights fit in a block, or else a product and a gate kernel for each step.
+// recurrent weights fit in a block, the cooperative one if they fit in all blocks together, or else
+// a product and a gate kernel for each step.
 #include "cuda/src/kernels/recurrent.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include "core/internal/tensor_access.h"
 #include "cuda/src/cuda_backend.h"
 #include "cuda/src/kernels/elementwise.h"
-#include "nestrnn/core/layout.h"
+#include "cuda/src/weights.h"
 
 namespace nestrnn::internal::cuda {
 namespace {
@@ -36,20 +37,28 @@ class Carver {
 };
 
 struct Scratch {
-  StepwiseMemory
-      stepwise;  // first, so that its place, which a graph holds, depends on the batch alone
+  // These two are first, so that their places, which a graph holds, depend on the batch alone.
+  StepwiseMemory stepwise;
+  float* widened;  // the weights as float32, if they are held as halves
   RowLength* rows;
   float* sums;
   float* inputs;
+};
+
+// The three matrices as float32.
+struct Weights {
+  const float* input;
+  const float* recurrent;
+  const float* projection;
 };
 
 class CudaRecurrent final : public PackedRecurrent {
  public:
   CudaRecurrent(const CudaBackend& backend, const RecurrentLayer& layer)
       : backend_(backend),
-        input_weight_(layer.input_weight.contiguous()),
-        recurrent_weight_(transpose(layer.recurrent_weight).contiguous()),
-        projection_(contiguous_or_none(layer.projection)),
+        input_weight_(stored(layer.input_weight, layer.precision)),
+        recurrent_weight_(stored(transpose(layer.recurrent_weight), layer.precision)),
+        projection_(stored(layer.projection, layer.precision)),
         bias_(layer.bias.contiguous()),
         recurrent_bias_(contiguous_or_none(layer.recurrent_bias)),
         peepholes_(contiguous_or_none(layer.peepholes)),
@@ -63,17 +72,20 @@ class CudaRecurrent final : public PackedRecurrent {
                as_unary(layer.activation),
                as_unary(layer.gate_activation),
                static_cast<float>(layer.cell_clip),
-               static_cast<float>(layer.projection_clip)} {
-    if (!fits_in_a_block(1)) return;
+               static_cast<float>(layer.projection_clip)},
+        uses_tf32_(layer.precision == Precision::tf32) {
     const DeviceGuard guard(backend.device());
+    if (!fits_in_a_block(1)) allow_all_shared_memory(cooperative_kernel(holds_halves()));
     for (const int rows : {1, kMostRowsInABlock}) {
-      const Kernel<PersistentArgs> kernel =
-          persistent_kernel(PersistentLayout(gates_, rows).held, rows);
-      check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
-                                 cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 backend.shared_bytes_in_a_block()),
-            "give a kernel more shared memory");
+      if (fits_in_a_block(rows))
+        allow_all_shared_memory(persistent_kernel(PersistentLayout(gates_, rows).held, rows));
     }
+  }
+
+  void unpack(RecurrentLayer& layer) const override {
+    layer.input_weight = widened(input_weight_);
+    layer.recurrent_weight = transpose(widened(recurrent_weight_));
+    layer.projection = widened(projection_);
   }
 
   int64_t scratch_size(int64_t steps, int64_t batch) const override {
@@ -87,19 +99,24 @@ class CudaRecurrent final : public PackedRecurrent {
     const Scratch scratch = carve(carver, call.steps, call.batch);
     const StreamLock stream = backend_.stream();
     if (!call.rows.empty()) stream->upload(call.rows.data(), scratch.rows, call.rows.size_bytes());
+    const Weights weights = widen(scratch.widened);
     const Sequence sequence{call.steps,
                             call.batch,
                             call.reverse,
-                            call.rows.empty() ? nullptr : scratch.rows,
-                            multiply_inputs(*stream, call, scratch),
+                            call.rows.empty() ? call.device_rows : scratch.rows,
+                            multiply_inputs(*stream, call, scratch, weights.input),
                             call.y,
                             call.initial_h,
                             call.initial_c,
                             call.final_h,
                             call.final_c};
-    if (!fits_in_a_block(1)) {
+    // Each block of the persistent kernel reads all the weights, which a step or two of a large
+    // batch can't repay.
+    const bool is_one_product =
+        call.steps <= 2 && call.batch > kMostRowsInABlock * backend_.processors();
+    if (!fits_in_a_block(1) || is_one_product) {
       return run_stepwise(*stream, sequence, call.rows.empty() ? call.steps : call.rows[0].length,
-                          scratch.stepwise);
+                          scratch.stepwise, weights);
     }
     // A row to a block is quickest, while there is a multiprocessor for each.
     const int rows = call.batch > backend_.processors() && fits_in_a_block(kMostRowsInABlock)
@@ -109,11 +126,43 @@ class CudaRecurrent final : public PackedRecurrent {
     stream->launch(
         persistent_kernel(layout.held, rows),
         {ceil_div(call.batch, rows), dim3(gates_.sums), layout.total() * int64_t{sizeof(float)}},
-        {gates_, sequence, raw<float>(recurrent_weight_)});
+        {gates_, sequence, weights.recurrent});
   }
 
  private:
   int64_t inputs() const { return input_weight_.shape(1); }
+
+  bool holds_halves() const { return input_weight_.dtype() == DType::float16; }
+
+  template <class Args>
+  void allow_all_shared_memory(Kernel<Args> kernel) const {
+    check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                               cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               backend_.shared_bytes_in_a_block()),
+          "give a kernel more shared memory");
+  }
+
+  int64_t weight_count() const {
+    return input_weight_.size() + recurrent_weight_.size() +
+           (projection_.defined() ? projection_.size() : 0);
+  }
+
+  Weights widen(float* memory) const {
+    const auto as_floats = [&](const Tensor& weight) -> const float* {
+      if (!weight.defined() || !holds_halves()) return raw_or_null<float>(weight);
+      const Walk<2> walk{1, {weight.size()}, {{1}, {1}}};
+      backend_.stream()->launch(
+          copy_kernel(DType::float16, DType::float32), shape_for(weight.size()),
+          {{weight.size(), walk, {raw(weight), memory}}, memory, DType::float16, DType::float32});
+      return std::exchange(memory, memory + weight.size());
+    };
+    return {as_floats(input_weight_), as_floats(recurrent_weight_), as_floats(projection_)};
+  }
+
+  void multiply(Stream& stream, Gemm gemm) const {
+    gemm.uses_tf32 = uses_tf32_;
+    stream.multiply(gemm);
+  }
 
   bool fits_in_a_block(int rows) const {
     return !projection_.defined() && gates_.sums <= kMostPersistentThreads &&
@@ -126,6 +175,7 @@ class CudaRecurrent final : public PackedRecurrent {
     return {{carver.take<Progress>(1), carver.take(batch * gates_.outputs),
              carver.take(batch * gates_.units), carver.take(batch * stride),
              carver.take(batch * gates_.units), stride},
+            carver.take(holds_halves() ? weight_count() : 0),
             carver.take<RowLength>(batch),
             carver.take(Shape{steps, batch, gates_.sums}.elements()),
             carver.take(steps * batch * inputs())};
@@ -133,7 +183,7 @@ class CudaRecurrent final : public PackedRecurrent {
 
   // The sums come out time-major or batch-major, as the input is. Any other view is copied first.
   SequenceBuffer<const float> multiply_inputs(Stream& stream, const RecurrentCall& call,
-                                              const Scratch& scratch) const {
+                                              const Scratch& scratch, const float* weight) const {
     const int64_t rows = call.steps * call.batch;
     if (rows == 0) return {};
     SequenceBuffer<const float> x = call.x;
@@ -153,49 +203,68 @@ class CudaRecurrent final : public PackedRecurrent {
       x = {scratch.inputs, call.batch * inputs(), inputs()};
     }
     const int64_t width = gates_.sums;
-    stream.multiply({rows,
-                     width,
-                     inputs(),
-                     {x.data, batch_major ? x.step_stride : x.row_stride},
-                     {raw(input_weight_), inputs(), true},
-                     scratch.sums,
-                     width});
+    multiply(stream, {rows,
+                      width,
+                      inputs(),
+                      {x.data, batch_major ? x.step_stride : x.row_stride},
+                      {weight, inputs(), true},
+                      scratch.sums,
+                      width});
     if (batch_major) return {scratch.sums, width, call.steps * width};
     return {scratch.sums, call.batch * width, width};
   }
 
+  // False, with nothing done, if the layer or the batch doesn't suit it.
+  bool run_cooperatively(Stream& stream, const Sequence& sequence, int64_t steps,
+                         const StepwiseMemory& memory, const float* weights) const {
+    constexpr int64_t kFewestSteps = 4;  // to repay loading the weights
+    if (steps < kFewestSteps || sequence.batch > kMostCooperativeRows || projection_.defined() ||
+        gates_.kind == CellKind::gru_reset_before)
+      return false;
+    const auto units = static_cast<int32_t>(ceil_div(gates_.units, backend_.processors()));
+    const CooperativeLayout layout(gates_, units, static_cast<int>(sequence.batch));
+    const int64_t bytes = (layout.state + layout.partial_sums) * int64_t{sizeof(float)} +
+                          int64_t{gates_.units} * layout.sums * size_of(recurrent_weight_.dtype());
+    return bytes <= backend_.shared_bytes_in_a_block() &&
+           stream.launch_cooperatively(cooperative_kernel(holds_halves()),
+                                       {ceil_div(gates_.units, units), dim3(kThreads), bytes},
+                                       {gates_, sequence, memory, weights, steps, units});
+  }
+
   void run_stepwise(Stream& stream, const Sequence& sequence, int64_t steps,
-                    const StepwiseMemory& memory) const {
+                    const StepwiseMemory& memory, const Weights& weights) const {
     const LaunchShape shape = shape_for(sequence.batch * std::max(gates_.units, gates_.outputs));
     const auto enqueue = [&](int64_t count) {
       for (int64_t step = 0; step < count; ++step)
-        enqueue_step(stream, shape, sequence.batch, memory, step);
+        enqueue_step(stream, shape, sequence.batch, memory, weights, step);
     };
     stream.launch(begin_kernel(), shape, {gates_, memory, sequence});
-    const Stream::GraphKey key{id_, reinterpret_cast<uintptr_t>(memory.progress),
-                               static_cast<uintptr_t>(sequence.batch)};
-    stream.replay(key, steps / kStepsInAGraph, [&] {
-      enqueue(kStepsInAGraph);
-      stream.launch(advance_kernel(), {1, dim3(1)}, {memory.progress, kStepsInAGraph});
-    });
-    enqueue(steps % kStepsInAGraph);
+    if (!run_cooperatively(stream, sequence, steps, memory, weights.recurrent)) {
+      const Stream::GraphKey key{id_, reinterpret_cast<uintptr_t>(memory.progress),
+                                 static_cast<uintptr_t>(sequence.batch)};
+      stream.replay(key, steps / kStepsInAGraph, [&] {
+        enqueue(kStepsInAGraph);
+        stream.launch(advance_kernel(), {1, dim3(1)}, {memory.progress, kStepsInAGraph});
+      });
+      enqueue(steps % kStepsInAGraph);
+    }
     stream.launch(end_kernel(), shape, {gates_, memory, sequence});
   }
 
   void enqueue_step(Stream& stream, const LaunchShape& shape, int64_t batch,
-                    const StepwiseMemory& memory, int64_t step) const {
+                    const StepwiseMemory& memory, const Weights& weights, int64_t step) const {
     const int64_t units = gates_.units;
     const auto phase = [&](Phase which) {
       stream.launch(step_kernel(), shape, {gates_, memory, which, step});
     };
     const auto recur = [&](const float* state, int64_t first_sum, int64_t sums) {
-      stream.multiply({batch,
-                       sums,
-                       gates_.outputs,
-                       {state, gates_.outputs},
-                       {raw<float>(recurrent_weight_) + first_sum, gates_.sums},
-                       memory.sums + first_sum,
-                       memory.sums_stride});
+      multiply(stream, {batch,
+                        sums,
+                        gates_.outputs,
+                        {state, gates_.outputs},
+                        {weights.recurrent + first_sum, gates_.sums},
+                        memory.sums + first_sum,
+                        memory.sums_stride});
     };
     if (gates_.kind == CellKind::gru_reset_before) {
       recur(memory.h, 0, 2 * units);
@@ -206,13 +275,13 @@ class CudaRecurrent final : public PackedRecurrent {
     }
     if (!projection_.defined()) return phase(Phase::update);
     phase(Phase::before_projection);
-    stream.multiply({batch,
-                     gates_.outputs,
-                     units,
-                     {memory.spare, units},
-                     {raw(projection_), units, true},
-                     memory.sums,
-                     memory.sums_stride});
+    multiply(stream, {batch,
+                      gates_.outputs,
+                      units,
+                      {memory.spare, units},
+                      {weights.projection, units, true},
+                      memory.sums,
+                      memory.sums_stride});
     phase(Phase::after_projection);
   }
 
@@ -228,6 +297,7 @@ class CudaRecurrent final : public PackedRecurrent {
   Tensor recurrent_bias_;
   Tensor peepholes_;
   Gates gates_;
+  bool uses_tf32_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The CUDA runtime, with its statuses as errors and its handles owned.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <type_traits>
@@ -26,7 +27,15 @@ struct Destroy {
 template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
 
-/// Makes a GPU the thread's current one, and gives the host its own back.
+/// Host memory in which kernels report a fault, so that looking at it costs no copy.
+using StatusWord = Owned<int64_t*, cudaFreeHost>;
+StatusWord make_status_word();
+
+/// A function of the driver's API, which is loaded on first use.
+void* driver_symbol(const char* name);
+
+/// Makes a GPU's primary context the thread's current one, and gives the host its own back, which
+/// may be one that it made with the driver's API.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);
@@ -37,6 +46,7 @@ class DeviceGuard {
  private:
   int device_;
   int previous_ = 0;
+  void* previous_context_ = nullptr;
 };
 
 }  // namespace nestrnn::internal::cuda

@@ -1,9 +1,11 @@
 #include "cuda/src/stream.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "core/internal/check.h"
+#include "core/internal/log.h"
 #include "core/internal/packed.h"
 #include "cuda/src/kernels/status_word.h"
 
@@ -20,7 +22,6 @@ constexpr size_t kLargestKept = 0;
 constexpr size_t kLargestKept = size_t{1} << 20;
 #endif
 constexpr size_t kMostKeptBytes = size_t{32} << 20;
-constexpr size_t kMostStagedBytes = size_t{4} << 20;
 constexpr size_t kLeastBlockBytes = 512;  // what the pool spends on even the smallest
 
 // Non-blocking, so that it never waits for the host's work on the legacy stream.
@@ -45,16 +46,22 @@ Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
   event_.reset(event);
-  // Host memory that kernels write, so that looking at it costs no copy.
-  void* status = nullptr;
-  check(cudaHostAlloc(&status, sizeof(int64_t), cudaHostAllocMapped), "allocate a status word");
-  status_.reset(new (status) int64_t{0});
 }
 
 Stream::~Stream() {
-  if (!staged_.empty()) check_quietly(cudaStreamSynchronize(stream_), "finish its work");
-  release_kept();
-  if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
+  try {
+    const DeviceGuard current(device_);
+    if (staging_.is_in_use()) check_quietly(cudaStreamSynchronize(stream_), "finish its work");
+    release_kept();
+    if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
+  } catch (const std::exception& error) {
+    write_log(LogLevel::debug, error.what());  // as happens while the process ends
+  }
+}
+
+cudaStream_t Stream::busy() {
+  is_idle_ = false;
+  return stream_;
 }
 
 void* Stream::allocate(size_t bytes) {
@@ -63,14 +70,14 @@ void* Stream::allocate(size_t bytes) {
     return kept.mapped();
   }
   void* memory = nullptr;
-  cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
+  cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, busy());
   if (status == cudaErrorMemoryAllocation) {
     // What has been freed may still wait in the stream, or lie in the pool in pieces.
     std::ignore = cudaGetLastError();
     release_kept();
-    wait();
+    check(cudaStreamSynchronize(stream_), "finish its work");
     check(cudaMemPoolTrimTo(pool_, 0), "give memory back");
-    status = cudaMallocFromPoolAsync(&memory, bytes, pool_, stream_);
+    status = cudaMallocFromPoolAsync(&memory, bytes, pool_, busy());
   }
   if (status != cudaSuccess) check(status, fmt::format("allocate {} bytes", bytes));
   return memory;
@@ -91,44 +98,50 @@ void Stream::release_kept() {
 }
 
 void Stream::wait() {
+  if (recording_ != nullptr) fail(ErrorCode::device, "cuda: a plan can't wait between its kernels");
+  if (is_idle_) return;
   check(cudaStreamSynchronize(stream_), "finish its work");
-  staged_.clear();
-  staged_bytes_ = 0;
+  is_idle_ = true;
+  staging_.reset();
 }
 
-// The copy may not even have begun when the call returns. So a small one is made from memory that
-// stays until the next wait, and a large one is waited for.
+// The copy may not even have begun when the call returns. So it is made from memory that stays
+// until the next wait, or else it is waited for.
 void Stream::upload(const void* host, void* device, size_t bytes) {
-  const bool is_staged = staged_bytes_ + bytes <= kMostStagedBytes;
-  if (is_staged) {
-    host = staged_.emplace_back(static_cast<const char*>(host), bytes).data();
-    staged_bytes_ += std::max(bytes, kLeastBlockBytes);
-  }
-  check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
-  if (!is_staged) wait();
+  if (recording_ != nullptr)
+    fail(ErrorCode::device, "cuda: a plan can't upload between its kernels");
+  std::byte* staged = staging_.take(bytes);
+  if (staged != nullptr) host = std::memcpy(staged, host, bytes);
+  check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, busy()), "copy to the GPU");
+  if (staged == nullptr) wait();
 }
 
 void Stream::download(const void* device, void* host, size_t bytes) {
-  if (bytes > 0)
-    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream_),
-          "copy from the GPU");
-  synchronize();
+  if (bytes == 0) return synchronize();
+  std::byte* staged = staging_.take(bytes);
+  check(cudaMemcpyAsync(staged != nullptr ? staged : host, device, bytes, cudaMemcpyDeviceToHost,
+                        busy()),
+        "copy from the GPU");
+  synchronize();  // which keeps the last block of `staging_`
+  if (staged != nullptr) std::memcpy(host, staged, bytes);
 }
 
 void Stream::synchronize() {
   wait();
   const int64_t word = std::exchange(*status_, 0);
+  constexpr std::array kWhat{"", "gather: index", "reversal: length", "scatter: index"};
   require(word == 0, "cuda:{}: an earlier {} {} is out of range", device_,
-          fault_of(word) == Fault::index ? "gather: index" : "reversal: length", value_of(word));
+          kWhat[static_cast<size_t>(fault_of(word))], value_of(word));
 }
 
 void Stream::follow(Stream& earlier) {
   const StreamLock lock(earlier);
+  if (earlier.is_idle_) return;
   check(cudaEventRecord(event_.get(), earlier.stream_), "record an event");
-  check(cudaStreamWaitEvent(stream_, event_.get(), 0), "wait for an event");
+  check(cudaStreamWaitEvent(busy(), event_.get(), 0), "wait for an event");
 }
 
-cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) const {
+cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) {
   if (shape.blocks > std::numeric_limits<int32_t>::max()) {
     fail(ErrorCode::limit_exceeded, "cuda: {} blocks are too many for one launch", shape.blocks);
   }
@@ -136,23 +149,50 @@ cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) const {
   config.gridDim = dim3(static_cast<unsigned>(shape.blocks));
   config.blockDim = shape.threads;
   config.dynamicSmemBytes = shape.shared_bytes;
-  config.stream = stream_;
+  config.stream = busy();
   return config;
 }
 
-void Stream::start_blas() {
+// Another process may hold some multiprocessors, as under MPS.
+bool Stream::has_launched(cudaError_t status) {
+  if (status == cudaErrorCooperativeLaunchTooLarge || status == cudaErrorNotSupported) {
+    std::ignore = cudaGetLastError();
+    return false;
+  }
+  check(status, "launch a kernel");
+  return true;
+}
+
+Blas& Stream::blas() {
   if (!blas_) blas_ = std::make_unique<Blas>(device_);
-  if (workspace_ == nullptr) workspace_ = allocate(Blas::kWorkspaceBytes);
+  return *blas_;
 }
 
 void Stream::multiply(const Gemm& gemm) {
-  start_blas();
-  blas_->multiply(gemm, stream_, workspace_);
+  if (recording_ != nullptr) {
+    return recording_->launches.push_back(
+        [gemm, workspace = recording_->workspace.get()](Stream& stream) {
+          stream.blas().multiply(gemm, stream.busy(), workspace, Recording::kWorkspaceBytes);
+        });
+  }
+  if (workspace_ == nullptr) workspace_ = allocate(Blas::kWorkspaceBytes);
+  blas().multiply(gemm, busy(), workspace_);
+}
+
+void Stream::record(Recording& recording, const std::function<void()>& work) {
+  recording_ = &recording;
+  try {
+    work();
+  } catch (...) {
+    recording_ = nullptr;
+    throw;
+  }
+  recording_ = nullptr;
 }
 
 // On a stream of its own, since the host's may not allow capture, or be in use by other threads.
 Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
-  start_blas();
+  blas();
   if (for_capture_ == nullptr) for_capture_.reset(new_stream());
   check(cudaStreamBeginCapture(for_capture_.get(), cudaStreamCaptureModeThreadLocal),
         "capture a graph");
@@ -178,13 +218,19 @@ Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
   return Graph(ready);
 }
 
+void Stream::launch(const Graph& graph) {
+  check(cudaGraphLaunch(graph.get(), busy()), "launch a graph");
+}
+
 void Stream::replay(const GraphKey& key, int64_t times, const std::function<void()>& enqueue) {
   if (times == 0) return;
   const auto known = std::ranges::find(graphs_, key, &std::pair<GraphKey, Graph>::first);
-  if (known != graphs_.end()) {
+  if (known != graphs_.end() && recording_ == nullptr) {
     graphs_.splice(graphs_.begin(), graphs_, known);
   } else {
-    Graph graph = capture(enqueue);
+    if (recording_ == nullptr && workspace_ == nullptr)
+      workspace_ = allocate(Blas::kWorkspaceBytes);
+    Graph graph = recording_ == nullptr ? capture(enqueue) : nullptr;
     if (graph == nullptr) {
       for (int64_t i = 0; i < times; ++i) enqueue();
       return;
@@ -192,8 +238,7 @@ void Stream::replay(const GraphKey& key, int64_t times, const std::function<void
     graphs_.emplace_front(key, std::move(graph));
     if (graphs_.size() > kGraphsKept) graphs_.pop_back();
   }
-  for (int64_t i = 0; i < times; ++i)
-    check(cudaGraphLaunch(graphs_.front().second.get(), stream_), "launch a graph");
+  for (int64_t i = 0; i < times; ++i) launch(graphs_.front().second);
 }
 
 }  // namespace nestrnn::internal::cuda

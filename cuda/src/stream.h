@@ -6,12 +6,13 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <string>
 #include <unordered_map>
 
 #include "cuda/src/blas.h"
 #include "cuda/src/kernels/kernel.h"
+#include "cuda/src/recording.h"
 #include "cuda/src/runtime.h"
+#include "cuda/src/staging.h"
 
 namespace nestrnn::internal::cuda {
 
@@ -39,7 +40,7 @@ class Stream {
   void upload(const void* host, void* device, size_t bytes);
   void download(const void* device, void* host, size_t bytes);
 
-  /// Waits for the work so far.
+  /// Waits for the work so far, if there has been any since the last wait.
   void wait();
 
   /// The same, and then throws what a kernel has reported.
@@ -49,33 +50,62 @@ class Stream {
   void follow(Stream& earlier);
 
   /// Where kernels report a fault.
-  int64_t* status() const { return status_.get(); }
+  int64_t* status() const { return (recording_ != nullptr ? recording_->status : status_).get(); }
 
   template <class Args>
   void launch(Kernel<Args> kernel, const LaunchShape& shape, const Args& args) {
+    if (recording_ != nullptr)
+      return recording_->launches.push_back(
+          [=](Stream& stream) { stream.launch(kernel, shape, args); });
     const cudaLaunchConfig_t config = configure(shape);
     check(cudaLaunchKernelEx(&config, kernel, args), "launch a kernel");
   }
 
+  /// Launches a kernel whose blocks wait for each other. False, with nothing done, if they can't
+  /// all run at once, or while it is recording.
+  template <class Args>
+  bool launch_cooperatively(Kernel<Args> kernel, const LaunchShape& shape, const Args& args) {
+    if (recording_ != nullptr) return false;
+    cudaLaunchAttribute attribute{};
+    attribute.id = cudaLaunchAttributeCooperative;
+    attribute.val.cooperative = 1;
+    cudaLaunchConfig_t config = configure(shape);
+    config.attrs = &attribute;
+    config.numAttrs = 1;
+    return has_launched(cudaLaunchKernelEx(&config, kernel, args));
+  }
+
   void multiply(const Gemm& gemm);
+
+  /// Keeps the launches and products of `work` in `recording`, and runs none of them.
+  void record(Recording& recording, const std::function<void()>& work);
+  Recording* recording() const { return recording_; }
+
+  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+  /// `enqueue` may launch and multiply, and nothing else. Null if another thread spoiled the
+  /// capture.
+  Graph capture(const std::function<void()>& enqueue);
+  void launch(const Graph& graph);
 
   /// Says which work a graph holds: equal keys mean the very same launches.
   using GraphKey = std::array<uintptr_t, 3>;
 
   /// Does what `enqueue` does, `times` times, from a graph that is captured the first time that the
-  /// key is seen. `enqueue` may launch and multiply, and nothing else.
+  /// key is seen.
   void replay(const GraphKey& key, int64_t times, const std::function<void()>& enqueue);
 
  private:
   friend class StreamLock;
 
   using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
-  using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-  cudaLaunchConfig_t configure(const LaunchShape& shape) const;
+  /// The CUDA stream, for work that the next wait has to wait for.
+  cudaStream_t busy();
+  cudaLaunchConfig_t configure(const LaunchShape& shape);
+  static bool has_launched(cudaError_t status);
   void release_kept();
-  void start_blas();
-  Graph capture(const std::function<void()>& enqueue);
+  Blas& blas();
 
   int device_;
   cudaMemPool_t pool_;
@@ -84,13 +114,14 @@ class Stream {
   OwnedStream for_capture_;
   cudaStream_t stream_;
   Owned<cudaEvent_t, cudaEventDestroy> event_;
-  Owned<int64_t*, cudaFreeHost> status_;
+  bool is_idle_ = true;
+  Recording* recording_ = nullptr;
+  StatusWord status_ = make_status_word();
   std::unique_ptr<Blas> blas_;
   void* workspace_ = nullptr;
   std::unordered_multimap<size_t, void*> kept_;  // small blocks, which later work here may reuse
   size_t kept_bytes_ = 0;
-  std::list<std::string> staged_;  // the sources of uploads since the last wait
-  size_t staged_bytes_ = 0;
+  Staging staging_;
   std::list<std::pair<GraphKey, Graph>> graphs_;  // the latest first
 };
 

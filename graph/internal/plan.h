@@ -12,6 +12,7 @@
 
 namespace nestrnn::internal::graph {
 
+class DevicePlan;
 struct Schedule;
 
 struct PlanOptions {
@@ -19,10 +20,11 @@ struct PlanOptions {
   size_t state = 0;
   /// Whether it will run for more than one stream at a time.
   bool has_streams = false;
+  Device device{};
 };
 
-/// A function compiled for one stream's input shapes, to run on the CPU for any number of streams.
-/// It gives the bits that the function gives eagerly. It is immutable, so threads may share it.
+/// A function compiled for one stream's input shapes, to run for any number of streams. On the CPU
+/// it gives the bits that the function gives eagerly. It is immutable, so threads may share it.
 class Plan {
  public:
   /// Throws as `record` does.
@@ -31,6 +33,10 @@ class Plan {
   const Ports& ports() const { return ports_; }
   /// A measure of its memory, in bytes.
   int64_t footprint() const { return footprint_; }
+
+  Device device() const { return device_; }
+  /// What runs it on a GPU. Null on the CPU, where an Executor does.
+  const DevicePlan* on_device() const { return on_device_.get(); }
 
   /// The schedule for the next tile, when so many streams are left.
   const Schedule& schedule_for(int64_t streams) const;
@@ -42,6 +48,8 @@ class Plan {
   void choose_tiles();
 
   Ports ports_;
+  Device device_;
+  std::shared_ptr<const DevicePlan> on_device_;
   std::vector<std::shared_ptr<const Schedule>> schedules_;  // the narrowest first
   std::vector<const Schedule*> first_tile_;                 // by streams; the last serves any more
   int64_t footprint_ = 0;

@@ -13,7 +13,7 @@
 namespace nestrnn::internal::graph {
 
 /// A function, and its plans for the input shapes that have recurred. Any thread may use it. Where
-/// it gives no plan, run the function eagerly, which gives the same bits.
+/// it gives no plan, run the function eagerly.
 class PlanCache {
  public:
   static constexpr size_t kMostPlans = 32;
@@ -24,7 +24,8 @@ class PlanCache {
   static constexpr int64_t kManyUses = 16;
 
   /// The function takes a signature's inputs and then `state`, which its last results replace.
-  PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams, std::string name);
+  PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams, std::string name,
+            Device device = {});
 
   /// The inputs of one stream. One with no rank is None.
   using Signature = std::span<const TensorSpec>;
@@ -58,6 +59,7 @@ class PlanCache {
   std::vector<TensorSpec> state_;
   bool has_streams_;
   std::string name_;
+  Device device_;
 
   mutable std::mutex mutex_;
   mutable Entries plans_;

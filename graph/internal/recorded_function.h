@@ -14,10 +14,11 @@ struct Program;
 class RecordedFunction {
  public:
   /// Throws Unrecordable, or the Error that the function would throw for any values.
-  RecordedFunction(const Function& function, std::span<const TensorSpec> inputs);
+  RecordedFunction(const Function& function, std::span<const TensorSpec> inputs,
+                   Device device = {});
 
   /// Null, with the reason logged, if it can't be compiled.
-  std::shared_ptr<const Plan> plan(const PlanOptions& options) const;
+  std::shared_ptr<const Plan> plan(PlanOptions options) const;
 
   /// For many streams, with the last `state` inputs and outputs as state.
   StepPlans step_plans(size_t state) const;

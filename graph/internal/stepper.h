@@ -15,6 +15,8 @@ struct StateRows {
   std::span<const int64_t> rows{};  // for each stream; empty if row b is stream b's
   /// [rows, leaves]. With these, rows are rings, and state that shifts stays where it is.
   int64_t* heads = nullptr;
+  /// On a GPU: other rows of the same leaves, one for each stream, that get its next state.
+  std::span<const int64_t> next_rows{};
 };
 
 struct Sequences {

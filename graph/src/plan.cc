@@ -4,6 +4,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/flush_denormals.h"
+#include "graph/internal/device_plan.h"
 #include "graph/src/lowering/lower.h"
 #include "graph/src/passes/passes.h"
 
@@ -71,16 +72,21 @@ void describe_kernels(const Schedule& schedule, int depth, std::string& text) {
 
 }  // namespace
 
-Plan::Plan(const Function& function, std::span<const TensorSpec> inputs,
-           const PlanOptions& options) {
+Plan::Plan(const Function& function, std::span<const TensorSpec> inputs, const PlanOptions& options)
+    : device_(options.device) {
   const FlushDenormals flush;
-  Program program = record(function, inputs);
+  Program program = record(function, inputs, device_);
   for (size_t from_end = 1; from_end <= options.state; ++from_end) {
     if (program.values[program.outputs[program.outputs.size() - from_end]].spec() !=
         inputs[inputs.size() - from_end])
       throw Unrecordable("its state changes shape");
   }
   ports_ = optimize(program, options.state);
+  if (!device_.is_cpu()) {
+    footprint_ = program.packed_bytes + std::ssize(program.instructions) * kBytesOfAKernel;
+    on_device_ = std::make_shared<DevicePlan>(std::move(program), options.state);
+    return;
+  }
   const int64_t positions = count_positions(program);
   if (positions >= kMostPositions) throw Unrecordable("its convolutions need too large tables");
 
@@ -129,6 +135,7 @@ const Schedule& Plan::schedule_for(int64_t streams) const {
 }
 
 std::string Plan::describe() const {
+  if (on_device_ != nullptr) return on_device_->describe();
   std::string text;
   for (const auto& schedule : schedules_) {
     text +=

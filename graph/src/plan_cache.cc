@@ -20,11 +20,12 @@ constexpr int64_t kBytesToCompile = int64_t{1} << 30;
 }  // namespace
 
 PlanCache::PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams,
-                     std::string name)
+                     std::string name, Device device)
     : function_(std::move(function)),
       state_(std::move(state)),
       has_streams_(has_streams),
-      name_(std::move(name)) {}
+      name_(std::move(name)),
+      device_(device) {}
 
 PlanCache::Entry* PlanCache::touch(Entries& entries, Signature signature) {
   const auto found = std::ranges::find_if(
@@ -90,7 +91,8 @@ std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string&
   try {
     const Deadline deadline(kTimeToCompile);
     const MemoryBudget budget(kBytesToCompile);
-    return std::make_shared<Plan>(function_, inputs, PlanOptions{state_.size(), has_streams_});
+    return std::make_shared<Plan>(function_, inputs,
+                                  PlanOptions{state_.size(), has_streams_, device_});
   } catch (const Unrecordable& error) {
     reason = error.what();
   } catch (const Error& error) {

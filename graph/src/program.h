@@ -94,6 +94,7 @@ struct Program {
   std::vector<Instruction> instructions;  // each after those that make its inputs
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  Device device{};           // of its packed weights; its constants are always on the CPU
   int64_t packed_bytes = 0;  // of the weights that were packed for it alone
 
   ValueId add_value(DType dtype, const Shape& shape);
@@ -107,6 +108,6 @@ struct Program {
 
 /// Records `function`. An input with no rank is None. Throws Unrecordable, naming the node, or the
 /// Error that the function would throw for any values.
-Program record(const Function& function, std::span<const TensorSpec> inputs);
+Program record(const Function& function, std::span<const TensorSpec> inputs, Device device = {});
 
 }  // namespace nestrnn::internal::graph

@@ -68,15 +68,17 @@ std::shared_ptr<const Plan> plan_or_null(const Function& function,
 
 }  // namespace
 
-RecordedFunction::RecordedFunction(const Function& function, std::span<const TensorSpec> inputs)
+RecordedFunction::RecordedFunction(const Function& function, std::span<const TensorSpec> inputs,
+                                   Device device)
     : inputs_(inputs.begin(), inputs.end()) {
   const FlushDenormals flush;
   const Transforming transforming;  // so that what is compiled inside it is recorded too
   const NodeScope scope("compiled code");
-  program_ = std::make_shared<Program>(record(function, inputs));
+  program_ = std::make_shared<Program>(record(function, inputs, device));
 }
 
-std::shared_ptr<const Plan> RecordedFunction::plan(const PlanOptions& options) const {
+std::shared_ptr<const Plan> RecordedFunction::plan(PlanOptions options) const {
+  options.device = program_->device;
   return plan_or_null([&](Inputs in) { return replay(*program_, in); }, inputs_, options);
 }
 
@@ -88,7 +90,7 @@ StepPlans RecordedFunction::step_plans(size_t state) const {
   StepPlans plans{packed.plan({state, true})};
   // A state that becomes a constant would give the next step instructions with nothing to compute.
   const auto is_constant = [&](ValueId value) { return program.is_constant(value); };
-  if (plans.step == nullptr ||
+  if (plans.step == nullptr || !program.device.is_cpu() ||
       std::ranges::any_of(std::span(program.outputs).last(state), is_constant))
     return plans;
   for (size_t i = 0; const int64_t steps : StepPlans::kBlockSteps) {

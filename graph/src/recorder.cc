@@ -71,13 +71,14 @@ ValueId Recorder::id_of(const Tensor& tensor) {
   if (!tensor.defined()) return kNoValue;
   if (const Tracer* tracer = own(tensor)) return static_cast<ValueId>(tracer->slot);
   if (is_traced(tensor)) throw Unrecordable("it captures a value of another transform");
-  if (!tensor.device().is_cpu()) throw Unrecordable("it captures a tensor that is on a GPU");
+  if (!tensor.device().is_cpu() && tensor.device() != program_.device)
+    throw Unrecordable(fmt::format("it captures a tensor on {}", tensor.device()));
   if (tensor.size() > kSmallConstant) {
     const auto [entry, is_new] = constants_.try_emplace(&TensorAccess::body(tensor));
     if (is_new) entry->second = add_constant(tensor);
     return entry->second;
   }
-  const Tensor dense = tensor.contiguous();
+  const Tensor dense = tensor.to(Device::cpu()).contiguous();
   std::string key = describe(dense);
   key.append(raw<char>(dense), byte_size(dense));
   const auto [entry, is_new] = small_constants_.try_emplace(std::move(key));
@@ -87,18 +88,19 @@ ValueId Recorder::id_of(const Tensor& tensor) {
 
 ValueId Recorder::add_constant(const Tensor& tensor) {
   const ValueId id = program_.add_value(tensor.dtype(), tensor.shape());
-  program_.values[id].constant = tensor;
+  if (!tensor.device().is_cpu()) originals_.push_back(tensor);
+  program_.values[id].constant = tensor.to(Device::cpu());
   return id;
 }
 
 Tensor Recorder::tensor_for(ValueId value) {
   Value& it = program_.values[value];
-  if (it.size() == 0) return it.constant = Tensor::empty(it.shape, it.dtype);
-  return wrap(Tensor::empty({0}, it.dtype), it.shape, value);
+  if (it.size() == 0) return (it.constant = Tensor::empty(it.shape, it.dtype)).to(program_.device);
+  return wrap(Tensor::empty({0}, it.dtype, program_.device), it.shape, value);
 }
 
-Program record(const Function& function, std::span<const TensorSpec> inputs) {
-  const auto recorder = std::make_shared<Recorder>();
+Program record(const Function& function, std::span<const TensorSpec> inputs, Device device) {
+  const auto recorder = std::make_shared<Recorder>(device);
   const Ending ending(*recorder);
   std::vector<Tensor> arguments;
   for (const TensorSpec& spec : inputs) arguments.push_back(recorder->add_input(spec));

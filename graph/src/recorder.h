@@ -10,6 +10,8 @@ namespace nestrnn::internal::graph {
 /// The transform that writes ops into a program.
 class Recorder final : public Transform {
  public:
+  explicit Recorder(Device device = {}) { program_.device = device; }
+
   /// The one whose wrapper is among these tensors.
   static Recorder& of(Inputs tensors);
 
@@ -31,6 +33,7 @@ class Recorder final : public Transform {
   // Small constants by their elements, since ops make each number afresh, and others by identity.
   std::unordered_map<std::string, ValueId> small_constants_;
   std::unordered_map<const void*, ValueId> constants_;
+  std::vector<Tensor> originals_;  // of those on a GPU, so that no other tensor takes their address
 };
 
 }  // namespace nestrnn::internal::graph

@@ -18,9 +18,10 @@ std::vector<TensorSpec> output_specs(const Program& program) {
   return specs;
 }
 
-Branch::Side record_side(const Function& function, std::span<const TensorSpec> operands) {
+Branch::Side record_side(const Function& function, std::span<const TensorSpec> operands,
+                         Device device) {
   try {
-    return {std::make_shared<Program>(record(function, operands)), nullptr};
+    return {std::make_shared<Program>(record(function, operands, device)), nullptr};
   } catch (const Error& error) {
     if (error.code() != ErrorCode::invalid_argument) throw;
     return {nullptr, std::current_exception()};
@@ -61,7 +62,8 @@ Results record_branch(const Tensor& condition, const Function& then_branch,
                       const Function& else_branch, Inputs operands) {
   std::vector<TensorSpec> specs;
   for (const Tensor& operand : operands) specs.push_back(spec_of(operand));
-  const Branch branch{{record_side(else_branch, specs), record_side(then_branch, specs)}};
+  const Branch branch{{record_side(else_branch, specs, condition.device()),
+                       record_side(then_branch, specs, condition.device())}};
   const auto& [no, yes] = branch.sides;
   if (no.program == nullptr && yes.program == nullptr) throw Unrecordable("both its branches fail");
   const std::vector<TensorSpec> results = output_specs(*(no.program ? no : yes).program);

@@ -8,6 +8,7 @@ stands in for ONNX Runtime, and `nestrnn.ray` spreads streams over machines.
 from ._batcher import BatchedStream, Batcher, BatcherCounters
 from ._convert import from_keras, from_torch
 from ._core import version as __version__
+from ._device_arrays import DeviceArray
 from ._errors import (
     BadFileError,
     LimitExceededError,
@@ -26,6 +27,7 @@ __all__ = [
     "Batcher",
     "BatcherCounters",
     "Bidirectional",
+    "DeviceArray",
     "LSTMStateTuple",
     "LimitExceededError",
     "Metadata",

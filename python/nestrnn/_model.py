@@ -113,7 +113,7 @@ class Model:
         activation: str = "tanh",
         gate_activation: str | None = None,
         directions: Sequence[int] | None = None,
-        precision: Literal["float32", "float16", "int8"] = "float32",
+        precision: Literal["float32", "float16", "int8", "tf32"] = "float32",
         device: str = "cpu",
         max_bytes: int | None = None,
         max_header_bytes: int | None = None,

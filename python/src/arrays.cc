@@ -7,6 +7,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "device_arrays.h"
 #include "errors.h"
 #include "nestrnn/core/ops.h"
 
@@ -73,6 +74,20 @@ void import_numpy() {
 }
 
 Tensor Loans::borrow(nb::handle array, DType dtype, std::string_view name) {
+  Tensor on_gpu = PyArray_Check(array.ptr()) != 0 ? Tensor() : borrow_device_array(array, arrays_);
+  if (on_gpu.defined()) {
+    if (!device_) {
+      fail(ErrorCode::type_mismatch,
+           "{}: only Session.run and Streams.step take an array that is on a GPU", name);
+    }
+    if (on_gpu.dtype() != dtype || on_gpu.device() != *device_) {
+      fail(ErrorCode::invalid_argument, "{}: expected {} on {}, got {} on {}", name,
+           to_string(dtype), to_string(*device_), to_string(on_gpu.dtype()),
+           to_string(on_gpu.device()));
+    }
+    has_device_arrays_ = true;
+    return on_gpu;
+  }
   const Tensor tensor = visit_dtype(dtype, [&]<class T>(T, int type) {
     PyArrayObject* ready = as_numpy(arrays_.emplace_back(
         is_ready(array, type) ? nb::borrow(array) : converted(array, dtype, name)));

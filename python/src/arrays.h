@@ -1,11 +1,13 @@
 // NumPy arrays as tensors, and back.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "gil.h"
 #include "nestrnn/core/spec.h"
+#include "nestrnn/core/tensor.h"
 
 namespace nestrnn::python {
 
@@ -14,12 +16,20 @@ void import_numpy();
 /// Lends arrays to the library as tensors, and keeps them alive meanwhile.
 class Loans {
  public:
+  Loans() = default;
+  /// For a call of a session on the legacy stream, which also takes arrays that are on its GPU.
+  explicit Loans(Device device) : device_(device) {}
+
+  bool has_device_arrays() const { return has_device_arrays_; }
+
   /// It copies only if the array has another dtype, or is not in row-major order. `name` is for
   /// errors.
   Tensor borrow(nb::handle array, DType dtype, std::string_view name);
 
  private:
   std::vector<nb::object> arrays_;
+  std::optional<Device> device_;
+  bool has_device_arrays_ = false;
 };
 
 /// An array that shares its memory with nothing else. bfloat16, which NumPy lacks, becomes float32.

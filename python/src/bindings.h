@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "gil.h"
+#include "nestrnn/serve/session.h"
 
 namespace nestrnn::python {
 
@@ -15,6 +16,14 @@ inline std::optional<std::chrono::milliseconds> to_duration(Milliseconds count) 
   return count ? std::optional(std::chrono::milliseconds(*count)) : std::nullopt;
 }
 
+/// On a GPU, sessions run on CUDA's legacy default stream, which DLPack's producers can wait for.
+inline SessionOptions session_options(int threads, Milliseconds time_limit) {
+  SessionOptions options{.threads = threads, .time_limit = to_duration(time_limit)};
+  options.cuda_stream.emplace(nullptr);
+  return options;
+}
+
+void bind_device_arrays(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_session(nb::module_& module);

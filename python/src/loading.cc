@@ -97,7 +97,8 @@ LoadOptions read_load_options(const nb::dict& given) {
   keywords.choose("precision", options.precision,
                   std::map<std::string, Precision>{{"float32", Precision::float32},
                                                    {"float16", Precision::float16},
-                                                   {"int8", Precision::int8}});
+                                                   {"int8", Precision::int8},
+                                                   {"tf32", Precision::tf32}});
   if (std::string name; keywords.read("device", name, "a string")) {
     const std::optional<Device> device = cli::parse_device(name);
     if (!device)

@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);  // a daemon thread keeps its objects past the end
   import_numpy();
   bind_errors(module);
+  bind_device_arrays(module);
   bind_model(module);
   bind_graph(module);
   bind_session(module);

@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "device_arrays.h"
 #include "errors.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
@@ -149,10 +150,13 @@ class Reader {
   std::span<Tensor> leaves_;
 };
 
-nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handle like) {
-  if (structure.is_leaf()) return to_array(std::move(leaves[0]));
+nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handle like,
+                 bool stays_on_device) {
+  if (structure.is_leaf())
+    return (stays_on_device ? to_device_array : to_array)(std::move(leaves[0]));
   const auto child = [&](size_t i, nb::handle part) {
-    return build(structure.child(i), leaves.subspan(structure.first_leaf(i)), part);
+    return build(structure.child(i), leaves.subspan(structure.first_leaf(i)), part,
+                 stays_on_device);
   };
   PyTypeObject* own = class_of(structure);
   if (own != nullptr && (like.is_none() || Py_TYPE(like.ptr()) == own)) {
@@ -212,8 +216,8 @@ Nest<Tensor> to_device(Nest<Tensor> nest, const Model& model) {
   return nest;
 }
 
-nb::object to_python(Nest<Tensor> nest, nb::handle like) {
-  return build(nest.structure(), nest.leaves(), like);
+nb::object to_python(Nest<Tensor> nest, nb::handle like, bool stays_on_device) {
+  return build(nest.structure(), nest.leaves(), like, stays_on_device);
 }
 
 }  // namespace nestrnn::python

@@ -24,6 +24,6 @@ Nest<Tensor> to_device(Nest<Tensor> nest, const Model& model);
 
 /// Its containers are of the types that `like` has, as far as that goes. `like` is None, or what
 /// `read_state` has accepted.
-nb::object to_python(Nest<Tensor> nest, nb::handle like = nb::none());
+nb::object to_python(Nest<Tensor> nest, nb::handle like = nb::none(), bool stays_on_device = false);
 
 }  // namespace nestrnn::python

@@ -14,12 +14,11 @@ namespace {
 class SharedSession {
  public:
   SharedSession(const Model& model, int threads, Milliseconds time_limit)
-      : model_(model),
-        session_(model, {.threads = threads, .time_limit = to_duration(time_limit)}) {}
+      : model_(model), session_(model, session_options(threads, time_limit)) {}
 
   nb::tuple run(nb::handle inputs, nb::handle state, nb::handle lengths, nb::handle mask,
                 bool time_major, bool reverse) {
-    Loans loans;
+    Loans loans(model_.device());
     const Nest<Tensor> sequences = read_inputs(
         model_, inputs, time_major ? Leading::steps_and_batch : Leading::batch_and_steps, loans);
     RnnOptions options{read_lengths(lengths, loans), read_state(model_, state, loans), time_major,
@@ -31,8 +30,9 @@ class SharedSession {
       const std::scoped_lock lock(mutex_);
       return session_.run(to_device(sequences, model_), options);
     });
-    return nb::make_tuple(to_python(std::move(result.outputs)),
-                          to_python(std::move(result.state), state));
+    return nb::make_tuple(
+        to_python(std::move(result.outputs), nb::none(), loans.has_device_arrays()),
+        to_python(std::move(result.state), state, loans.has_device_arrays()));
   }
 
  private:

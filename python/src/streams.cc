@@ -17,25 +17,26 @@ std::shared_ptr<HandleTable> make_table(const Model& model, int64_t capacity,
                                         Milliseconds idle_timeout, nb::handle initial_state,
                                         int threads, Milliseconds time_limit) {
   Loans loans;
-  const StreamsOptions options{capacity,
-                               to_duration(idle_timeout),
+  const StreamsOptions options{capacity, to_duration(idle_timeout),
                                read_state(model, initial_state, loans),
-                               {.threads = threads, .time_limit = to_duration(time_limit)}};
+                               session_options(threads, time_limit)};
   return without_gil([&] { return std::make_shared<HandleTable>(Streams(model, options)); });
 }
 
 nb::object step(HandleTable& table, const Handles& handles, nb::handle inputs, nb::handle lengths,
                 bool finishes) {
   Streams& streams = table.streams();
-  Loans loans;
+  Loans loans(streams.model().device());
   const Nest<Tensor> chunks = read_inputs(streams.model(), inputs, Leading::steps_and_batch, loans);
   const Tensor steps = read_lengths(lengths, loans);
   return to_python(without_gil([&] {
-    const Turn turn(table, handles);
-    const std::vector<StreamId>& ids = turn.ids();
-    const Nest<Tensor> batch = to_device(chunks, streams.model());
-    return finishes ? streams.finish(ids, batch, steps) : streams.step(ids, batch, steps);
-  }));
+                     const Turn turn(table, handles);
+                     const std::vector<StreamId>& ids = turn.ids();
+                     const Nest<Tensor> batch = to_device(chunks, streams.model());
+                     return finishes ? streams.finish(ids, batch, steps)
+                                     : streams.step(ids, batch, steps);
+                   }),
+                   nb::none(), loans.has_device_arrays());
 }
 
 nb::bytes export_state(HandleTable& table, const std::optional<Handles>& handles) {

@@ -90,7 +90,7 @@ Cell strict_cell(CellSpec spec, Cell::StepFunction step);
 bool is_fused(const Cell& cell);
 
 /// A cell from a function of one stream, which takes a row of each leaf of the input and then of
-/// the state, and gives those of the output and the state. On the CPU it runs as a plan for each
+/// the state, and gives those of the output and the state. It runs as a plan for each
 /// shape that recurs, and otherwise eagerly. `name` is for the log. Each leaf of `first_row` is
 /// [1, ...], or None for zeros.
 Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
@@ -102,7 +102,8 @@ bool is_compiled(const Cell& cell);
 void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes);
 
 /// Runs a compiled cell on time-major inputs from rows of a table, into `result.outputs`. The next
-/// state waits in `workspace.stepper`. False, with nothing done, if there is no plan.
+/// state waits in `workspace.stepper`, or on a GPU in `state.next_rows`. False, with nothing done,
+/// if the steps have to run eagerly.
 bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
                  const graph::StateRows& state, Workspace& workspace, RnnResult& result);
 

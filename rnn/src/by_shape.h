@@ -19,11 +19,12 @@ class ByShape {
   static constexpr size_t kMost = 32;
 
   /// Null if there is none.
-  std::shared_ptr<const T> find(const Structure& structure,
-                                std::span<const TensorSpec> leaves) const {
+  std::shared_ptr<const T> find(const Structure& structure, std::span<const TensorSpec> leaves,
+                                Device device) const {
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-      return std::ranges::equal(entry.leaves, leaves) && entry.structure == structure;
+      return std::ranges::equal(entry.leaves, leaves) && entry.structure == structure &&
+             entry.device == device;
     });
     if (found == entries_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found);
@@ -33,10 +34,10 @@ class ByShape {
   /// `make` runs outside the lock, so two threads that bring a shape at once may both run it.
   template <class Make>
   std::shared_ptr<const T> find_or_make(const Structure& structure,
-                                        std::span<const TensorSpec> leaves,
+                                        std::span<const TensorSpec> leaves, Device device,
                                         const Make& make) const {
-    if (auto found = find(structure, leaves)) return found;
-    Entry entry{structure, {leaves.begin(), leaves.end()}, make()};
+    if (auto found = find(structure, leaves, device)) return found;
+    Entry entry{structure, {leaves.begin(), leaves.end()}, device, make()};
     const std::scoped_lock lock(mutex_);
     if (entries_.size() == kMost) entries_.pop_back();
     return entries_.emplace_front(std::move(entry)).value;
@@ -46,6 +47,7 @@ class ByShape {
   struct Entry {
     Structure structure;
     std::vector<TensorSpec> leaves;
+    Device device;
     std::shared_ptr<const T> value;
   };
 

@@ -80,9 +80,9 @@ class TracedCell final : public CompiledCell {
     if (!has_plain_rows_ || is_transforming()) return;
     const Signature signature = signature_of(inputs, leading_axes);
     if (signature.calls == 0) return;
-    traces_.find_or_make(inputs.structure(), signature.rows, [&] {
+    traces_.find_or_make(inputs.structure(), signature.rows, signature.device, [&] {
       const auto trace = std::make_shared<Trace>();
-      trace->row = record(inputs.structure(), signature.rows, 1);
+      trace->row = record(inputs.structure(), signature, 1);
       if (trace->row) trace->plans = trace->row->step_plans(spec().state.leaves().size());
       return trace;
     });
@@ -91,8 +91,8 @@ class TracedCell final : public CompiledCell {
   graph::StepPlans find_plans(const Tensors& inputs, int64_t batch) const override {
     const Signature signature = signature_of(inputs, 2);
     if (signature.calls == 0 || is_transforming()) return {};
-    const auto trace = traces_.find(inputs.structure(), signature.rows);
-    if (trace != nullptr && suits(*trace, inputs.structure(), signature.rows, batch)) {
+    const auto trace = traces_.find(inputs.structure(), signature.rows, signature.device);
+    if (trace != nullptr && suits(*trace, inputs.structure(), signature, batch)) {
       if (batch > 1) rows_were_apart_ = true;
       return trace->plans;
     }
@@ -123,8 +123,8 @@ class TracedCell final : public CompiledCell {
 
   // None if the cell refuses this batch. The step for the whole batch then reports any fault.
   std::optional<graph::RecordedFunction> record(const Structure& structure,
-                                                std::span<const TensorSpec> rows,
-                                                int64_t batch) const {
+                                                const Signature& signature, int64_t batch) const {
+    const std::span<const TensorSpec> rows = signature.rows;
     // A stream's tensors have no batch axis, so a batch of one gains it here.
     const auto outside = [&](const Shape& row, DType dtype) {
       return TensorSpec(batch == 1 ? row : row.with_axis(0, batch), dtype);
@@ -145,7 +145,7 @@ class TracedCell final : public CompiledCell {
       return out;
     };
     try {
-      return graph::RecordedFunction(step, specs);
+      return graph::RecordedFunction(step, specs, signature.device);
     } catch (const Unrecordable&) {
       return std::nullopt;
     } catch (const Error& error) {
@@ -156,7 +156,7 @@ class TracedCell final : public CompiledCell {
   }
 
   // The first time for each size of batch, this takes about as long as an eager step.
-  bool suits(const Trace& trace, const Structure& structure, std::span<const TensorSpec> rows,
+  bool suits(const Trace& trace, const Structure& structure, const Signature& signature,
              int64_t batch) const {
     if (!trace.row || batch == 1 || is_per_example_) return trace.row.has_value();
     {
@@ -164,7 +164,7 @@ class TracedCell final : public CompiledCell {
       if (const auto known = trace.verdicts.find(batch); known != trace.verdicts.end())
         return known->second;
     }
-    const std::optional<graph::RecordedFunction> all = record(structure, rows, batch);
+    const std::optional<graph::RecordedFunction> all = record(structure, signature, batch);
     const bool verdict = all && trace.row->is_row_of(*all, batch);
     const std::scoped_lock lock(trace.mutex);
     if (trace.verdicts.size() == kMostVerdicts) trace.verdicts.clear();

@@ -32,7 +32,7 @@ class CompiledFunction {
       specs.emplace_back(leaf.defined() ? spec_of(leaf) : TensorSpec::any_rank(DType::float32));
     }
     if (!has_elements || is_transforming()) return function_(arguments);
-    const auto traced = traces_.find_or_make(arguments.structure(), specs,
+    const auto traced = traces_.find_or_make(arguments.structure(), specs, Device::cpu(),
                                              [&] { return trace(arguments.structure(), specs); });
     if (traced->plan == nullptr) return function_(arguments);
 

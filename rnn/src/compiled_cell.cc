@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "core/internal/check.h"
+#include "graph/internal/device_plan.h"
+#include "nest/internal/checks.h"
+#include "nestrnn/core/creation.h"
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
 #include "rnn/internal/describe_plan.h"
@@ -19,6 +22,36 @@ SmallVector<Tensor> contiguous_leaves(Inputs leaves) {
   return result;
 }
 
+// Into fresh tensors, since a fault shows only once the kernels have run.
+bool run_on_device(const CellImpl& cell, const graph::Plan& plan, const Nest<Tensor>& inputs,
+                   const graph::StateRows& state, const Pass& pass, bool time_major,
+                   RnnResult& result) {
+  const SmallVector<Tensor> sequences = contiguous_leaves(inputs.leaves());
+  const SmallVector<Tensor> leaves = contiguous_leaves(state.leaves);
+  const graph::Port* port = plan.ports().outputs.data();
+  const auto allocate = [&](const Nest<TensorSpec>& specs, const Shape& leading, bool is_zeros) {
+    Nest<Tensor> nest = blank_like(specs.structure());
+    for (Tensor& leaf : nest.leaves()) {
+      Shape shape = leading;
+      for (const int64_t size : port->spec.shape()) shape.push_back(size);
+      leaf = (is_zeros ? zeros : Tensor::empty)(shape, (port++)->spec.dtype(), plan.device());
+    }
+    return nest;
+  };
+  RnnResult values{allocate(cell.spec().output, {sequences[0].shape(0), sequences[0].shape(1)},
+                            pass.lengths.longest() < pass.lengths.steps()),
+                   tuple<Tensor>()};
+  const bool is_in_table = !state.next_rows.empty();
+  if (!is_in_table) values.state = allocate(cell.spec().state, {pass.lengths.batch()}, false);
+  const graph::StateRows after{is_in_table ? Inputs(leaves) : values.state.leaves(),
+                               state.next_rows};
+  if (!plan.on_device()->run({sequences, time_major, pass.reverse, pass.lengths.rows()},
+                             {leaves, state.rows}, values.outputs.leaves(), after))
+    return false;
+  deliver(std::move(values), result);
+  return true;
+}
+
 }  // namespace
 
 CompiledCell::Signature CompiledCell::signature_of(const Nest<Tensor>& inputs,
@@ -27,8 +60,10 @@ CompiledCell::Signature CompiledCell::signature_of(const Nest<Tensor>& inputs,
   if (specs && specs->structure() != inputs.structure()) return {};
   Signature signature;
   for (const Tensor& leaf : inputs.leaves()) {
-    if (!leaf.defined() || is_traced(leaf) || !leaf.device().is_cpu() || leaf.rank() < leading_axes)
+    if (!leaf.defined() || is_traced(leaf) || leaf.rank() < leading_axes ||
+        leaf.device() != inputs.leaves()[0].device())
       return {};
+    signature.device = leaf.device();
     const std::span sizes(leaf.shape().begin(), leaf.shape().end());
     if (specs) {
       const TensorSpec& expected = specs->leaves()[signature.rows.size()];
@@ -54,8 +89,9 @@ Step CompiledCell::step(const Nest<Tensor>& input, const Nest<Tensor>& state) co
   const auto workspace = workspaces_.take();
   workspace->lengths.assign({}, 1, batch);
   RnnResult result;
-  run_plan(*this, std::move(plans), inputs, {state.leaves()},
-           {workspace->lengths, false, *workspace}, true, result);
+  if (!run_plan(*this, std::move(plans), inputs, {state.leaves()},
+                {workspace->lengths, false, *workspace}, true, result))
+    return of(fallback()).step(input, state);
   return {map_structure([](const Tensor& x) { return squeeze(x, 0); }, result.outputs),
           std::move(result.state)};
 }
@@ -68,8 +104,9 @@ RnnResult CompiledCell::run(const Nest<Tensor>& inputs, const Nest<Tensor>& stat
   if (plans.step == nullptr) return of(fallback()).run(inputs, state, pass);
   if (!pass.lengths.is_plain()) return CellImpl::run(inputs, state, pass);
   RnnResult result;
-  run_plan(*this, std::move(plans), inputs, {state.leaves()}, pass, true, result);
-  return result;
+  const bool has_run =
+      run_plan(*this, std::move(plans), inputs, {state.leaves()}, pass, true, result);
+  return has_run ? result : of(fallback()).run(inputs, state, pass);
 }
 
 RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Tensor>& inputs,
@@ -91,8 +128,14 @@ RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Te
   return result;
 }
 
-void run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
+bool run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
               const graph::StateRows& state, const Pass& pass, bool time_major, RnnResult& result) {
+  const auto is_elsewhere = [&](const Tensor& leaf) {
+    return leaf.device() != plans.step->device();
+  };
+  if (std::ranges::any_of(state.leaves, is_elsewhere)) return false;
+  if (plans.step->on_device() != nullptr)
+    return run_on_device(cell, *plans.step, inputs, state, pass, time_major, result);
   const std::vector<graph::Port>& ports = plans.step->ports().outputs;
   const SmallVector<Tensor> sequences = contiguous_leaves(inputs.leaves());
   const SmallVector<Tensor> leaves = contiguous_leaves(state.leaves);
@@ -122,6 +165,7 @@ void run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& 
   for (auto& [leaf, tensor] : fresh) *leaf = std::move(tensor);
   stepper.write_outputs(result.outputs.leaves());
   if (writes_state) stepper.write_state({result.state.leaves()});
+  return true;
 }
 
 bool is_compiled(const Cell& cell) { return CellImpl::of(cell).as_compiled() != nullptr; }

@@ -39,6 +39,7 @@ class CompiledCell : public CellImpl {
   /// The specs of one step of one stream.
   struct Signature {
     detail::SmallVector<TensorSpec, 4> rows;
+    Device device;
     int64_t calls = 0;  // none if the inputs don't fit, or no plan could read them
   };
   Signature signature_of(const Nest<Tensor>& inputs, int leading_axes) const;
@@ -50,8 +51,9 @@ class CompiledCell : public CellImpl {
 };
 
 /// Runs the steps, and writes `result.outputs`. If `state` has no heads, it writes `result.state`
-/// too; otherwise that is left to `pass.workspace.stepper`.
-void run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
+/// too; otherwise that is left to `pass.workspace.stepper`. If it has `next_rows`, those get it.
+/// False, with `result` as it was, if the steps have to run eagerly after all.
+bool run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& inputs,
               const graph::StateRows& state, const Pass& pass, bool time_major, RnnResult& result);
 
 }  // namespace nestrnn::internal

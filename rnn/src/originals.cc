@@ -23,13 +23,14 @@ KeepOriginals::KeepOriginals(bool keeps) : outer_(std::exchange(keeps_originals,
 KeepOriginals::~KeepOriginals() { keeps_originals = outer_; }
 
 bool needs_original(const Tensor& weight, Precision precision) {
-  return !weight.device().is_cpu() || (precision != Precision::float32 && keeps_originals);
+  if (precision == Precision::float16 || precision == Precision::int8) return keeps_originals;
+  return !weight.device().is_cpu();  // which mostly uses the original as it is
 }
 
 Tensor shape_only(const Tensor& weight) {
   if (!weight.defined()) return weight;
   dropped_weights += weight.size();
-  return broadcast_to(full({}, NAN, weight.dtype()), weight.shape());
+  return broadcast_to(full({}, NAN, weight.dtype(), weight.device()), weight.shape());
 }
 
 void release_freed_memory() {

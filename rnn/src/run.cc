@@ -153,13 +153,14 @@ RnnResult record_fused(const Cell& cell, const FusedPlan& plan, const Tensor& in
     known.assign(lengths, x.shape(0), x.shape(1));
     if (known.is_full()) lengths = {};
   }
-  check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1), {});
+  check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1),
+                      x.device());
   // A first value is one row, repeated in a view: the time rules record batches of millions.
   const auto for_each_row = [&](const Tensor& leaf) {
     return broadcast_to(leaf, leaf.shape().without_axis(0).with_axis(0, x.shape(1)));
   };
   const Nest<Tensor> start =
-      map_structure(for_each_row, complete_state(cell, options.initial_state, 1, {}));
+      map_structure(for_each_row, complete_state(cell, options.initial_state, 1, x.device()));
   RnnResult result{{}, blank_like(start.structure())};
   const Tensor y = plan.record(x, lengths, options.reverse, start.leaves(), result.state.leaves());
   result.outputs = options.time_major ? y : swap_axes(y, 0, 1);
@@ -202,9 +203,8 @@ bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& len
   if (plans.step == nullptr || is_traced(lengths)) return false;
   workspace.lengths.assign(lengths, first.shape(0), first.shape(1));
   check_destinations(result, impl.spec(), inputs, {});
-  run_plan(impl, std::move(plans), inputs, state, {workspace.lengths, false, workspace}, true,
-           result);
-  return true;
+  return run_plan(impl, std::move(plans), inputs, state, {workspace.lengths, false, workspace},
+                  true, result);
 }
 
 void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& options,
@@ -232,8 +232,10 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   const Nest<Tensor> state = complete_state(cell, options.initial_state, batch, device);
   // `impl.run` takes a plan too, but into fresh tensors.
   if (workspace.prepared == &impl && pass.lengths.is_plain() && !any_traced(state.leaves())) {
-    if (auto plans = compiled_plans(impl, inputs, batch); plans.step != nullptr)
-      return run_plan(impl, std::move(plans), inputs, {state.leaves()}, pass, time_major, result);
+    if (auto plans = compiled_plans(impl, inputs, batch);
+        plans.step != nullptr &&
+        run_plan(impl, std::move(plans), inputs, {state.leaves()}, pass, time_major, result))
+      return;
   }
   RnnResult values = impl.run(time_major ? inputs : transpose_batch_time(inputs), state, pass);
   if (!time_major) values.outputs = transpose_batch_time(values.outputs);

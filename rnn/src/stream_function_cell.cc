@@ -58,7 +58,7 @@ Results one_at_a_time(const graph::Function& function, Inputs rows, const CellSp
   return results;
 }
 
-// A GPU has no plans, and a launch for each op of each stream would crawl. So the ops' own batching
+// On a GPU, a launch for each op of each stream would crawl. So the ops' own batching
 // rules add the stream axis, unless the function reads a stream's values on the host.
 Results run_eagerly(const graph::Function& function, Inputs rows, const CellSpec& spec) {
   const int64_t streams = rows[0].shape(0);
@@ -94,23 +94,22 @@ class StreamFunctionCell final : public CompiledCell {
         first_row_(std::move(first_row)),
         eager_(eager_cell(this->spec(), function)),
         plans_(with_checked_outputs(function, this->spec()), rows_of(this->spec().state), true,
-               std::move(name)) {
+               std::move(name), device) {
     const std::vector<TensorSpec> inputs = declared_inputs();
     const auto is_open = [](const TensorSpec& input) {
       return std::ranges::count(input.shape(), kUnknown) > 0;
     };
-    if (device.is_cpu() && std::ranges::none_of(inputs, is_open))
-      plans_.prepare(inputs, graph::PlanCache::kManyUses);
+    if (std::ranges::none_of(inputs, is_open)) plans_.prepare(inputs, graph::PlanCache::kManyUses);
   }
 
   void prepare(const Nest<Tensor>& inputs, int leading_axes) const override {
-    const auto [rows, calls] = signature_of(inputs, leading_axes);
-    if (device_.is_cpu() && calls > 0) plans_.prepare(rows, calls);
+    const auto [rows, device, calls] = signature_of(inputs, leading_axes);
+    if (device == device_ && calls > 0) plans_.prepare(rows, calls);
   }
 
   graph::StepPlans find_plans(const Nest<Tensor>& inputs, int64_t /*batch*/) const override {
-    const auto [rows, calls] = signature_of(inputs, 2);
-    return {calls > 0 ? plans_.find(rows) : nullptr};
+    const auto [rows, device, calls] = signature_of(inputs, 2);
+    return {device == device_ && calls > 0 ? plans_.find(rows) : nullptr};
   }
 
   std::optional<std::string> describe_plan(std::span<const TensorSpec> given) const override {

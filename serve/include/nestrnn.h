@@ -63,6 +63,7 @@ nestrnn_status* nestrnn_set_log_callback(nestrnn_log_callback callback, void* us
 
 typedef struct nestrnn_tensor nestrnn_tensor;
 struct DLManagedTensor;
+struct DLManagedTensorVersioned;
 
 enum {
   NESTRNN_DTYPE_FLOAT32 = 0,
@@ -96,6 +97,13 @@ nestrnn_status* nestrnn_tensor_from_dlpack(struct DLManagedTensor* managed,
 nestrnn_status* nestrnn_tensor_to_dlpack(const nestrnn_tensor* tensor,
                                          struct DLManagedTensor** managed);
 
+/* The same two for DLPack 1. nestrnn never writes a tensor that has the read-only flag, and sets
+ * that flag on any that you must not write. */
+nestrnn_status* nestrnn_tensor_from_dlpack_versioned(struct DLManagedTensorVersioned* managed,
+                                                     nestrnn_tensor** tensor);
+nestrnn_status* nestrnn_tensor_to_dlpack_versioned(const nestrnn_tensor* tensor,
+                                                   struct DLManagedTensorVersioned** managed);
+
 typedef struct nestrnn_tensor_info {
   size_t struct_size;
   const void* data;
@@ -126,7 +134,12 @@ enum {
   NESTRNN_ACTIVATION_HARD_SIGMOID_KERAS3 = 7 /* with a slope of 1/6 */
 };
 
-enum { NESTRNN_PRECISION_FLOAT32 = 0, NESTRNN_PRECISION_FLOAT16 = 1, NESTRNN_PRECISION_INT8 = 2 };
+enum {
+  NESTRNN_PRECISION_FLOAT32 = 0,
+  NESTRNN_PRECISION_FLOAT16 = 1,
+  NESTRNN_PRECISION_INT8 = 2,
+  NESTRNN_PRECISION_TF32 = 3
+};
 
 /* As nestrnn::Limits, but that zero means the default. */
 typedef struct nestrnn_limits {

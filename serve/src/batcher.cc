@@ -9,6 +9,7 @@
 
 #include "core/internal/check.h"
 #include "core/internal/log.h"
+#include "core/internal/meanwhile.h"
 #include "core/internal/tensor_access.h"
 #include "serve/src/run_requests.h"
 
@@ -151,12 +152,32 @@ class Batcher::Impl {
     }
   }
 
+  struct Batch {
+    Requests requests{};
+    Nest<Tensor> staged{};
+  };
+
+  // Only a full batch, which waiting could make no larger.
+  void stage(Batch& next) {
+    std::unique_lock lock(mutex_);
+    if (!is_full()) return;
+    next.requests = queue_.take_ready(options_.max_batch);
+    lock.unlock();
+    next.staged = stage_inputs(model(), next.requests);
+  }
+
   void serve() {
-    while (true) {
-      Requests requests = next_batch();
-      if (requests.empty()) return;
-      count(requests, run_requests(table_, requests));
-      answer(table_, requests);
+    for (Batch next; true;) {
+      Batch batch = next.requests.empty() ? Batch{next_batch()} : std::exchange(next, {});
+      if (batch.requests.empty()) return;
+      int64_t batches = 0;
+      {
+        // While a GPU runs this batch, the next one's inputs are copied to it.
+        const Meanwhile meanwhile([this, &next] { stage(next); });
+        batches = run_requests(table_, batch.requests, batch.staged);
+      }
+      count(batch.requests, batches);
+      answer(table_, batch.requests);
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "core/internal/backend.h"
 #include "core/internal/row_ops.h"
@@ -41,9 +42,8 @@ Tensor row_of(const Tensor& batch, int64_t row, int64_t steps) {
 }
 
 // [longest, requests, ...].
-Nest<Tensor> padded_inputs(const Requests& requests, std::span<const int64_t> lengths,
-                           Device device) {
-  const auto [shortest, longest] = std::ranges::minmax(lengths);
+Nest<Tensor> padded_inputs(const Requests& requests, Device device) {
+  const auto [shortest, longest] = std::ranges::minmax(requests | std::views::transform(steps_of));
   Nest<Tensor> inputs = requests.front().chunk.input;
   for (size_t leaf = 0; leaf < inputs.leaves().size(); ++leaf) {
     Tensor& input = inputs.leaves()[leaf];
@@ -61,7 +61,7 @@ Nest<Tensor> padded_inputs(const Requests& requests, std::span<const int64_t> le
   return inputs;
 }
 
-void run_batch(StreamTable& table, Requests& requests) {
+void run_batch(StreamTable& table, Requests& requests, const Nest<Tensor>& staged) {
   std::vector<StreamId> ids;
   std::vector<Boundaries> boundaries;
   std::vector<int64_t> lengths;
@@ -84,15 +84,16 @@ void run_batch(StreamTable& table, Requests& requests) {
       ++row;
     }
   };
-  table.step({ids, padded_inputs(requests, lengths, table.model().device()),
+  table.step({ids, is_none(staged) ? padded_inputs(requests, table.model().device()) : staged,
               Tensor::of<int64_t>(lengths, {std::ssize(lengths)}), boundaries, hand_out},
              outputs);
 }
 
 // A batch that fails has changed nothing, so its halves run again until the culprits are alone.
-int64_t run_or_halve(StreamTable& table, Requests& requests) noexcept {
+int64_t run_or_halve(StreamTable& table, Requests& requests,
+                     const Nest<Tensor>& staged = {}) noexcept {
   try {
-    run_batch(table, requests);
+    run_batch(table, requests, staged);
     return 1;
   } catch (...) {
     if (requests.size() == 1) {
@@ -119,7 +120,20 @@ void check_chunk(const Model& model, const Chunk& chunk) {
   check_rows("the chunk's input", chunk.input, first.shape(0), first.device());
 }
 
-int64_t run_requests(StreamTable& table, Requests& requests) noexcept {
+Nest<Tensor> stage_inputs(const Model& model, const Requests& requests) noexcept {
+  const auto fits = [&](const Request& request) {
+    return can_share_a_batch(requests.front(), request);
+  };
+  try {
+    return std::ranges::all_of(requests, fits) ? padded_inputs(requests, model.device())
+                                               : Nest<Tensor>();
+  } catch (...) {
+    return {};  // the run meets the same failure, and reports it
+  }
+}
+
+int64_t run_requests(StreamTable& table, Requests& requests, const Nest<Tensor>& staged) noexcept {
+  if (!is_none(staged)) return run_or_halve(table, requests, staged);
   int64_t batches = 0;
   Requests left = std::exchange(requests, {});
   while (!left.empty()) {

@@ -19,11 +19,10 @@ void SessionImpl::prepare_plan(const Nest<Tensor>& inputs, int leading_axes) con
   internal::prepare_plan(cell_, inputs, leading_axes);
 }
 
-void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
-                           const RnnOptions& options) {
+template <class Work>
+void SessionImpl::run_call(const Nest<Tensor>& inputs, const Work& work) {
   const LargeBlocks::Use use(blocks_);
   const Deadline deadline(time_limit_);
-  const auto work = [&] { run_rnn(cell_, inputs, options, workspace_, result); };
   const std::span<const Tensor> leaves = inputs.leaves();
   const Device device = !leaves.empty() && leaves[0].defined() ? leaves[0].device() : Device::cpu();
   if (device.is_cpu()) return work();
@@ -34,11 +33,18 @@ void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
   queue_->run(work);
 }
 
+void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
+                           const RnnOptions& options) {
+  run_call(inputs, [&] { run_rnn(cell_, inputs, options, workspace_, result); });
+}
+
 bool SessionImpl::run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
                               const graph::StateRows& state) {
-  const LargeBlocks::Use use(blocks_);
-  const Deadline deadline(time_limit_);
-  return internal::run_on_rows(cell_, inputs, lengths, state, workspace_, result);
+  bool has_run = false;
+  run_call(inputs, [&] {
+    has_run = internal::run_on_rows(cell_, inputs, lengths, state, workspace_, result);
+  });
+  return has_run;
 }
 
 }  // namespace internal

@@ -21,12 +21,15 @@ class SessionImpl {
 
   void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options);
 
-  /// As `run_on_rows`, after which `write_state` finishes the step.
+  /// As `run_on_rows`, after which `write_state` finishes the step on the CPU.
   bool run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
                    const graph::StateRows& state);
   void write_state(const graph::StateRows& state) const { workspace_.stepper.write_state(state); }
 
  private:
+  template <class Work>
+  void run_call(const Nest<Tensor>& inputs, const Work& work);
+
   Cell cell_;
   std::optional<void*> cuda_stream_;
   std::optional<std::chrono::milliseconds> time_limit_;

@@ -32,20 +32,22 @@ Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
 StateRows::StateRows(const Model& model, int64_t capacity, const Nest<Tensor>& initial_state)
     : device_(model.device()) {
   const Nest<Tensor> initial = first_row(model, initial_state);
+  const bool has_copies = !device_.is_cpu() && is_compiled(model.cell());
   const auto reserve = [&](const Tensor& row) {
     Shape shape = row.shape();
-    shape[0] = capacity - kInitial;
+    shape[0] = (capacity - kInitial) * (has_copies ? 2 : 1);
     return Tensor::empty(shape, row.dtype(), device_);
   };
   rows_ = with_context("the state of all streams (capacity)",
                        [&] { return map_structure(reserve, initial); });
   if (device_.is_cpu() && is_compiled(model.cell()))
     heads_ = Tensor::empty({capacity - kInitial, std::ssize(rows_.leaves())}, DType::int64);
+  if (has_copies) sides_.resize(capacity - kInitial);
   write(std::array{kInitial}, initial);
 }
 
 std::span<int64_t> StateRows::heads_of(int64_t row) const {
-  if (!has_rings()) return {};
+  if (!heads_.defined()) return {};
   return {raw<int64_t>(heads_) + (row - kInitial) * heads_.shape(1), rows_.leaves().size()};
 }
 
@@ -58,16 +60,30 @@ void StateRows::straighten(int64_t row) const {
   }
 }
 
+int64_t StateRows::index_of(int64_t row) const {
+  const int64_t index = row - kInitial;
+  return sides_.empty() ? index : 2 * index + static_cast<int64_t>(sides_[index]);
+}
+
 graph::StateRows StateRows::in_place(std::span<const int64_t> rows,
+                                     std::span<const int64_t> next_rows,
                                      std::vector<int64_t>& indices) const {
   indices.clear();
-  for (const int64_t row : rows) indices.push_back(row - kInitial);
-  return {rows_.leaves(), indices, raw<int64_t>(heads_)};
+  for (const int64_t row : rows) indices.push_back(index_of(row));
+  for (size_t i = 0; i < next_rows.size() && !sides_.empty(); ++i)
+    indices.push_back(index_of(next_rows[i]) ^ 1);
+  const std::span<const int64_t> all(indices);
+  return {rows_.leaves(), all.first(rows.size()), raw_or_null<int64_t>(heads_),
+          all.subspan(rows.size())};
+}
+
+void StateRows::swap_copies(std::span<const int64_t> rows) noexcept {
+  for (const int64_t row : rows) sides_[row - kInitial].flip();
 }
 
 Tensor StateRows::indices_of(std::span<const int64_t> rows) const {
   const Tensor indices = Tensor::empty({std::ssize(rows)}, DType::int64);
-  std::ranges::transform(rows, raw<int64_t>(indices), [](int64_t row) { return row - kInitial; });
+  std::ranges::transform(rows, raw<int64_t>(indices), [&](int64_t row) { return index_of(row); });
   return indices.to(device_);
 }
 

@@ -10,7 +10,8 @@
 namespace nestrnn::internal {
 
 /// A row of state for each stream, as one tall tensor for each leaf, so that a batch is one gather
-/// and one scatter on any device. A compiled plan works on the rows where they lie, as rings.
+/// and one scatter on any device. A compiled plan works on the rows where they lie. On the CPU they
+/// are rings. On a GPU each has two copies: a plan writes the spare one, and success swaps the two.
 class StateRows {
  public:
   /// To read in the place of a stream that is at the initial state.
@@ -28,11 +29,16 @@ class StateRows {
   void write(std::span<const int64_t> rows, const Nest<Tensor>& state);
 
   /// Whether the model is one that may run `in_place`.
-  bool has_rings() const { return heads_.defined(); }
-  /// These rows for a plan. `indices` is memory for the result to use.
-  graph::StateRows in_place(std::span<const int64_t> rows, std::vector<int64_t>& indices) const;
+  bool suits_plans() const { return heads_.defined() || !sides_.empty(); }
+  /// These rows for a plan, and those that its next state is for. `indices` is memory for the
+  /// result to use.
+  graph::StateRows in_place(std::span<const int64_t> rows, std::span<const int64_t> next_rows,
+                            std::vector<int64_t>& indices) const;
+  /// On a GPU, makes what a plan has written for these rows their state.
+  void swap_copies(std::span<const int64_t> rows) noexcept;
 
  private:
+  int64_t index_of(int64_t row) const;
   Tensor indices_of(std::span<const int64_t> rows) const;
   std::span<int64_t> heads_of(int64_t row) const;
   /// Turns the row's rings until their heads are 0, which changes no value.
@@ -40,7 +46,8 @@ class StateRows {
 
   Device device_;
   Nest<Tensor> rows_;
-  Tensor heads_;  // int64 [rows, leaves], or undefined
+  Tensor heads_;             // int64 [rows, leaves], or undefined
+  std::vector<bool> sides_;  // which copy of each row is its state, if there are two
 };
 
 }  // namespace nestrnn::internal

@@ -169,9 +169,9 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
   try {
     // A flush edits the state first, so it works on a copy, which a failure can drop.
     const bool flushes = needs_flush(model_, step.boundaries);
-    is_in_place =
-        !flushes && rows_.has_rings() &&
-        session_.run_on_rows(result_, inputs, step.lengths, rows_.in_place(sources_, indices_));
+    is_in_place = !flushes && rows_.suits_plans() &&
+                  session_.run_on_rows(result_, inputs, step.lengths,
+                                       rows_.in_place(sources_, destinations_, indices_));
     if (flushes) {
       rows_.read(sources_, state_);
       const FlushedBatch batch = add_flush(model_, inputs, step.lengths, step.boundaries, state_);
@@ -198,10 +198,12 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
       const Running running(*this);
       const bool is_in_place = run(step, outputs);
       if (step.before_commit) step.before_commit();
-      if (is_in_place) {
-        session_.write_state(rows_.in_place(destinations_, indices_));
-      } else {
+      if (!is_in_place) {
         rows_.write(destinations_, result_.state);
+      } else if (model_.device().is_cpu()) {
+        session_.write_state(rows_.in_place(destinations_, {}, indices_));
+      } else {
+        rows_.swap_copies(destinations_);
       }
     }
 

@@ -41,7 +41,7 @@ function(nestrnn_emulate target)
 endfunction()
 
 file(GLOB emulated CONFIGURE_DEPENDS emulator/*.cc "${backend}/*.cc" "${backend}/kernels/*.cu")
-list(FILTER emulated EXCLUDE REGEX "/(absent|cublas_library).cc$")
+list(FILTER emulated EXCLUDE REGEX "/(absent|libraries).cc$")
 add_library(nestrnn_emulated STATIC ${emulated})
 nestrnn_emulate(nestrnn_emulated)
 nestrnn_precompile(nestrnn_emulated)
@@ -91,6 +91,8 @@ endfunction()
 
 nestrnn_expect_caught(removed_barrier kernels/persistent.cu "__syncthreads();  // h is whole" ""
                       "*AgreeWithWeightsInRegisters/lstm")
+nestrnn_expect_caught(removed_grid_barrier kernels/cooperative.cu "cooperative_groups::this_grid().sync();"
+                      "__syncthreads();" "*AgreeWithWeightsInAllBlocks/lstm")
 nestrnn_expect_caught(index_off_by_one kernels/rows.cu "length - 1 - outer" "length - outer"
                       "CudaRows.MoveLeaves*")
 nestrnn_expect_caught(

@@ -1,6 +1,8 @@
 // The emulator must refuse what a GPU would.
 #include "cuda/emulator/emulator.h"
 
+#include <cooperative_groups.h>
+
 #include "cuda/device/compare.h"
 #include "cuda/src/blas.h"
 
@@ -43,6 +45,18 @@ TEST_F(Emulator, EnforcesTheLimitsOfALaunch) {
 TEST_F(Emulator, FailsABarrierThatSomeThreadsSkip) {
   EXPECT_EQ(launch(1, 2, 0, [](int) { threadIdx.x == 0 ? __syncthreads() : void(); }), cudaSuccess);
   EXPECT_EQ(cudaStreamSynchronize(stream_), cudaErrorLaunchFailure);
+}
+
+TEST_F(Emulator, FailsABarrierOfTheGridWithNoCooperativeLaunch) {
+  EXPECT_EQ(launch(2, 2, 0, [](int) { cooperative_groups::this_grid().sync(); }), cudaSuccess);
+  EXPECT_EQ(cudaStreamSynchronize(stream_), cudaErrorLaunchFailure);
+}
+
+TEST_F(Emulator, RefusesAStreamOfAnotherContext) {
+  emulator::create_context(0);
+  EXPECT_EQ(launch(1, 1), cudaErrorInvalidResourceHandle);
+  EXPECT_EQ(cudaSetDevice(0), cudaSuccess);
+  EXPECT_EQ(launch(1, 1), cudaSuccess);
 }
 
 TEST_F(Emulator, RefusesWhatACaptureForbids) {

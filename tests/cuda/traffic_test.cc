@@ -1,6 +1,11 @@
 // What the back end asks of the GPU, which only the emulator can count.
+#include <future>
+#include <thread>
+
 #include "cuda/device/compare.h"
 #include "cuda/emulator/emulator.h"
+#include "support/published.h"
+#include "support/stream_graphs.h"
 
 namespace nestrnn::test {
 namespace {
@@ -36,11 +41,127 @@ TEST(Traffic, ASmallLayerIsOneProductAndOneKernel) {
 TEST(Traffic, ALargeLayerReplaysOneGraph) {
   Weights draw(DType::float32, gpu());
   Session session{Model(lstm_cell(draw.recurrent(4, 2, 130)))};
-  EXPECT_EQ(traffic_of([&] { session.run(on_gpu({24, 1, 2})); }).captures, 1);
-  const emulator::Counters again = traffic_of([&] { session.run(on_gpu({16, 1, 2})); });
+  EXPECT_EQ(traffic_of([&] { session.run(on_gpu({24, 9, 2})); }).captures, 1);
+  const emulator::Counters again = traffic_of([&] { session.run(on_gpu({16, 9, 2})); });
   EXPECT_EQ(again.captures, 0);
   EXPECT_EQ(again.graph_launches, 2);
   EXPECT_EQ(again.products, 1);
+}
+
+TEST(Traffic, AFewRowsOfALargeLayerTakeOneCooperativeKernelIfItFits) {
+  const auto launches = [](int processors) {
+    emulator::free_processors() = processors;
+    const emulator::Counters traffic = traffic_of([] {
+      EXPECT_TRUE(agrees([](Device device) {
+        Weights draw(DType::float32, device);
+        const Cell cell = gru_cell(draw.recurrent(3, 2, 256));
+        return dynamic_rnn(cell, draw({9, 2, 2})).outputs;
+      }));
+    });
+    return std::pair(traffic.cooperative_launches, traffic.graph_launches);
+  };
+  EXPECT_EQ(launches(emulator::kProcessors - 1), std::pair(0L, 1L));
+  EXPECT_EQ(launches(emulator::kProcessors), std::pair(1L, 0L));
+}
+
+Model stream_model(const StreamGraph& graph) {
+  LoadOptions options = stream_graph_options();
+  options.device = gpu();
+  return Model::load_bytes(graph.model, options);
+}
+
+// Streams of any number in one bucket share a graph.
+void expect_one_graph_and_one_wait(const Model& model,
+                                   const std::function<Tensors(int64_t)>& frames) {
+  Streams streams(model, {.capacity = 4});
+  const std::array<StreamId, 4> ids{0, 1, 2, 3};
+  for (const StreamId id : ids) streams.open(id);
+  for (int i = 0; i < 2; ++i) streams.step(ids, frames(4));
+  const Tensors inputs = frames(3);
+  const emulator::Counters warm = traffic_of([&] { streams.step(std::span(ids).last(3), inputs); });
+  EXPECT_EQ(warm.graph_launches, 1);
+  EXPECT_EQ(warm.waits, 1);
+  EXPECT_EQ(
+      warm.launches + warm.products + warm.captures + warm.downloaded_bytes + warm.pageable_copies,
+      0);
+}
+
+TEST(Traffic, AWarmFrameIsOneGraphAndOneWait) {
+  for (const StreamGraph& graph : stream_graphs()) {
+    SCOPED_TRACE(graph.name);
+    expect_one_graph_and_one_wait(stream_model(graph), [&](int64_t streams) {
+      return dict({{"x", sample(graph.chunk(1, streams)).to(gpu())}});
+    });
+  }
+  SCOPED_TRACE("a compiled cell");
+  Weights draw(DType::float32, gpu());
+  const Cell cell =
+      stack_cells({Linear(draw({3, 2})), gru_cell(draw.recurrent(3, 3, 1)), sum_cell()});
+  expect_one_graph_and_one_wait(Model(compile(cell), {.device = gpu()}),
+                                [&](int64_t streams) { return draw({1, streams, 2}); });
+}
+
+TEST(CudaPublished, AWarmFrameIsOneGraphAndOneWait) {
+  const char* folders = std::getenv("NESTRNN_PUBLISHED");
+  if (folders == nullptr) GTEST_SKIP() << "set NESTRNN_PUBLISHED to folders of model cases";
+  for (const Case& published : cases_under(folders)) {
+    SCOPED_TRACE(published.folder);
+    const Model model = Model::load(published.model, {.state = published.state, .device = gpu()});
+    expect_one_graph_and_one_wait(
+        model, [&](int64_t streams) { return published.frames(model, 0, streams); });
+  }
+}
+
+TEST(Traffic, TheBatcherCopiesTheNextBatchWhileOneRuns) {
+  const StreamGraph& graph = stream_graph("convolution");
+  const Tensor x = sample(graph.chunk(3, 2));
+  const Tensors expected =
+      dynamic_rnn(Model::load_bytes(graph.model, stream_graph_options()).cell(), dict({{"x", x}}))
+          .outputs;
+  Streams streams(stream_model(graph), {.capacity = 3});
+  std::vector<std::future<Tensors>> answers;
+  const emulator::Counters traffic = traffic_of([&] {
+    Batcher batcher(streams, {.max_batch = 2, .max_wait = {}});
+    std::promise<void> all_are_queued;
+    std::promise<void> is_held;
+    batcher.submit({9, dict({{"x", sample(graph.input.with_axis(0, 1))}}), true, true},
+                   [&](const Tensors&, const std::exception_ptr&) {
+                     is_held.set_value();
+                     all_are_queued.get_future().wait();
+                   });
+    is_held.get_future().wait();
+    for (int64_t t = 0; t < 3; ++t) {
+      for (const StreamId id : {0, 1})
+        answers.push_back(
+            batcher.submit({id, dict({{"x", slice(unstack(x, 1)[id], 0, t, t + 1)}}), t == 0}));
+    }
+    all_are_queued.set_value();
+    batcher.shutdown();
+  });
+  EXPECT_EQ(traffic.uploads_beside_graphs, 2);
+  EXPECT_EQ(traffic.pageable_copies, 0);
+  for (int64_t i = 0; i < 6; ++i)
+    EXPECT_TRUE(near(answers[i].get()["y"],
+                     slice(unstack(expected["y"], 1)[i % 2], 0, i / 2, i / 2 + 1), 1e-5));
+}
+
+TEST(Traffic, APlanThatRunsOutOfMemoryFailsItsCallAlone) {
+  const StreamGraph& graph = stream_graph("ring");
+  Streams streams(stream_model(graph), {.capacity = 1});
+  const std::array<StreamId, 1> ids{0};
+  streams.open(0);
+  const Tensors x = dict({{"x", sample(graph.chunk(1, 1)).to(gpu())}});
+  std::vector<Tensor> hoard;
+  for (int64_t bytes = int64_t{1} << 30; bytes >= 2 << 20; bytes /= 2) {
+    try {
+      while (true) hoard.push_back(Tensor::empty({bytes}, DType::uint8, gpu()));
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), ErrorCode::out_of_memory);
+    }
+  }
+  EXPECT_TRUE(throws([&] { streams.step(ids, x); }, "can't allocate", ErrorCode::out_of_memory));
+  hoard.clear();
+  EXPECT_TRUE(near(streams.step(ids, x), dynamic_rnn(streams.model().cell(), x).outputs));
 }
 
 TEST(Traffic, ASpoiledCaptureCostsOnlyTheGraph) {
@@ -48,7 +169,13 @@ TEST(Traffic, ASpoiledCaptureCostsOnlyTheGraph) {
   EXPECT_TRUE(agrees([](Device device) {
     Weights draw(DType::float32, device);
     const Cell cell = lstm_cell(draw.recurrent(4, 2, 130));
-    return dynamic_rnn(cell, draw({17, 1, 2})).outputs;
+    return dynamic_rnn(cell, draw({17, 9, 2})).outputs;
+  }));
+  const StreamGraph& graph = stream_graph("recurrent");
+  EXPECT_TRUE(agrees([&](Device device) {
+    const Model model = device.is_cpu() ? Model::load_bytes(graph.model, stream_graph_options())
+                                        : stream_model(graph);
+    return Session(model).run(dict({{"x", sample(graph.chunk(3, 2)).to(device)}})).outputs;
   }));
   emulator::spoils_captures() = false;
 }
@@ -106,6 +233,23 @@ TEST(Traffic, ASessionGivesItsMemoryBack) {
   // reuse.
   EXPECT_LT(live_bytes_after_a_session() - first, 1024);
 #endif
+}
+
+TEST(Traffic, AHostKeepsAContextOfItsOwn) {
+  std::thread([] {
+    void* own = emulator::create_context(0);
+    EXPECT_TRUE(agrees([](Device device) {
+      Weights draw(DType::float32, device);
+      Session session{Model(compile(stack_cells({gru_cell(draw.recurrent(3, 2, 1)), sum_cell()})))};
+      return tanh(session.run(draw({2, 3, 2})).outputs.leaf());
+    }));
+    EXPECT_EQ(emulator::current_context(), own);
+  }).join();
+}
+
+TEST(Traffic, AGpuWithNoKernelsIsRefusedAtTheStart) {
+  EXPECT_TRUE(throws([] { synchronize(Device::cuda(2)); },
+                     "no kernels for a GPU of compute capability 6.0; add 60", ErrorCode::device));
 }
 
 TEST(Traffic, TheHostKeepsItsCurrentDevice) {

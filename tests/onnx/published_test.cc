@@ -1,16 +1,9 @@
 // Streams of published models match what ONNX Runtime computed, frame by frame.
-//
-// The models are not in this repository. NESTRNN_PUBLISHED lists folders of cases, separated by
-// colons. A case is a folder with model.onnx, stream.npz (inputs and outputs, stacked by frame) and
-// case.json, whose `state` maps state inputs to outputs and whose `stream_atol` is the tolerance.
+#include "support/published.h"
+
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 #include <iostream>
-#include <set>
-#include <sstream>
-
-#include <nlohmann/json.hpp>
 
 #include "support/dice.h"
 #include "support/files.h"
@@ -18,34 +11,7 @@
 namespace nestrnn::test {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr StreamId kStreams = 20;  // and one fork
-
-struct Case {
-  fs::path folder;
-  fs::path model;
-  std::vector<StatePair> state;
-  double tolerance;
-};
-
-std::vector<Case> cases_under(const std::string& folders) {
-  std::vector<Case> cases;
-  std::istringstream list(folders);
-  for (std::string root; std::getline(list, root, ':');) {
-    for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(root), {})) {
-      if (!fs::exists(folder / "stream.npz") || !fs::exists(folder / "case.json")) continue;
-      const auto json = nlohmann::json::parse(std::ifstream(folder / "case.json"));
-      if (!json.contains("state") || json.contains("streams")) continue;
-      std::vector<StatePair> state;
-      for (const auto& pair : json.at("state").items())
-        state.push_back({pair.key(), pair.value().get<std::string>()});
-      cases.push_back({folder, folder / json.value("model", "model.onnx"), state,
-                       json.at("stream_atol").get<double>()});
-    }
-  }
-  return cases;
-}
 
 // Plays one recording to many streams, each of which is at a frame of its own.
 class Playback {

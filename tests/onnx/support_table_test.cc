@@ -30,8 +30,7 @@ std::string supported_table() {
   const std::span families = onnx::operator_families();
   for (size_t i = 0; i < families.size(); ++i) {
     for (const onnx::Operator& op : families[i].operators()) {
-      if (!op.name.starts_with("nestrnn."))
-        names.push_back(as_code(op.name) + (op.cpu_only ? "\\*" : ""));
+      if (!op.name.starts_with("nestrnn.")) names.push_back(as_code(op.name));
     }
     if (i + 1 == families.size() || families[i + 1].title != families[i].title)
       text += row(families[i].title, std::exchange(names, {}));

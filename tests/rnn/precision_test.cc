@@ -93,7 +93,9 @@ TEST(Precision, RefusesWeightsThatItCantHold) {
   EXPECT_TRUE(
       throws([] { Linear(zeros({1, 20000}), {}, {Precision::int8}); }, "at most 16384 inputs"));
   EXPECT_TRUE(throws([] { Linear(zeros({1, 1}, DType::float64), {}, {Precision::int8}); },
-                     "float32 weights on the CPU", ErrorCode::unsupported));
+                     "is for float32 weights", ErrorCode::unsupported));
+  EXPECT_TRUE(throws([] { Linear(zeros({1, 1}), {}, {Precision::tf32}); }, "tf32 is for a GPU",
+                     ErrorCode::unsupported));
 }
 
 }  // namespace

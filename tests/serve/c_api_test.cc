@@ -326,6 +326,39 @@ TEST(DLPack, SharesStridedMemoryAndCallsTheDeleterOnce) {
   EXPECT_EQ(deleted, 1);
 }
 
+TEST_F(CApi, KeepsDlpacksReadOnlyFlag) {
+  struct Versioned {  // as in DLPack 1.0
+    uint32_t major, minor;
+    void* context;
+    void (*deleter)(Versioned*);
+    uint64_t flags;
+    DLTensor tensor;
+  };
+  std::array<float, 2> values{1, 2};
+  int64_t size = 2;
+  Versioned theirs{2,       0,
+                   nullptr, nullptr,
+                   1,       {values.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}};
+  auto* managed = reinterpret_cast<DLManagedTensorVersioned*>(&theirs);
+  CTensor tensor;
+  EXPECT_TRUE(gives(nestrnn_tensor_from_dlpack_versioned(managed, &tensor.get),
+                    NESTRNN_ERROR_UNSUPPORTED, "DLPack 2"));
+  theirs.major = 1;
+  ASSERT_TRUE(ok(nestrnn_tensor_from_dlpack_versioned(managed, &tensor.get)));
+  CTensor copy;
+  ASSERT_TRUE(ok(nestrnn_tensor_copy(tensor.get, NESTRNN_DEVICE_CPU, &copy.get)));
+  DLManagedTensor* plain = nullptr;
+  EXPECT_TRUE(gives(nestrnn_tensor_to_dlpack(tensor.get, &plain), NESTRNN_ERROR_INVALID_ARGUMENT,
+                    "read-only"));
+  for (const auto& [handle, flags] : {std::pair(tensor.get, 1), std::pair(copy.get, 0)}) {
+    ASSERT_TRUE(ok(nestrnn_tensor_to_dlpack_versioned(handle, &managed)));
+    auto* ours = reinterpret_cast<Versioned*>(managed);
+    EXPECT_EQ(ours->flags, flags);
+    EXPECT_EQ(static_cast<float*>(ours->tensor.data)[1], 2);
+    ours->deleter(ours);
+  }
+}
+
 TEST(DLPack, HasBoolAsTypeCode6) {
   bool flag = true;
   CTensor tensor;

@@ -123,7 +123,7 @@ struct DotProductSums {
     int32x4_t upper = vdupq_n_s32(0);
   };
   static HWY_INLINE void accumulate(Parts& sums, int8x16_t weights, int8x8_t bytes) {
-    asm(".arch_extension dotprod\n"
+    asm(".arch armv8.2-a+dotprod\n"
         "sdot %0.4s, %2.16b, %3.4b[0]\n"
         "sdot %1.4s, %2.16b, %3.4b[1]"
         : "+&w"(sums.lower), "+&w"(sums.upper)

@@ -1,3 +1,4 @@
+#include "core/internal/backend.h"
 #include "core/internal/fourier.h"
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
@@ -11,7 +12,7 @@ Tensor resized(const Tensor& x, int axis, int64_t size) {
   if (x.shape(axis) >= size) return slice(x, axis, 0, size);
   Shape rest = x.shape();
   rest[axis] = size - x.shape(axis);
-  return concat({x, zeros(rest, x.dtype())}, axis);
+  return concat({x, zeros(rest, x.dtype(), x.device())}, axis);
 }
 
 // The transform is linear, and its adjoint is the one in the other direction, scaled.
@@ -23,7 +24,7 @@ Tensor dft_gradient(const Tensor& gradient, const Shape& x, const primitive::Dft
   if (is_irfft) {  // most bins stand for their mirror images too
     Shape along{result.shape(op.axis)};
     while (along.rank() < x.rank() - op.axis) along.push_back(1);
-    const Tensor bins = reshape(arange(along[0], DType::int64), along);
+    const Tensor bins = reshape(arange(along[0], DType::int64, result.device()), along);
     result = where(equal(mod(bins * 2, op.length), 0), result, result * 2);
   }
   return resized(slice(result, x.rank() - 1, 0, x[-1]), op.axis, x[op.axis]);
@@ -50,10 +51,9 @@ Tensor dft(const Tensor& x, const primitive::Dft& options) {
   require(op.length > 0, "dft: expected a positive length, got {}", op.length);
   if (op.length > kLongestDft)
     fail(ErrorCode::limit_exceeded, "dft: a length of {} is over {}", op.length, kLongestDft);
-  if (!x.device().is_cpu()) fail(ErrorCode::unsupported, "dft: it runs on the CPU alone");
 
   const Shape shape = dft_shape(x.shape(), op);
-  if (x.size() == 0) return zeros(shape, x.dtype());
+  if (x.size() == 0) return zeros(shape, x.dtype(), x.device());
   if (is_traced(x)) [[unlikely]] {
     primitive::Dft batched = op;
     ++batched.axis;
@@ -69,7 +69,16 @@ Tensor dft(const Tensor& x, const primitive::Dft& options) {
         },
         {x});
   }
-  Tensor out = Tensor::empty(shape, x.dtype());
+  Tensor out = Tensor::empty(shape, x.dtype(), x.device());
+  if (!x.device().is_cpu()) {
+    const auto as_tile = [&](const Tensor& signal) {  // [outer, size, inner, parts, 1 lane]
+      const auto [outer, size, rest] = split_at(signal.shape(), op.axis);
+      return reshape(signal, {outer, size, rest / signal.shape(-1), signal.shape(-1), 1});
+    };
+    cuda_backend(x.device().index())
+        .dft(as_tile(x.contiguous()), {1, op.length, op.is_inverse, op.is_onesided}, as_tile(out));
+    return out;
+  }
   const auto kernel = DftKernel::make(x.dtype(), x.shape(), op, 1);
   const Tensor scratch = Tensor::empty({kernel->scratch_bytes()}, DType::uint8);
   kernel->run(raw(x.contiguous()), raw(out), raw(scratch));

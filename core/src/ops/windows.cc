@@ -39,9 +39,10 @@ void check_taps(const Windows& windows, int64_t down, int64_t across) {
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
                 const Windows& windows) {
   check_images("convolve", x);
-  require(x.dtype() == DType::float32 && x.shape(1) == weights->channels() && x.device().is_cpu(),
-          "convolve: expected float32 with {} channels on the CPU, got {} with {}",
-          weights->channels(), x.dtype(), x.shape(1));
+  require(x.dtype() == DType::float32 && x.shape(1) == weights->channels() &&
+              x.device() == weights->device(),
+          "convolve: expected float32 with {} channels on {}, got {} with {} on {}",
+          weights->channels(), weights->device(), x.dtype(), x.shape(1), x.device());
   const Shape shape{x.shape(0), weights->outputs(), windows[0].outputs, windows[1].outputs};
   if (is_traced(x)) [[unlikely]] {
     return trace_images({.name = "convolve",
@@ -50,7 +51,7 @@ Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>&
                          .result = TensorSpec(shape)},
                         x);
   }
-  const Tensor out = Tensor::empty(shape);
+  const Tensor out = Tensor::empty(shape, DType::float32, x.device());
   if (out.size() > 0) weights->run(x, windows, out);
   return out;
 }

@@ -27,7 +27,8 @@ class Block {
     fetch_inputs(0, upcoming);
     const bool resets_first = gates_.kind == CellKind::gru_reset_before;
     const bool waits_for_reset = resets_first && thread_ >= 2 * gates_.units;
-    const int64_t longest = row_at(0).length;
+    int64_t longest = 0;
+    for (int r = 0; r < kRows; ++r) longest = combine(BinaryOp::maximum, longest, row_at(r).length);
     __syncthreads();
     for (int64_t step = 0; step < longest; ++step) {
 #pragma unroll

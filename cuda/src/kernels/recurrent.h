@@ -1,4 +1,4 @@
-// The fused cells, with G gates, H units and P outputs. Rows take slots, longest first.
+// The fused cells, with G gates, H units and P outputs. Each row of the batch takes a slot.
 #pragma once
 
 #include "core/internal/packed.h"
@@ -109,6 +109,35 @@ struct AdvanceArgs {
   Progress* progress;
   int64_t steps;
 };
+
+/// The cooperative kernel takes the place of all the steps between `begin_kernel` and `end_kernel`.
+/// It is for a few rows of a layer whose weights fit in the shared memory of all blocks together.
+struct CooperativeArgs {
+  Gates gates;
+  Sequence sequence;
+  StepwiseMemory memory;  // with `spare` for the next h
+  const float* weights;   // [H, G * H]
+  int64_t steps;
+  int32_t units_in_a_block;
+};
+
+inline constexpr int kMostCooperativeRows = 8;
+
+/// How a block's shared memory is divided, in elements.
+struct CooperativeLayout {
+  NESTRNN_ANY_DEVICE CooperativeLayout(const Gates& gates, int units_in_a_block, int rows)
+      : sums(gates.sums / gates.units * units_in_a_block),
+        slices(sums < kThreads ? kThreads / sums : 1),
+        state(rows * gates.units),
+        partial_sums(kMostRowsInABlock * sums * slices) {}
+
+  int sums;    // that a block computes for each row
+  int slices;  // the threads that share one sum
+  int state;
+  int partial_sums;  // and then `sums` weights for each of the H inputs
+};
+
+Kernel<CooperativeArgs> cooperative_kernel(bool holds_halves);
 
 Kernel<EndpointArgs> begin_kernel();
 Kernel<StepArgs> step_kernel();

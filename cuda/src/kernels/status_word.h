@@ -8,7 +8,7 @@
 
 namespace nestrnn::internal::cuda {
 
-enum class Fault : uint8_t { none, index, length };
+enum class Fault : uint8_t { none, index, length, update };
 
 /// One store, so that the reports of many threads can't mix. It keeps 62 bits of the value.
 NESTRNN_ANY_DEVICE inline int64_t status_word(Fault fault, int64_t value) {

@@ -26,7 +26,8 @@ void simplify(Program& program, std::span<const ValueId> state) {
 
 Ports optimize(Program& program, size_t state) {
   simplify(program, std::span(program.inputs).last(state));
-  return trim_ports(program, state);
+  // A GPU moves each stream's whole state, in one kernel.
+  return program.device.is_cpu() ? trim_ports(program, state) : whole_ports(program);
 }
 
 }  // namespace nestrnn::internal::graph

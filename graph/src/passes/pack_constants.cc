@@ -2,6 +2,7 @@
 // a product, or one that a loop hands from step to step.
 #include <map>
 
+#include "core/internal/backend.h"
 #include "graph/src/passes/passes.h"
 #include "nestrnn/core/layout.h"
 
@@ -51,7 +52,10 @@ void pack_constants(Program& program) {
     const Tensor weight = is_left ? matrix : transpose(matrix);
     auto& weights = packed[{in[is_left ? 0 : 1], is_left}];
     if (weights == nullptr) {
-      weights = pack_like_matmul(weight);
+      const Device device = program.device;
+      weights = device.is_cpu()
+                    ? pack_like_matmul(weight)
+                    : backend_of(device).pack(weight.to(device), {}, Precision::float32);
       program.packed_bytes += byte_size(weight);
     }
     ValueId value = is_left ? append_flip(program, result, instruction, in[1]) : in[0];

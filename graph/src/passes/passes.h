@@ -38,6 +38,7 @@ void fuse_elementwise(Program& program);
 /// Leaves in place the state that only shifts, and loads only the elements that are read. The last
 /// `state` inputs and outputs are pairs. The program then takes and gives just the ports' ranges.
 Ports trim_ports(Program& program, size_t state);
+Ports whole_ports(const Program& program);
 
 /// All of them in order, on the branches too.
 Ports optimize(Program& program, size_t state);

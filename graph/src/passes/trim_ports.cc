@@ -131,10 +131,15 @@ void load_only_what_is_read(Program& program, Ports& ports) {
 
 }  // namespace
 
-Ports trim_ports(Program& program, size_t state) {
+Ports whole_ports(const Program& program) {
   Ports ports;
   for (const ValueId id : program.inputs) ports.inputs.push_back(whole_port(program, id));
   for (const ValueId id : program.outputs) ports.outputs.push_back(whole_port(program, id));
+  return ports;
+}
+
+Ports trim_ports(Program& program, size_t state) {
+  Ports ports = whole_ports(program);
   keep_shifted_state(program, ports, state);
   eliminate_dead_code(program);
   load_only_what_is_read(program, ports);

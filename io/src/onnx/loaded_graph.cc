@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/internal/backend.h"
 #include "core/internal/budgets.h"
 #include "io/internal/digest.h"
 #include "io/src/elements.h"
@@ -71,6 +72,7 @@ size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
 
 LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   refuse_options_for_weights(given);
+  check_precision(given.precision, given.device);
   const MemoryBudget budget(bytes_for_a_load(given.limits));
   ModelProto model = read_model(source, given.limits);
   metadata = std::exchange(model.metadata, {});
@@ -89,8 +91,7 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
 
   const size_t added = options.context.size() + carried;
   const Target target{options.device, options.precision,
-                      state.empty() && added == 0 && !is_carrying, options.keep_originals,
-                      options.device.is_cpu()};
+                      state.empty() && added == 0 && !is_carrying, options.keep_originals, true};
   optional_inputs.assign(model.optional_inputs.begin(), model.optional_inputs.end());
   // The time rules judge a graph with its defaults in place, so they hold for no other values.
   if (!optional_inputs.empty() && !is_carrying) original_ = Original{model, target, options.limits};
@@ -118,7 +119,7 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
 bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
   state = expand_patterns(model, options.state);
   // What is unsupported is the error to give, and translation gives it.
-  const bool searches = options.auto_state && unsupported_in(model, options.device).empty();
+  const bool searches = options.auto_state && unsupported_in(model).empty();
   if (searches) {
     const FoundState found = find_state(model, state, options.context);
     require(found.doubts.empty(),
@@ -169,12 +170,11 @@ void LoadedGraph::compile(ModelProto& model, Target target, const Limits& limits
     axis_names.push_back(input.axis_names);
   }
 
-  if (!target.device.is_cpu()) return;
   const auto function = [this](Inputs values) {
     const Tensors results = evaluate(values);
     return Results(results.begin(), results.end());
   };
-  plans_.emplace(function, std::vector<TensorSpec>(), false, description);
+  plans_.emplace(function, std::vector<TensorSpec>(), false, description, target.device);
 }
 
 void LoadedGraph::fix_state_shapes(const std::map<std::string, Shape>& shapes) {

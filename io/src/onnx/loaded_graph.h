@@ -79,7 +79,7 @@ struct LoadedGraph {
   template <class Action>
   Tensors with_scratch(const Action& action) const;
 
-  std::optional<graph::PlanCache> plans_;  // for the CPU
+  std::optional<graph::PlanCache> plans_;
   // One for each call that has been under way at the same time.
   mutable std::mutex mutex_;
   mutable std::list<Scratch> idle_;

@@ -162,8 +162,7 @@ struct Operator {
   size_t optional_inputs = 0;  // that may follow
   size_t outputs = 1;          // at most
   size_t data_inputs = kMany;  // see BoundNode
-  bool cpu_only = false;
-  bool folds = true;  // false for those that may run long, or give a sequence
+  bool folds = true;           // false for those that may run long, or give a sequence
 };
 
 /// Null if there is none.

@@ -3,6 +3,7 @@
 
 #include "core/internal/budgets.h"
 #include "graph/internal/call_limits.h"
+#include "graph/internal/device_plan.h"
 #include "io/src/onnx/loaded_graph.h"
 
 namespace nestrnn::internal::onnx {
@@ -81,6 +82,10 @@ Tensors LoadedGraph::run(Inputs values, const GraphRunOptions& options) const {
   }
   const Deadline deadline(options.time_limit);
   if (plan == nullptr) return evaluate(values);
+  if (const graph::DevicePlan* on_device = plan->on_device()) {
+    Tensors results(outputs.size());
+    return !values.empty() && on_device->call(values, results) ? results : evaluate(values);
+  }
   return with_scratch([&](Scratch& scratch) {
     const bool is_shared = options.threads > 1;
     if (is_shared && (scratch.pool == nullptr || scratch.pool->threads() != options.threads))

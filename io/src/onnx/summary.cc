@@ -38,7 +38,7 @@ GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions&
       .opset = model.opset,
       .inputs = {graph.inputs.begin(), graph.inputs.end()},
       .outputs = {graph.outputs.begin(), graph.outputs.end()},
-      .unsupported = unsupported_in(model, options.device),
+      .unsupported = unsupported_in(model),
       .likely_state = likely_state(model),
       .optional_inputs = {model.optional_inputs.begin(), model.optional_inputs.end()},
       .metadata = model.metadata};

@@ -83,7 +83,7 @@ void warn_of_differences(const GraphProto& graph) {
   find_ignored_conditions(graph, truths);
 }
 
-std::vector<std::string> unsupported_in(const ModelProto& model, Device device) {
+std::vector<std::string> unsupported_in(const ModelProto& model) {
   std::set<std::string> operators;
   for_each_node(model.graph, [&](const NodeProto& node) {
     const Operator* op = find_operator(node.op);
@@ -91,7 +91,6 @@ std::vector<std::string> unsupported_in(const ModelProto& model, Device device) 
         node.op.starts_with("nestrnn.") || node.attributes.contains(Geometry::kStreamedPads);
     if (op == nullptr || (is_ours && !model.has_time_operators))
       operators.insert(with_reason(node.op));
-    if (op != nullptr && op->cpu_only && !device.is_cpu()) operators.insert(node.op + " on a GPU");
   });
   std::vector<std::string> all(operators.begin(), operators.end());
   all.insert(all.end(), model.unsupported.begin(), model.unsupported.end());

@@ -147,11 +147,12 @@ class Translator {
     mark_last_uses(step);
     for (const size_t i : node.packed_inputs()) {
       Tensor& constant = step.inputs[i].constant.tensor;
-      if (target_.drops_packed_inputs) constant = shape_only(constant);
+      if (target_.drops_packed_inputs) constant = shape_only(constant.to(target_.device));
     }
     for (size_t i = 0; i < std::min(step.inputs.size(), op.data_inputs); ++i) {
       Tensor& constant = step.inputs[i].constant.tensor;
-      if (constant.defined() && is_floating(constant.dtype()) && !target_.device.is_cpu())
+      if (constant.defined() && is_floating(constant.dtype()) &&
+          constant.device() != target_.device)
         constant = weights_.packed({constant}, "on the device",
                                    [&] { return constant.to(target_.device); });
     }
@@ -213,8 +214,7 @@ class Translator {
 }  // namespace
 
 Translation translate(const ModelProto& model, Target target, const Limits& limits) {
-  if (const std::vector<std::string> missing = unsupported_in(model, target.device);
-      !missing.empty())
+  if (const std::vector<std::string> missing = unsupported_in(model); !missing.empty())
     fail(ErrorCode::unsupported, "not supported: {}", list_names(missing, 100));
   const KeepOriginals originals(target.keeps_originals);
   Translator translator(model, target, limits);

@@ -14,8 +14,8 @@ struct Translation {
   int64_t max_iterations = 0;
 };
 
-/// All the operators and dtypes that can't be run on this device, for a message.
-std::vector<std::string> unsupported_in(const ModelProto& model, Device device);
+/// All the operators and dtypes that can't be run, for a message.
+std::vector<std::string> unsupported_in(const ModelProto& model);
 
 /// Folds constants, packs weights and drops dead nodes.
 Translation translate(const ModelProto& model, Target target, const Limits& limits);

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
 #include "nestrnn/core/precision.h"
@@ -30,10 +31,9 @@ inline void check_weight(std::string_view role, const Tensor& weight, const Shap
 }
 
 inline void check_precision(Precision precision, const Tensor& weight) {
-  if (precision != Precision::float32 &&
-      (weight.dtype() != DType::float32 || !weight.device().is_cpu()))
-    fail(ErrorCode::unsupported, "a smaller precision is for float32 weights on the CPU, got {}",
-         weight);
+  if (precision != Precision::float32 && weight.dtype() != DType::float32)
+    fail(ErrorCode::unsupported, "a smaller precision is for float32 weights, got {}", weight);
+  check_precision(precision, weight.device());
 }
 
 }  // namespace nestrnn::internal

@@ -31,7 +31,7 @@ LoadOptions load_options_from(const nestrnn_load_options* wanted) {
       read_struct(wanted, "options", offsetof(nestrnn_load_options, auto_state));
   require(from.weights == NESTRNN_WEIGHTS_PYTORCH || from.weights == NESTRNN_WEIGHTS_KERAS,
           "there is no source of weights {}", from.weights);
-  require(from.precision >= 0 && from.precision <= NESTRNN_PRECISION_INT8,
+  require(from.precision >= 0 && from.precision <= NESTRNN_PRECISION_TF32,
           "there is no precision {}", from.precision);
   LoadOptions options{.weights = static_cast<WeightSource>(from.weights),
                       .prefix = from.prefix != nullptr ? from.prefix : "",

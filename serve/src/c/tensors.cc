@@ -1,9 +1,5 @@
-#include <algorithm>
-#include <array>
-
-#include <dlpack/dlpack.h>
-
 #include "core/internal/tensor_access.h"
+#include "nestrnn/serve/dlpack.h"
 #include "serve/src/c/boundary.h"
 
 using namespace nestrnn;
@@ -14,65 +10,22 @@ namespace {
 
 static_assert(static_cast<int>(DType::int16) == NESTRNN_DTYPE_INT16);
 
-constexpr uint8_t kDlBool = 6;  // which Debian's header predates
-
-// In the order of DType.
-constexpr std::array<uint8_t, 10> kDlCodes{kDLFloat, kDLFloat, kDLFloat, kDLBfloat, kDLInt,
-                                           kDLInt,   kDlBool,  kDLUInt,  kDLInt,    kDLInt};
-
-DLDataType dl_type_of(DType dtype) {
-  return {kDlCodes[static_cast<size_t>(dtype)], static_cast<uint8_t>(8 * size_of(dtype)), 1};
-}
-
-DType dtype_from(DLDataType type) {
-  for (size_t i = 0; i < kDlCodes.size(); ++i) {
-    const DLDataType ours = dl_type_of(static_cast<DType>(i));
-    if (ours.code == type.code && ours.bits == type.bits && type.lanes == 1)
-      return static_cast<DType>(i);
-  }
-  fail(ErrorCode::unsupported, "DLPack's type code {} with {} bits and {} lanes is not supported",
-       type.code, type.bits, type.lanes);
-}
-
-Device device_of(const DLTensor& tensor) {
-  int32_t type = 0;  // as a number, since a later DLPack has more than this header names
-  std::memcpy(&type, &tensor.device.device_type, sizeof(type));
-  if (type == kDLCPU || type == kDLCUDAHost) return Device::cpu();
-  if (type == kDLCUDA || type == kDLCUDAManaged) return Device::cuda(tensor.device.device_id);
-  fail(ErrorCode::unsupported, "DLPack's device type {} is not supported", type);
-}
-
 Shape shape_from(const int64_t* sizes, int32_t rank) {
   require(rank >= 0 && rank <= kMaxRank, "expected a rank of 0 to {}, got {}", kMaxRank, rank);
   return Shape(array_of(sizes, rank, "shape"));
 }
 
-Tensor borrow_strided(const DLTensor& from, std::shared_ptr<void> owner) {
-  const Shape shape = shape_from(from.shape, from.ndim);
-  const auto borrow = [&](const Shape& sizes) {
-    const auto* data = static_cast<const std::byte*>(from.data);
-    return TensorAccess::borrow(data != nullptr ? data + from.byte_offset : data,
-                                dtype_from(from.dtype), sizes, false,
-                                {std::move(owner), device_of(from)});
-  };
-  if (from.strides == nullptr || shape.elements() == 0) return borrow(shape);
-  Strides strides = row_major_strides(shape);
-  int64_t extent = 1;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] == 1) continue;  // its stride may be anything
-    strides[axis] = from.strides[axis];
-    if (strides[axis] < 0) fail(ErrorCode::unsupported, "negative strides are not supported");
-    extent += Shape{shape[axis] - 1, strides[axis]}.elements();
-  }
-  return view(borrow({extent}), shape, strides);
+// It allocates the handle first, since the tensor takes over on success.
+template <class Managed>
+nestrnn_status* import_tensor(Managed* managed, nestrnn_tensor** tensor) {
+  return guarded([&] {
+    nestrnn_tensor*& place = given(tensor, "tensor");
+    auto handle = std::make_unique<nestrnn_tensor>();
+    given(managed, "managed");
+    handle->value = detail::from_dlpack(managed, true);
+    place = handle.release();
+  });
 }
-
-struct Export {
-  DLManagedTensor managed;
-  Tensor tensor;
-  Shape shape;
-  Strides strides;
-};
 
 }  // namespace
 
@@ -100,32 +53,27 @@ nestrnn_status* nestrnn_tensor_copy(const nestrnn_tensor* original, int32_t devi
 }
 
 nestrnn_status* nestrnn_tensor_from_dlpack(DLManagedTensor* managed, nestrnn_tensor** tensor) {
-  return guarded([&] {
-    nestrnn_tensor*& place = given(tensor, "tensor");
-    // It is handed over last, so that a failure leaves it with the caller.
-    const auto release = [](DLManagedTensor* theirs) {
-      if (theirs->deleter != nullptr) theirs->deleter(theirs);
-    };
-    const auto owner = std::make_shared<std::unique_ptr<DLManagedTensor, decltype(release)>>();
-    place = new nestrnn_tensor{borrow_strided(given(managed, "managed").dl_tensor, owner)};
-    owner->reset(managed);
-  });
+  return import_tensor(managed, tensor);
+}
+
+nestrnn_status* nestrnn_tensor_from_dlpack_versioned(DLManagedTensorVersioned* managed,
+                                                     nestrnn_tensor** tensor) {
+  return import_tensor(managed, tensor);
 }
 
 nestrnn_status* nestrnn_tensor_to_dlpack(const nestrnn_tensor* tensor, DLManagedTensor** managed) {
   return guarded([&] {
     DLManagedTensor*& place = given(managed, "managed");
+    place = detail::to_dlpack(given(tensor, "tensor").value);
+  });
+}
+
+nestrnn_status* nestrnn_tensor_to_dlpack_versioned(const nestrnn_tensor* tensor,
+                                                   DLManagedTensorVersioned** managed) {
+  return guarded([&] {
+    DLManagedTensorVersioned*& place = given(managed, "managed");
     const Tensor& x = given(tensor, "tensor").value;
-    const DLDevice device{x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index()};
-    const DLTensor described{raw(x), device, x.rank(), dl_type_of(x.dtype()), nullptr, nullptr, 0};
-    const auto release = [](DLManagedTensor* self) {
-      delete static_cast<Export*>(self->manager_ctx);
-    };
-    auto* held = new Export{{described, nullptr, release}, x, x.shape(), x.strides()};
-    held->managed.dl_tensor.shape = held->shape.begin();
-    held->managed.dl_tensor.strides = held->strides.begin();
-    held->managed.manager_ctx = held;
-    place = &held->managed;
+    place = detail::to_dlpack_versioned(x, !is_writable(x));
   });
 }
 

@@ -40,7 +40,15 @@ TEST_P(CudaCells, AgreeWithWeightsInSharedMemory) {
   EXPECT_TRUE(run_agrees({2, 128, 1, 2, false}));
 }
 
-TEST_P(CudaCells, AgreeStepByStep) { EXPECT_TRUE(run_agrees({3, 290, 2, 10, true, false, true})); }
+TEST_P(CudaCells, AgreeWithWeightsInAllBlocks) {
+  EXPECT_TRUE(run_agrees({3, 201, 5, 5, true, false, true}));
+  EXPECT_TRUE(run_agrees({3, 201, 1, 4, false}));
+}
+
+TEST_P(CudaCells, AgreeStepByStep) {
+  EXPECT_TRUE(run_agrees({3, 290, 9, 10, true, false, true}));
+  EXPECT_TRUE(run_agrees({3, 5, 700, 1}));
+}
 
 TEST_P(CudaCells, AgreeInFloat64) {
   EXPECT_TRUE(run_agrees({3, 5, 3, 3, true, true, true, DType::float64}));
@@ -81,6 +89,33 @@ TEST_P(CudaCells, RunUnsortedRowsAsIfAloneWithNaNInThePadding) {
 
 INSTANTIATE_TEST_SUITE_P(Cuda, CudaCells, ::testing::ValuesIn(built_in_cells()),
                          ::testing::PrintToStringParamName());
+
+TEST(CudaPrecision, Float16IsThatOfTheCpu) {
+  for (const int64_t units : {20, 290}) {
+    for (const int64_t batch : {2, 9}) {
+      EXPECT_TRUE(agrees([&](Device device) {
+        Weights draw(DType::float32, device);
+        const Cell cell =
+            stack_cells({lstm_cell(draw.recurrent(4, 3, units), {.precision = Precision::float16}),
+                         Linear(draw({4, units}), draw({4}), {Precision::float16})});
+        return dynamic_rnn(cell, draw({9, batch, 3})).outputs;
+      }));
+    }
+  }
+  EXPECT_TRUE(throws([] { Linear(full({1, 1}, 1e5).to(gpu()), {}, {Precision::float16}); },
+                     "float16 can't hold"));
+  EXPECT_TRUE(throws([] { Linear(zeros({1, 1}).to(gpu()), {}, {Precision::int8}); },
+                     "int8 is for the CPU", ErrorCode::unsupported));
+}
+
+TEST(CudaPrecision, Tf32RoundsOnlyTheLayersThatAskForIt) {
+  Weights draw;
+  const Tensor weight = draw({128, 128}, 0.1);
+  const Tensor x = draw({128, 128});
+  const Tensor exact = Linear(weight)(x);
+  EXPECT_TRUE(near(Linear(weight.to(gpu()), {}, {Precision::tf32})(x.to(gpu())), exact, 2e-3));
+  EXPECT_TRUE(near(Linear(weight.to(gpu()))(x.to(gpu())), exact, 1e-5));
+}
 
 TEST(CudaLoops, TakeMoreThan65535Rows) {
   EXPECT_TRUE(agrees([](Device device) {

@@ -3,22 +3,39 @@
 #include <thread>
 
 #include "cuda/device/compare.h"
+#include "support/published.h"
 
 namespace nestrnn::test {
 namespace {
 
 TEST(CudaGraphs, GiveTheFrameworksNumbers) {
-  for (const char* name :
-       {"dynamo-lstm-cell-step", "keras-gru-loop", "keras-masked-bilstm",
-        "node-gru-clip-weights-fed", "node-scan-minimal-gated-unit", "script-gru-attention",
-        "script-gru-chunk", "script-layernorm-loop-list", "script-policy-step", "script-tagger"}) {
+  for (const char* name : {"dynamo-lstm-cell-step", "keras-gru-loop", "keras-masked-bilstm",
+                           "node-gru-clip-weights-fed", "node-scan-minimal-gated-unit",
+                           "script-conv1d-gru", "script-gru-attention", "script-gru-chunk",
+                           "script-layernorm-loop-list", "script-policy-step", "script-tagger"}) {
     EXPECT_TRUE(gives_expected(name, gpu()));
   }
 }
 
-TEST(CudaGraphs, ThatNeedAMissingKernelAreRefusedAtLoad) {
-  EXPECT_TRUE(throws([] { Graph::load(onnx_case("script-conv1d-gru"), {.device = gpu()}); },
-                     "Conv on a GPU, MaxPool on a GPU", ErrorCode::unsupported));
+TEST(CudaPublished, StreamsAgreeWithTheCpu) {
+  const char* folders = std::getenv("NESTRNN_PUBLISHED");
+  if (folders == nullptr) GTEST_SKIP() << "set NESTRNN_PUBLISHED to folders of model cases";
+  const std::vector<Case> cases = cases_under(folders);
+  ASSERT_FALSE(cases.empty());
+  for (const Case& published : cases) {
+    const auto play = [&](Device device) {
+      const Model model =
+          Model::load(published.model, {.state = published.state, .device = device});
+      Streams streams(model, {.capacity = 3});
+      const std::array<StreamId, 3> ids{2, 0, 1};
+      for (const StreamId id : ids) streams.open(id);
+      std::vector<Tensors> outputs(4);
+      for (int64_t t = 0; Tensors & y : outputs)
+        y = streams.step(ids, published.frames(model, 7 + t++, 3));
+      return list_of(outputs);
+    };
+    EXPECT_TRUE(agrees(play, published.tolerance)) << published.folder;
+  }
 }
 
 // Another thread's session runs the same model while this one's work is still queued.

@@ -56,6 +56,7 @@ const std::vector<OpCase> kOps{
      [](T a, T) {
        return tuple(zeros_like(a), full_like(a, 1), arange(a.shape(0), a.dtype(), a.device()));
      }},
+    {"cumsum", kNumbers, [](T a, T b) { return tuple(cumsum(a, 0), cumsum(b, 1)); }},
     {"sums", kNumbers,
      [](T a, T) { return tuple(reduce_sum(a), reduce_sum(a, {{0}}), reduce_sum(a, {{1}})); }},
     {"mean", kFloats, [](T a, T) { return reduce_mean(a, {{0}}); }},

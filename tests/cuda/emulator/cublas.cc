@@ -1,5 +1,6 @@
 // cuBLAS by its definition: column-major, with its rules on leading dimensions and workspaces.
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <string_view>
 
@@ -8,7 +9,8 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct cublasContext {
-  int device = emulator::current_device();
+  void* context = emulator::current_context();
+  cublasMath_t mode = CUBLAS_DEFAULT_MATH;
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
 };
@@ -34,6 +36,12 @@ struct Operand {
   }
 };
 
+// TF32 has 10 bits of fraction.
+float to_tf32(float x) {
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1fffU);
+}
+double to_tf32(double x) { return x; }
+
 template <class T>
 cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOperation_t b_op,
                         int64_t m, int64_t n, int64_t k, const T* alpha, const T* a, int64_t lda,
@@ -46,19 +54,23 @@ cublasStatus_t multiply(cublasHandle_t handle, cublasOperation_t a_op, cublasOpe
   if (!left.is_valid(count) || !right.is_valid(count) || !out.is_valid(count))
     return CUBLAS_STATUS_INVALID_VALUE;
   // With no workspace of the caller's, cuBLAS may allocate, which a capture must not.
-  if (handle->device != emulator::current_device() || handle->stream == nullptr ||
+  if (handle->context != emulator::current_context() || handle->stream == nullptr ||
       (handle->workspace == nullptr &&
        emulator::refuse_if_capturing(handle->stream) != cudaSuccess)) {
     return CUBLAS_STATUS_EXECUTION_FAILED;
   }
   emulator::counters().products += handle->stream->queue->captured ? 0 : 1;
-  const auto work = [=, scale = *alpha, kept = *beta] {
+  const auto work = [=, scale = *alpha, kept = *beta,
+                     rounds = handle->mode != CUBLAS_DEFAULT_MATH] {
     for (int64_t i = 0; i < count * m * n; ++i) {
       const int64_t matrix = i / (m * n);
       const int64_t column = i / m % n;
       T sum = 0;
-      for (int64_t j = 0; j < k; ++j)
-        sum += left.at(matrix, i % m, j) * right.at(matrix, j, column);
+      for (int64_t j = 0, row = i % m; j < k; ++j) {
+        const T x = left.at(matrix, row, j);
+        const T y = right.at(matrix, j, column);
+        sum += rounds ? to_tf32(x) * to_tf32(y) : x * y;
+      }
       T& result = out.at(matrix, i % m, column);
       result = kept == 0 ? scale * sum : scale * sum + kept * result;
     }
@@ -88,18 +100,24 @@ cublasStatus_t set_workspace(cublasHandle_t handle, void* workspace, size_t byte
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t set_math_mode(cublasHandle_t handle, cublasMath_t mode) {
+  handle->mode = mode;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 const char* describe(cublasStatus_t status) {
   return status == CUBLAS_STATUS_INVALID_VALUE ? "invalid value" : "execution failed";
 }
 
 }  // namespace
 
-// This takes the place of the one file that loads the real library.
+// This takes the place of the function that loads the real library.
 void* nestrnn::internal::cuda::cublas_symbol(const char* name) {
   const std::map<std::string_view, void*> symbols{
       {"cublasCreate_v2", reinterpret_cast<void*>(create)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(set_stream)},
       {"cublasSetWorkspace_v2", reinterpret_cast<void*>(set_workspace)},
+      {"cublasSetMathMode", reinterpret_cast<void*>(set_math_mode)},
       {"cublasGetStatusString", reinterpret_cast<void*>(describe)},
       {"cublasSgemmStridedBatched_64", reinterpret_cast<void*>(multiply<float>)},
       {"cublasDgemmStridedBatched_64", reinterpret_cast<void*>(multiply<double>)}};

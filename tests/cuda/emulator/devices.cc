@@ -1,15 +1,38 @@
-// Devices and errors.
+// Devices, contexts and errors.
+#include <array>
+#include <string_view>
 #include <utility>
 
+#include "cuda/src/runtime.h"
 #include "emulator.h"
 
 namespace emulator {
 namespace {
 
-thread_local int device = 0;
+struct Context {
+  int device;
+};
+
+constinit std::array<Context, kDevices> primaries{{{0}, {1}, {2}}};
+thread_local Context* context = nullptr;
 thread_local cudaError_t last_error = cudaSuccess;
 
+int get_context(void** current) {
+  *current = context;
+  return 0;
+}
+
+int set_context(void* next) {
+  context = static_cast<Context*>(next);
+  return 0;
+}
+
 }  // namespace
+
+int& free_processors() {
+  static int count = kProcessors;
+  return count;
+}
 
 Counters& counters() {
   static Counters counts;
@@ -30,9 +53,24 @@ cudaError_t report(cudaError_t status) {
   return status == cudaSuccess ? status : last_error = status;
 }
 
-int current_device() { return device; }
+int current_device() { return context != nullptr ? context->device : 0; }
+void* current_context() { return context != nullptr ? context : primary_context(0); }
+void* primary_context(int device) { return &primaries.at(device); }
+
+void* create_context(int device) {
+  static auto& all = *new std::deque<Context>;
+  const auto held = lock();
+  return context = &all.emplace_back(Context{device});
+}
 
 }  // namespace emulator
+
+// This takes the place of the function that loads the real driver.
+void* nestrnn::internal::cuda::driver_symbol(const char* name) {
+  return std::string_view(name) == "cuCtxGetCurrent"
+             ? reinterpret_cast<void*>(emulator::get_context)
+             : reinterpret_cast<void*>(emulator::set_context);
+}
 
 const char* cudaGetErrorString(cudaError_t error) {
   switch (error) {
@@ -54,18 +92,29 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = emulator::device;
+  *device = emulator::current_device();
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= emulator::kDevices) return emulator::report(cudaErrorInvalidDevice);
-  emulator::device = device;
+  emulator::set_context(emulator::primary_context(device));
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*device*/) {
-  *value = attribute == cudaDevAttrMultiProcessorCount ? emulator::kProcessors
-                                                       : emulator::kMostSharedBytes;
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, const void* /*kernel*/) {
+  const bool is_too_old = emulator::current_device() == emulator::kDevices - 1;
+  return emulator::report(is_too_old ? cudaErrorNoKernelImageForDevice : cudaSuccess);
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  switch (attribute) {
+    case cudaDevAttrMultiProcessorCount: *value = emulator::kProcessors; break;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = emulator::kMostSharedBytes; break;
+    case cudaDevAttrComputeCapabilityMajor:
+      *value = device == emulator::kDevices - 1 ? 6 : 9;
+      break;
+    case cudaDevAttrComputeCapabilityMinor: *value = 0;
+  }
   return cudaSuccess;
 }

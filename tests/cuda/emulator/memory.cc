@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
-#include <set>
 
 #include <sys/mman.h>
 
@@ -27,7 +26,7 @@ struct Arena {
   char* start = static_cast<char*>(
       mmap(nullptr, kCapacity, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::map<char*, Allocation, std::less<>> allocations;
-  std::set<void*, std::less<>> pinned;
+  std::map<const void*, size_t, std::less<>> pinned;
   char* next = start;  // where to look first, which keeps freed memory unused for a while
 };
 
@@ -49,6 +48,13 @@ char* find_gap(char* from, size_t bytes) {
   return static_cast<size_t>(memory.start + kCapacity - from) >= footprint(bytes) + kAlignment
              ? from + kAlignment
              : nullptr;
+}
+
+bool is_pinned(const void* memory) {
+  auto found = arena().pinned.upper_bound(memory);
+  if (found == arena().pinned.begin()) return false;
+  --found;
+  return std::less<>()(memory, static_cast<const char*>(found->first) + found->second);
 }
 
 void scramble(char* memory, size_t bytes) {
@@ -129,7 +135,7 @@ cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
   const auto held = lock();
   *memory = std::malloc(bytes);
-  arena().pinned.insert(*memory);
+  arena().pinned.emplace(*memory, bytes);
   return cudaSuccess;
 }
 
@@ -149,6 +155,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     return report(cudaErrorInvalidValue);
   }
   counters().uploads += upload ? 1 : 0;
+  counters().pageable_copies += is_pinned(upload ? from : to) ? 0 : 1;
+  counters().uploads_beside_graphs += upload && has_graph_beside(stream) ? 1 : 0;
   counters().downloaded_bytes += upload ? 0 : static_cast<int64_t>(bytes);
   // CUDA may read pageable memory before it returns, but doesn't promise to.
   return enqueue(stream, [=] { std::memcpy(to, from, bytes); });

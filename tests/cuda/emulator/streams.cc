@@ -1,4 +1,5 @@
 // Streams, events and graphs.
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <utility>
@@ -30,10 +31,10 @@ std::vector<std::weak_ptr<Queue>>& queues() {
   return all;
 }
 
-std::shared_ptr<Queue> new_queue(int device) {
+std::shared_ptr<Queue> new_queue(void* context) {
   const auto held = lock();
   std::erase_if(queues(), std::mem_fn(&std::weak_ptr<Queue>::expired));
-  auto queue = std::make_shared<Queue>(Queue{device});
+  auto queue = std::make_shared<Queue>(Queue{context});
   queues().push_back(queue);
   return queue;
 }
@@ -63,8 +64,16 @@ void drain(Queue& queue, int64_t position = std::numeric_limits<int64_t>::max())
 }  // namespace
 
 cudaStream_t legacy_stream() {
-  static CUstream_st& stream = *new CUstream_st{new_queue(0)};
+  static CUstream_st& stream = *new CUstream_st{new_queue(primary_context(0))};
   return &stream;
+}
+
+bool has_graph_beside(cudaStream_t stream) {
+  return std::ranges::any_of(queues(), [&](const std::weak_ptr<Queue>& entry) {
+    const std::shared_ptr<Queue> other = entry.lock();
+    return other != nullptr && other != stream->queue &&
+           other->added - std::ssize(other->waiting) < other->end_of_last_graph;
+  });
 }
 
 void report_fault() { faulted = true; }
@@ -95,7 +104,7 @@ cudaError_t refuse_if_capturing(cudaStream_t stream) {
 using namespace emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  *stream = new CUstream_st{new_queue(current_device())};
+  *stream = new CUstream_st{new_queue(current_context())};
   return cudaSuccess;
 }
 
@@ -166,7 +175,9 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph,
 cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
   const auto held = lock();
   if (const cudaError_t status = refuse_if_capturing(stream)) return status;
+  if (stream->queue->context != current_context()) return report(cudaErrorInvalidResourceHandle);
   ++counters().graph_launches;
+  stream->queue->end_of_last_graph = stream->queue->added + 1;
   return enqueue(stream, [all = ready->work] {
     for (const Work& work : *all) work();
   });

@@ -3,9 +3,11 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/stack_context.hpp>
+#include <cooperative_groups.h>
 
 #include "emulator.h"
 #include "sanitizer.h"
@@ -62,6 +64,7 @@ class Fiber {
   void assign(const Work& thread) { thread_ = &thread; }
   bool finished() const { return thread_ == nullptr; }
   void resume() { switch_to(fiber_, stack_); }
+  bool waits_for_grid = false;
   void pause() { switch_to(caller_, callers_stack_); }
 
  private:
@@ -97,40 +100,78 @@ dim3 index_in(dim3 size, uint64_t nth) {
           static_cast<unsigned>(i / size.x / size.y)};
 }
 
-void run_block(const Work& thread) {
+using Waiting = std::vector<std::pair<Fiber*, dim3>>;
+
+void resume(Fiber& fiber, dim3 index) {
+  running = &fiber;
+  threadIdx = index;
+  fiber.waits_for_grid = false;
+  fiber.resume();
+}
+
+// Runs each thread to its first barrier, on the fibers from `first` on.
+Waiting start_block(const Work& thread, size_t first) {
   static std::deque<Fiber>& fibers = *new std::deque<Fiber>;
-  std::vector<std::pair<Fiber*, dim3>> waiting;
-  const auto resume = [](Fiber& fiber, dim3 index) {
-    running = &fiber;
-    threadIdx = index;
-    fiber.resume();
-  };
+  Waiting waiting;
   // A thread that meets no barrier leaves its fiber to the next.
   for (uint64_t i = 0; i < count_of(blockDim); ++i) {
-    if (waiting.size() == fibers.size()) fibers.emplace_back();
-    Fiber& fiber = fibers[waiting.size()];
+    if (first + waiting.size() == fibers.size()) fibers.emplace_back();
+    Fiber& fiber = fibers[first + waiting.size()];
     fiber.assign(thread);
     resume(fiber, index_in(blockDim, i));
     if (!fiber.finished()) waiting.emplace_back(&fiber, threadIdx);
   }
-  while (!waiting.empty()) {
-    if (waiting.size() != count_of(blockDim))
-      report_fault();  // a barrier that only some threads reach
-    for (const auto& [fiber, index] : waiting) resume(*fiber, index);
-    std::erase_if(waiting, [](const auto& entry) { return entry.first->finished(); });
-  }
+  return waiting;
 }
 
-void run_grid(const cudaLaunchConfig_t& config, const Work& thread) {
-  auto& shared = nestrnn::internal::cuda::shared_memory;
-  ASAN_POISON_MEMORY_REGION(shared, sizeof(shared));
+void pass_barrier(Waiting& waiting) {
+  if (waiting.size() != count_of(blockDim)) report_fault();  // only some threads have reached it
+  for (const auto& [fiber, index] : waiting) resume(*fiber, index);
+  std::erase_if(waiting, [](const auto& entry) { return entry.first->finished(); });
+}
+
+// To its end, or to a barrier of the whole grid.
+void finish_block(Waiting& waiting) {
+  while (!waiting.empty() && !waiting.front().first->waits_for_grid) pass_barrier(waiting);
+}
+
+bool is_cooperative(const cudaLaunchConfig_t& config) {
+  return config.numAttrs == 1 && config.attrs->id == cudaLaunchAttributeCooperative &&
+         config.attrs->val.cooperative != 0;
+}
+
+// A block that waits for the grid keeps its fibers, and a copy of its shared memory.
+struct Parked {
+  dim3 index;
+  Waiting threads;
+  std::vector<char> shared;
+};
+
+void run_grid(const cudaLaunchConfig_t& config, bool may_meet, const Work& thread) {
+  auto* shared = reinterpret_cast<char*>(nestrnn::internal::cuda::shared_memory);
+  ASAN_POISON_MEMORY_REGION(shared, kMostSharedBytes);
   ASAN_UNPOISON_MEMORY_REGION(shared, config.dynamicSmemBytes);
   gridDim = config.gridDim;
   blockDim = config.blockDim;
+  std::vector<Parked> parked;
+  const auto run_on = [&](Waiting threads) {
+    finish_block(threads);
+    if (!threads.empty())
+      parked.push_back({blockIdx, std::move(threads), {shared, shared + config.dynamicSmemBytes}});
+  };
   for (uint64_t i = 0; i < count_of(gridDim); ++i) {
     std::memset(shared, 0xff, config.dynamicSmemBytes);
     blockIdx = index_in(gridDim, i);
-    run_block(thread);
+    run_on(start_block(thread, parked.size() * count_of(blockDim)));
+  }
+  while (!parked.empty()) {
+    if (!may_meet || parked.size() != count_of(gridDim)) report_fault();
+    for (Parked& block : std::exchange(parked, {})) {
+      blockIdx = block.index;
+      std::ranges::copy(block.shared, shared);
+      pass_barrier(block.threads);
+      run_on(std::move(block.threads));
+    }
   }
 }
 
@@ -150,11 +191,16 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, Work th
     return report(cudaErrorInvalidConfiguration);
   }
   if (config.dynamicSmemBytes > allowed_shared_bytes(kernel)) return report(cudaErrorInvalidValue);
-  if (config.stream == nullptr || config.stream->queue->device != current_device()) {
+  if (config.stream == nullptr || config.stream->queue->context != current_context()) {
     return report(cudaErrorInvalidResourceHandle);
   }
+  const bool may_meet = is_cooperative(config);
+  if (may_meet && std::cmp_greater(count_of(grid), free_processors()))
+    return report(cudaErrorCooperativeLaunchTooLarge);
+  counters().cooperative_launches += may_meet ? 1 : 0;
   counters().launches += config.stream->queue->captured ? 0 : 1;
-  return enqueue(config.stream, [config, body = std::move(thread)] { run_grid(config, body); });
+  return enqueue(config.stream,
+                 [=, body = std::move(thread)] { run_grid(config, may_meet, body); });
 }
 
 }  // namespace emulator
@@ -168,3 +214,9 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribu
 }
 
 void __syncthreads() { emulator::running->pause(); }  // NOLINT(bugprone-reserved-identifier)
+
+void cooperative_groups::grid_group::sync()
+    const {  // NOLINT(readability-convert-member-functions-to-static)
+  emulator::running->waits_for_grid = true;
+  emulator::running->pause();
+}

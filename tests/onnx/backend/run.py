@@ -1,10 +1,13 @@
 """Runs ONNX's own operator tests through the program: run.py PROGRAM [PATTERN].
 
+PROGRAM may have flags for `run` after it, as in "nestrnn --device cuda".
+
 A test whose operators and dtypes are all in docs/operators.md must pass, unless left_out.txt gives
 the reason why not, and then it must not. Any other must be refused, or else pass.
 """
 
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -80,7 +83,8 @@ def run(program, case):
         onnx.save(case.model, model)
         readable = all(x.dtype.name in DTYPES for x in case.inputs.values())
         save_file({k: x.copy() for k, x in case.inputs.items() if readable}, inputs)
-        command = [program, "run", model, inputs, "-o", outputs]
+        path, *flags = shlex.split(program)
+        command = [path, "run", model, inputs, "-o", outputs, *flags]
         done = subprocess.run(command, capture_output=True, text=True, timeout=60)
         if done.returncode != 0:
             return f"exit {done.returncode}: {done.stderr.replace(folder, '').strip()}"

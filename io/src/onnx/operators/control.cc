@@ -100,6 +100,8 @@ class Turns {
 // For a Loop whose number of turns depends on the data. The shapes of its results are known only if
 // it stacks nothing, and its body keeps the shapes of what it carries.
 Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
+  constexpr const char* kReason = "its number of turns depends on the data";
+  if (!in.frame().device.is_cpu()) throw Unrecordable(kReason);
   for (size_t i = carried; i < body.outputs.size(); ++i) {
     if (in.wants(i)) throw Unrecordable("it stacks a number of steps that depends on the data");
   }
@@ -118,7 +120,7 @@ Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
   if (!std::ranges::equal(std::span(next).first(1 + carried),
                           std::span(specs).subspan(1, 1 + carried)))
     throw Unrecordable("its values change shape from turn to turn");
-  record_as_region(in, "its number of turns depends on the data", std::span(specs).subspan(2));
+  record_as_region(in, kReason, std::span(specs).subspan(2));
   return {};
 }
 
@@ -241,7 +243,7 @@ NodeFunction scan(Node& node) {
 
 constexpr Operator controlling(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
                                size_t optional) {
-  return {name, make, inputs, optional, kMany, 0, false, false};
+  return {name, make, inputs, optional, kMany, 0, false};
 }
 
 constexpr std::array kOperators{controlling("If", branch, 1, 0),

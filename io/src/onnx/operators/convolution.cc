@@ -44,11 +44,11 @@ Tensor spread_volume(const Tensor& x, const Weights& weights, const Geometry::Ax
 NodeFunction convolution(Node& node) {
   const Geometry geometry(node);
   const int64_t groups = node.integer("group", 1);
-  const auto prepare = [=, is_transposed = node.op() == "ConvTranspose",
+  const auto prepare = [=, device = node.device(), is_transposed = node.op() == "ConvTranspose",
                         allows_winograd = node.allows_winograd(),
                         precision = node.knows({1, 2}) ? node.precision() : Precision::float32](
                            const Tensor& given, const Tensor& bias) {
-    const Tensor weight = as_image(given);
+    const Tensor weight = as_image(given).to(device);
     if (weight.dtype() != DType::float32)
       fail(ErrorCode::unsupported, "expected float32 weights, got {}", given);
     require(weight.size() > 0 && groups > 0 && weight.shape(0) % groups == 0,
@@ -57,7 +57,8 @@ NodeFunction convolution(Node& node) {
     require(!bias.defined() || expected.accepts(bias), "bias: expected {}, got {}", expected, bias);
     const Tensor own_bias = is_transposed && given.rank() == 5 ? Tensor() : bias;
     return Weights(backend_of(weight).pack(
-        ConvolutionLayer{weight, own_bias, groups, is_transposed, allows_winograd, precision}));
+        ConvolutionLayer{weight, own_bias.defined() ? own_bias.to(device) : own_bias, groups,
+                         is_transposed, allows_winograd, precision}));
   };
   Weights known;
   if (node.knows({1, 2})) {
@@ -65,7 +66,7 @@ NodeFunction convolution(Node& node) {
                         [&] { return prepare(node.constant(1), node.constant(2)); });
   }
   std::shared_ptr<const FourierConvolution> fourier;
-  if (known != nullptr && groups == 1 && !known->is_transposed()) {
+  if (known != nullptr && groups == 1 && !known->is_transposed() && node.device().is_cpu()) {
     const int64_t stride = geometry.last_stride();
     fourier =
         node.packed({node.constant(1), node.constant(2)}, fmt::format("Fourier {}", stride), [&] {
@@ -91,17 +92,11 @@ NodeFunction convolution(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Conv",
-     .make = convolution,
-     .inputs = 2,
-     .optional_inputs = 1,
-     .cpu_only = true,
-     .folds = false},
+    {.name = "Conv", .make = convolution, .inputs = 2, .optional_inputs = 1, .folds = false},
     {.name = "ConvTranspose",
      .make = convolution,
      .inputs = 2,
      .optional_inputs = 1,
-     .cpu_only = true,
      .folds = false},
 });
 

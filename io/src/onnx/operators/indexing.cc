@@ -61,12 +61,14 @@ Reduction reduction_of(Node& node) {
 // It takes the data, so that a loop which fills a tensor writes in place, and stays linear.
 Tensor scatter_into_first(Call& in, const Tensor& blocks, const Tensor& updates,
                           Reduction reduction = {}) {
-  const Tensor indices = reshape(blocks, {blocks.size()});
-  if (!reduction.is_mean) return scatter(in.take(0).tensor, indices, updates, reduction.op);
+  const Device device = is_traced(blocks) ? blocks.device() : updates.device();
+  const Tensor indices = reshape(blocks, {blocks.size()}).to(device);
+  if (!reduction.is_mean)
+    return scatter(in.take(0).tensor.to(device), indices, updates, reduction.op);
   // The element that was there counts too. Integers round down.
   const DType dtype = updates.dtype();
   const DType wide = is_floating(dtype) ? DType::float64 : DType::int64;
-  const Tensor one = full({}, 1, wide);
+  const Tensor one = full({}, 1, wide, device);
   const Tensor sums = scatter(cast(in[0], wide), indices, cast(updates, wide), reduction.op);
   const Tensor counts = scatter(broadcast_to(one, sums.shape()), indices,
                                 broadcast_to(one, updates.shape()), reduction.op);
@@ -126,10 +128,13 @@ NodeFunction tensor_scatter(Node& node) {
                 in[1].shape().without_axis(axis) == shape.without_axis(axis),
             "the update {} doesn't fit axis {} of the cache {}", in[1], axis, in[0]);
     if (in[1].size() == 0) return in[0];
-    Tensor slots = arange(in[1].shape(axis));
+    const auto counting = [&](int64_t count) {
+      return arange(count, DType::int64, in[1].device());
+    };
+    Tensor slots = counting(in[1].shape(axis));
     if (in[2].defined()) slots = slots + reshape(cast(in[2], DType::int64), {shape[0], 1, 1});
-    slots = gather(arange(shape[axis]), wraps ? mod(slots, shape[axis]) : slots);
-    const Tensor rows = reshape(arange(split_at(shape, axis).outer), {shape[0], -1, 1});
+    slots = gather(counting(shape[axis]), wraps ? mod(slots, shape[axis]) : slots);
+    const Tensor rows = reshape(counting(split_at(shape, axis).outer), {shape[0], -1, 1});
     return scatter_into_first(in, rows * shape[axis] + slots, in[1]);
   };
 }
@@ -185,14 +190,10 @@ constexpr auto kOperators = std::to_array<Operator>({
     {.name = "GatherElements", .make = gather_elements, .inputs = 2, .data_inputs = 1},
     {.name = "GatherND", .make = gather_nd, .inputs = 2, .data_inputs = 1},
     {"OneHot", one_hot, 3},
-    {.name = "Scatter", .make = scatter_elements, .inputs = 3, .cpu_only = true},
-    {.name = "ScatterElements", .make = scatter_elements, .inputs = 3, .cpu_only = true},
-    {.name = "ScatterND", .make = scatter_nd, .inputs = 3, .cpu_only = true},
-    {.name = "TensorScatter",
-     .make = tensor_scatter,
-     .inputs = 2,
-     .optional_inputs = 1,
-     .cpu_only = true},
+    {.name = "Scatter", .make = scatter_elements, .inputs = 3},
+    {.name = "ScatterElements", .make = scatter_elements, .inputs = 3},
+    {.name = "ScatterND", .make = scatter_nd, .inputs = 3},
+    {.name = "TensorScatter", .make = tensor_scatter, .inputs = 2, .optional_inputs = 1},
 });
 
 }  // namespace

@@ -161,7 +161,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"GlobalLpPool", global_lp_pool},
     {"GlobalMaxPool", global_pool<reduce_max>},
     {"LpPool", lp_pool},
-    {.name = "MaxPool", .make = maximum_pool, .outputs = 2, .cpu_only = true, .folds = false},
+    {.name = "MaxPool", .make = maximum_pool, .outputs = 2, .folds = false},
 });
 
 }  // namespace

@@ -154,7 +154,7 @@ NodeFunction linear_attention(Node& node) { return LinearAttention(node); }
 constexpr auto kOperators = std::to_array<Operator>({
     {"CausalConvWithState", causal_conv_with_state, 2, 2, 2},
     {.name = "CumProd", .make = cumulative, .inputs = 2, .data_inputs = 1},
-    {.name = "CumSum", .make = cumulative, .inputs = 2, .data_inputs = 1, .cpu_only = true},
+    {.name = "CumSum", .make = cumulative, .inputs = 2, .data_inputs = 1},
     {"LinearAttention", linear_attention, 3, 3, 3},
     {"LogCumSumExp", log_cum_sum_exp},
 });

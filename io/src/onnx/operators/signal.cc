@@ -35,7 +35,7 @@ Tensor frames_of(const Tensor& x, int64_t length, int64_t step) {
                          arange(length / block, DType::int64);
   const Tensor used =
       reshape(slice(x, 1, 0, blocks * block), {x.shape(0), blocks, block * x.shape(2)});
-  return reshape(gather(used, indices, 1), {x.shape(0), frames, length, x.shape(2)});
+  return reshape(gather(used, indices.to(x.device()), 1), {x.shape(0), frames, length, x.shape(2)});
 }
 
 NodeFunction short_time_transform(Node& node) {
@@ -143,15 +143,11 @@ NodeFunction mel_weight_matrix(Node& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "BlackmanWindow", .make = blackman_window, .data_inputs = 0},
-    {.name = "DFT", .make = transform, .optional_inputs = 2, .data_inputs = 1, .cpu_only = true},
+    {.name = "DFT", .make = transform, .optional_inputs = 2, .data_inputs = 1},
     {.name = "HammingWindow", .make = hamming_window, .data_inputs = 0},
     {.name = "HannWindow", .make = hann_window, .data_inputs = 0},
     {.name = "MelWeightMatrix", .make = mel_weight_matrix, .inputs = 5, .data_inputs = 0},
-    {.name = "STFT",
-     .make = short_time_transform,
-     .inputs = 2,
-     .optional_inputs = 2,
-     .cpu_only = true},
+    {.name = "STFT", .make = short_time_transform, .inputs = 2, .optional_inputs = 2},
 });
 
 }  // namespace

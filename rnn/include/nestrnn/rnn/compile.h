@@ -1,7 +1,8 @@
 // Turns code that is written in ops into plans, which give the same bits. The code is traced: it is
 // called once for each shape, on tensors with no elements, and not again. So it can't read its
 // arguments on the host, and what it captures counts as constant. Under `value_and_grad` or
-// `vectorized_map`, and on a GPU, it is simply called. Threads may share what `compile` returns.
+// `vectorized_map` it is simply called, as is a function on a GPU. Threads may share what `compile`
+// returns.
 #pragma once
 
 #include <functional>

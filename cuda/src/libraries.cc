@@ -1,7 +1,9 @@
+// Loads cuBLAS and the driver. The emulator has its own in the place of this file.
 #include <dlfcn.h>
 
 #include "core/internal/check.h"
 #include "cuda/src/blas.h"
+#include "cuda/src/runtime.h"
 
 namespace nestrnn::internal::cuda {
 namespace {
@@ -17,6 +19,13 @@ void* open_library() {
 }
 
 }  // namespace
+
+void* driver_symbol(const char* name) {
+  static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* symbol = library != nullptr ? dlsym(library, name) : nullptr;
+  if (symbol == nullptr) fail(ErrorCode::device, "cuda: can't find {} in the driver", name);
+  return symbol;
+}
 
 void* cublas_symbol(const char* name) {
   static void* const library = open_library();

@@ -1,0 +1,65 @@
+// Kernels that move the elements of tiles [size, lanes]. The two at the ends of a plan read all
+// that differs between calls from device memory, so that one CUDA graph serves every call and step.
+#pragma once
+
+#include <cstddef>
+
+#include "core/internal/device_tiles.h"
+#include "cuda/src/kernels/kernel.h"
+
+namespace nestrnn::internal::cuda {
+
+/// A block turns a square of so many elements of so many lanes, through shared memory.
+inline constexpr int kSquare = 32;
+inline constexpr int64_t kSquareSharedBytes = int64_t{8} * kSquare * (kSquare + 1);
+
+/// An input or output of a plan.
+struct TilePort {
+  std::byte* tile;
+  /// For state alone, the port on the plan's other side. Otherwise null.
+  const std::byte* partner;
+  int64_t size;
+  int64_t first_block;
+  int32_t element_bytes;
+};
+
+/// The start of a call's description, which the memory of each port and then the streams follow.
+struct CallHeader {
+  int64_t step;  // which the graph advances
+  int64_t streams;
+  int64_t reverse;
+};
+
+/// The block is (kSquare, kThreads / kSquare).
+struct PortArgs {
+  const TilePort* ports;
+  const PortMemory* memory;  // for each port
+  int32_t port_count;
+  int64_t lanes;
+  const CallHeader* call;
+  const StreamSteps* streams;
+};
+
+struct NextStepArgs {
+  CallHeader* call;
+};
+
+inline constexpr int kMostAssembled = 64;
+
+/// Element i of `out` is element sources[2 i + 1] of input sources[2 i] - first_input. It leaves
+/// alone those that come from other inputs than these.
+struct AssembleArgs {
+  const int32_t* sources;
+  int64_t size, lanes;
+  int32_t first_input, input_count, element_bytes;
+  const std::byte* inputs[kMostAssembled];
+  bool has_lanes[kMostAssembled];
+  std::byte* out;
+};
+
+Kernel<PortArgs> load_kernel();
+Kernel<PortArgs> store_kernel();
+Kernel<NextStepArgs> next_step_kernel();
+Kernel<AssembleArgs> assemble_kernel();
+
+}  // namespace nestrnn::internal::cuda
