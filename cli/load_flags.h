@@ -115,7 +115,10 @@ inline void add_limit_flags(CLI::App& command, Limits& limits) {
       "The size of a safetensors header or an npz directory");
   add("--max-tensors", limits.max_tensors, "The items in a file");
   add("--max-depth", limits.max_depth, "Subgraphs inside subgraphs, and calls inside functions");
-  add("--max-iterations", limits.max_iterations, "The turns of a graph's loops in one run");
+  add("--max-iterations", limits.max_iterations, "The iterations of a graph's loops in one call");
+  add("--max-load-ms", limits.max_load_ms, "The time of loading a model");
+  add("--max-run-bytes", limits.max_run_bytes, "The memory of one call of a graph");
+  add("--max-operations", limits.max_operations, "The multiply-adds of one call of a graph");
 }
 
 inline void add_time_limit_flag(CLI::App& command,
@@ -126,6 +129,11 @@ inline void add_time_limit_flag(CLI::App& command,
                                     "The time of one call of the model (default: none)")
       ->check(CLI::PositiveNumber)
       ->group("Limits");
+}
+
+inline void add_reject_nan_flag(CLI::App& command, bool& reject_nan) {
+  command.add_flag("--reject-nan", reject_nan,
+                   "Fails a chunk that would put NaN into its stream's state");
 }
 
 inline void add_precision_flag(CLI::App& command, Precision& precision) {

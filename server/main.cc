@@ -30,6 +30,7 @@ void add_flags(CLI::App& app, Settings& to) {
   app.add_option("MODEL", to.model_path, "The model's file")->required();
   cli::add_load_flags(app, to.load);
   cli::add_time_limit_flag(app, to.streams.session.time_limit);
+  cli::add_reject_nan_flag(app, to.streams.reject_nan);
   cli::add_device_flag(app, to.load.device);
   app.add_option("--initial-state", to.initial_state_path, "What `nestrnn tune` wrote");
   app.add_option("--restore", to.restore_path, "Opens the streams that --save wrote");

@@ -6,7 +6,8 @@
 
 namespace nestrnn::server {
 
-std::string metrics_text(const BatcherCounters& counters, int64_t open_streams) {
+std::string metrics_text(const BatcherCounters& counters, int64_t open_streams,
+                         int64_t nan_streams) {
   std::string text;
   std::string_view family;
   const auto start = [&](std::string_view name, std::string_view type, std::string_view help) {
@@ -19,6 +20,8 @@ std::string metrics_text(const BatcherCounters& counters, int64_t open_streams) 
 
   start("nestrnn_open_streams", "gauge", "Sequences whose state is held.");
   sample("", open_streams);
+  start("nestrnn_nan_streams", "gauge", "Sequences whose state holds NaN.");
+  sample("", nan_streams);
   start("nestrnn_queue_depth", "gauge", "Chunks that wait for a batch.");
   sample("", counters.queue_depth);
   start("nestrnn_chunks_total", "counter", "Chunks, by how they ended.");

@@ -99,7 +99,8 @@ Reply Service::route(const Request& request) {
   if (path == "/v2/health/live") return {200, R"({"live":true})"};
   if (path == "/v2/health/ready") return readiness();
   if (path == "/metrics")
-    return {200, metrics_text(shards_.counters(), shards_.size()), "text/plain; version=0.0.4"};
+    return {200, metrics_text(shards_.counters(), shards_.size(), shards_.count_nan()),
+            "text/plain; version=0.0.4"};
   return no_route(request);
 }
 

@@ -128,6 +128,12 @@ int64_t Shards::size() const {
   return total;
 }
 
+int64_t Shards::count_nan() const {
+  int64_t total = 0;
+  for (const Shard& shard : shards_) total += shard.streams.count_nan();
+  return total;
+}
+
 BatcherCounters Shards::counters() const {
   BatcherCounters total{.refused = refused_};
   for (const Shard& shard : shards_) {

@@ -40,6 +40,8 @@ class Shards {
   int64_t size() const;
   BatcherCounters counters() const;
 
+  int64_t count_nan() const;
+
  private:
   struct Shard {
     Shard(const Model& model, const StreamsOptions& table, const BatcherOptions& options)

@@ -34,6 +34,7 @@ void read_parameters(const json& parameters, const std::filesystem::path& folder
   app.set_help_flag();
   cli::add_load_flags(app, config.load);
   cli::add_time_limit_flag(app, config.streams.session.time_limit);
+  cli::add_reject_nan_flag(app, config.streams.reject_nan);
   app.add_option("--threads", config.streams.session.threads);
   std::string initial_state;
   app.add_option("--initial-state", initial_state);

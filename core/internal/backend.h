@@ -135,6 +135,9 @@ class Accelerator : public Backend {
   /// Holds the owner of borrowed memory, and on release first waits for work that may be using it.
   virtual std::shared_ptr<void> guard(std::shared_ptr<void> owner) const = 0;
 
+  /// Has later work wait for what the host has queued so far on the device's legacy stream.
+  virtual void follow_host() const noexcept = 0;
+
   /// On the host's own stream, if there is one.
   virtual std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const = 0;
 

@@ -1,10 +1,14 @@
-// Limits on the work of this thread, which hold while the object lives.
+// Limits on the work of this thread, which hold while the object lives. A `limit` is the name of
+// the option that sets one, for the error message, and must be a literal.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string_view>
 
 namespace nestrnn::internal {
 
@@ -12,7 +16,7 @@ namespace nestrnn::internal {
 /// more are allowed, for what the cache of blocks keeps.
 class MemoryBudget {
  public:
-  explicit MemoryBudget(int64_t bytes);
+  explicit MemoryBudget(int64_t bytes, std::string_view limit = "max_bytes");
   ~MemoryBudget();
   MemoryBudget(const MemoryBudget&) = delete;
   MemoryBudget& operator=(const MemoryBudget&) = delete;
@@ -24,12 +28,47 @@ class MemoryBudget {
  private:
   MemoryBudget* outer_;
   int64_t left_;
+  std::string_view limit_;
+};
+
+/// Bounds the multiply-adds of eager ops. Only the innermost budget counts.
+class WorkBudget {
+ public:
+  explicit WorkBudget(int64_t operations);
+  ~WorkBudget();
+  WorkBudget(const WorkBudget&) = delete;
+  WorkBudget& operator=(const WorkBudget&) = delete;
+
+  /// An op calls it before it starts. Throws limit_exceeded if too few are left.
+  static void spend(double operations);
+
+ private:
+  WorkBudget* outer_;
+  double left_;
+};
+
+/// Calls `action` once, just before this thread's memory and work add up to some tens of
+/// milliseconds. A check that is too slow for every small call can then run for the large ones.
+class OnceCostly {
+ public:
+  explicit OnceCostly(std::function<void()> action);
+  ~OnceCostly();
+  OnceCostly(const OnceCostly&) = delete;
+  OnceCostly& operator=(const OnceCostly&) = delete;
+
+  static void add(double operations);
+
+ private:
+  OnceCostly* outer_;
+  std::function<void()> action_;
+  double spent_ = 0;
 };
 
 /// Loops look at it between steps. An outer one that comes sooner still holds.
 class Deadline {
  public:
-  explicit Deadline(std::optional<std::chrono::milliseconds> time_limit);
+  explicit Deadline(std::optional<std::chrono::milliseconds> time_limit,
+                    std::string_view limit = "time_limit");
   ~Deadline();
   Deadline(const Deadline&) = delete;
   Deadline& operator=(const Deadline&) = delete;
@@ -45,6 +84,19 @@ class Deadline {
 
  private:
   std::chrono::steady_clock::time_point outer_;
+  std::string_view outer_limit_;
 };
+
+/// Calls `run(first, count)` for blocks of a product's rows, and checks the deadline between them.
+template <class Run>
+void for_row_blocks(int64_t rows, int64_t operations_per_row, const Run& run) {
+  constexpr int64_t kOperationsPerBlock = int64_t{1} << 32;
+  const int64_t block =
+      std::max<int64_t>(64, kOperationsPerBlock / std::max<int64_t>(operations_per_row, 1));
+  for (int64_t first = 0; first < rows; first += block) {
+    Deadline::check();
+    run(first, std::min(block, rows - first));
+  }
+}
 
 }  // namespace nestrnn::internal

@@ -54,6 +54,7 @@ class PackedConvolution {
 
   virtual int64_t channels() const = 0;
   virtual int64_t outputs() const = 0;
+  virtual int64_t groups() const { return 1; }
   virtual bool is_transposed() const = 0;
   virtual Device device() const { return Device::cpu(); }
   /// `x` has any strides. `out` is not empty, and on the CPU it is contiguous.
@@ -61,6 +62,11 @@ class PackedConvolution {
   /// Null unless a Contraction gives the bits of `run` for these windows.
   virtual const Filter* filter(const Windows& windows) const = 0;
 };
+
+/// The multiply-adds or comparisons for an input of this shape.
+double convolution_operations(const PackedConvolution& weights, const Windows& windows,
+                              const Shape& x);
+double pooling_operations(const Windows& windows, const Shape& x);
 
 /// `x` is float32. Padding is zeros.
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,

@@ -1,6 +1,5 @@
 #include "core/internal/budgets.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "core/internal/check.h"
@@ -15,36 +14,76 @@ constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
 constexpr int64_t kPlenty = int64_t{1} << 62;
 constexpr int64_t kSlack = 5 << 20;
 
-constinit thread_local MemoryBudget* budget = nullptr;
+constexpr double kCostlyOperations = 2e9;
+constexpr double kOperationsPerByte = 16;  // to fault it in and fill it
+
+constinit thread_local MemoryBudget* memory_budget = nullptr;
+constinit thread_local WorkBudget* work_budget = nullptr;
+constinit thread_local OnceCostly* once_costly = nullptr;
 constinit thread_local Clock::time_point deadline = Clock::time_point::max();
+constinit thread_local std::string_view deadline_limit;
 
 }  // namespace
 
-MemoryBudget::MemoryBudget(int64_t bytes)
-    : outer_(std::exchange(budget, this)), left_(std::clamp<int64_t>(bytes, 0, kPlenty) + kSlack) {}
+MemoryBudget::MemoryBudget(int64_t bytes, std::string_view limit)
+    : outer_(std::exchange(memory_budget, this)),
+      left_(std::clamp<int64_t>(bytes, 0, kPlenty) + kSlack),
+      limit_(limit) {}
 
-MemoryBudget::~MemoryBudget() { budget = outer_; }
+MemoryBudget::~MemoryBudget() { memory_budget = outer_; }
 
 void MemoryBudget::spend(size_t bytes) {
-  for (MemoryBudget* one = budget; one != nullptr; one = one->outer_) {
+  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_) {
     if (std::cmp_greater(bytes, one->left_))
-      fail(ErrorCode::limit_exceeded, "{} bytes more would pass the limit (max_bytes)", bytes);
+      fail(ErrorCode::limit_exceeded, "{} bytes more would pass the limit ({})", bytes,
+           one->limit_);
   }
-  for (MemoryBudget* one = budget; one != nullptr; one = one->outer_)
+  OnceCostly::add(kOperationsPerByte * static_cast<double>(bytes));
+  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_)
     one->left_ -= static_cast<int64_t>(bytes);
 }
 
 void MemoryBudget::refund(size_t bytes) noexcept {
-  for (MemoryBudget* one = budget; one != nullptr; one = one->outer_)
+  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_)
     one->left_ += static_cast<int64_t>(bytes);
 }
 
-Deadline::Deadline(std::optional<std::chrono::milliseconds> time_limit) : outer_(deadline) {
-  if (time_limit)
-    deadline = std::min(deadline, Clock::now() + std::clamp(*time_limit, -kLongest, kLongest));
+WorkBudget::WorkBudget(int64_t operations)
+    : outer_(std::exchange(work_budget, this)), left_(static_cast<double>(operations)) {}
+
+WorkBudget::~WorkBudget() { work_budget = outer_; }
+
+void WorkBudget::spend(double operations) {
+  if (work_budget == nullptr) return;
+  if (operations > work_budget->left_)
+    fail(ErrorCode::limit_exceeded, "{:.3g} operations more would pass the limit (max_operations)",
+         operations);
+  OnceCostly::add(operations);
+  work_budget->left_ -= operations;
 }
 
-Deadline::~Deadline() { deadline = outer_; }
+OnceCostly::OnceCostly(std::function<void()> action)
+    : outer_(std::exchange(once_costly, this)), action_(std::move(action)) {}
+
+OnceCostly::~OnceCostly() { once_costly = outer_; }
+
+void OnceCostly::add(double operations) {
+  if (once_costly == nullptr || !once_costly->action_) return;
+  once_costly->spent_ += operations;
+  if (once_costly->spent_ > kCostlyOperations) std::exchange(once_costly->action_, nullptr)();
+}
+
+Deadline::Deadline(std::optional<std::chrono::milliseconds> time_limit, std::string_view limit)
+    : outer_(deadline), outer_limit_(deadline_limit) {
+  if (!time_limit) return;
+  deadline = std::min(deadline, Clock::now() + std::clamp(*time_limit, -kLongest, kLongest));
+  if (deadline < outer_) deadline_limit = limit;
+}
+
+Deadline::~Deadline() {
+  deadline = outer_;
+  deadline_limit = outer_limit_;
+}
 
 std::optional<std::chrono::milliseconds> Deadline::time_left() {
   if (deadline == Clock::time_point::max()) return std::nullopt;
@@ -55,7 +94,7 @@ Clock::time_point Deadline::end() { return deadline; }
 
 void Deadline::check() {
   if (deadline != Clock::time_point::max() && Clock::now() >= deadline)
-    fail(ErrorCode::limit_exceeded, "the call has passed its deadline (time_limit)");
+    fail(ErrorCode::limit_exceeded, "the call has passed its deadline ({})", deadline_limit);
 }
 
 }  // namespace nestrnn::internal

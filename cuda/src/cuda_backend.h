@@ -27,6 +27,7 @@ class CudaBackend final : public Accelerator {
   void download(const void* device, void* host, size_t bytes) const override;
   void synchronize() const override;
   std::shared_ptr<void> guard(std::shared_ptr<void> owner) const override;
+  void follow_host() const noexcept override;
   std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const override;
 
   void map(std::span<const MapStep> steps, std::span<const Tensor> inputs,

@@ -116,11 +116,19 @@ StreamLock CudaBackend::stream() const {
 
 std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
   if (bytes == 0) return nullptr;
-  const Call* call = current_call(*this);
+  Call* call = current_call(*this);
   const uint64_t taken_in = call != nullptr ? call->id : 0;
   const StreamLock lock = stream();
+  // The session's stream is idle once this runs, so the blocks that its call has dropped can go.
+  const auto free_more = [&] {
+    if (call == nullptr) return;
+    const StreamLock shared(*default_stream_);
+    for (const Block& block : std::exchange(call->dropped, {}))
+      shared->free(block.memory, block.bytes);
+    shared->give_back();
+  };
   const auto from_pool = [&]() -> std::shared_ptr<void> {
-    return {lock->allocate(bytes),
+    return {lock->allocate(bytes, free_more),
             [this, bytes, taken_in](void* memory) { release(*this, {memory, bytes, taken_in}); }};
   };
   return lock->recording() != nullptr ? lend(lock->recording()->arena, bytes, from_pool)
@@ -145,6 +153,14 @@ std::shared_ptr<void> CudaBackend::guard(std::shared_ptr<void> owner) const {
               write_log(LogLevel::debug, error.what());
             }
           }};
+}
+
+void CudaBackend::follow_host() const noexcept {
+  try {
+    StreamLock(*default_stream_)->follow(cudaStreamLegacy);
+  } catch (const std::exception& error) {
+    write_log(LogLevel::debug, error.what());  // as happens while the process ends
+  }
 }
 
 std::unique_ptr<DeviceQueue> CudaBackend::make_queue(std::optional<void*> hosts_stream) const {

@@ -28,7 +28,7 @@ struct Recording {
   std::vector<std::function<void(Stream&)>> launches{};
   std::shared_ptr<Arena> arena = std::make_shared<Arena>();
   std::shared_ptr<void> workspace{};
-  StatusWord status = make_status_word();
+  StatusWord status{};
 };
 
 }  // namespace nestrnn::internal::cuda

@@ -1,20 +1,49 @@
 #include "cuda/src/runtime.h"
 
+#include <map>
+#include <mutex>
+
 #include "core/internal/check.h"
 #include "core/internal/log.h"
 
 namespace nestrnn::internal::cuda {
 namespace {
 
-// As in cuda.h, where a CUcontext is a pointer, and a CUresult is an enum with 0 for success.
+template <class... Args>
+auto driver_function(const char* name) {
+  return reinterpret_cast<int (*)(Args...)>(driver_symbol(name));
+}
+
+// As in cuda.h, where a CUcontext is a pointer, a CUdevice is an int, and a CUresult is an enum
+// with 0 for success.
 struct Contexts {
-  int (*get_current)(void**) = reinterpret_cast<int (*)(void**)>(driver_symbol("cuCtxGetCurrent"));
-  int (*set_current)(void*) = reinterpret_cast<int (*)(void*)>(driver_symbol("cuCtxSetCurrent"));
+  int (*get_current)(void**) = driver_function<void**>("cuCtxGetCurrent");
+  int (*set_current)(void*) = driver_function<void*>("cuCtxSetCurrent");
+  int (*get_device)(int*, int) = driver_function<int*, int>("cuDeviceGet");
+  int (*retain_primary)(void**, int) = driver_function<void**, int>("cuDevicePrimaryCtxRetain");
+  std::mutex mutex;
+  std::map<int, void*> primaries;  // which are kept until the process ends
 };
 
-const Contexts& contexts() {
-  static const Contexts loaded;
+Contexts& contexts() {
+  static Contexts& loaded = *new Contexts;
   return loaded;
+}
+
+void* primary_context(int device) {
+  Contexts& all = contexts();
+  const std::scoped_lock lock(all.mutex);
+  void*& context = all.primaries[device];
+  if (context != nullptr) return context;
+  int handle = 0;
+  int status = all.get_device(&handle, device);
+  if (status == 0) status = all.retain_primary(&context, handle);
+  if (status != 0) {
+    context = nullptr;
+    fail(ErrorCode::device, "cuda:{}: can't start the GPU's context: driver error {}", device,
+         status);
+  }
+  return context;
 }
 
 }  // namespace
@@ -41,22 +70,17 @@ StatusWord make_status_word() {
   return StatusWord(new (memory) int64_t{0});
 }
 
-// The GPU's number tells nothing of the context, so cudaSetDevice is always called. It is cheap
-// when the primary context is current already.
-DeviceGuard::DeviceGuard(int device) : device_(device) {
-  check(cudaGetDevice(&previous_), "find the current GPU");
-  if (contexts().get_current(&previous_context_) != 0)
-    fail(ErrorCode::device, "cuda: can't find the current context");
-  check(cudaSetDevice(device_), "switch GPUs");
+// The runtime works in whichever context is current. cudaSetDevice would not do: switching back
+// with it starts a context on GPU 0, on a thread that had none.
+DeviceGuard::DeviceGuard(int device) {
+  if (contexts().get_current(&previous_) != 0 ||
+      contexts().set_current(primary_context(device)) != 0)
+    fail(ErrorCode::device, "cuda:{}: can't switch to the GPU's context", device);
 }
 
 DeviceGuard::~DeviceGuard() {
-  if (previous_context_ == nullptr) {
-    if (previous_ != device_)
-      check_quietly(cudaSetDevice(previous_), "switch back to the host's GPU");
-  } else if (contexts().set_current(previous_context_) != 0) {
+  if (contexts().set_current(previous_) != 0)
     write_log(LogLevel::debug, "cuda: can't switch back to the host's context");
-  }
 }
 
 }  // namespace nestrnn::internal::cuda

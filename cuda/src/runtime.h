@@ -44,9 +44,7 @@ class DeviceGuard {
   DeviceGuard& operator=(const DeviceGuard&) = delete;
 
  private:
-  int device_;
-  int previous_ = 0;
-  void* previous_context_ = nullptr;
+  void* previous_ = nullptr;
 };
 
 }  // namespace nestrnn::internal::cuda

@@ -50,7 +50,7 @@ Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
 
 Stream::~Stream() {
   try {
-    const DeviceGuard current(device_);
+    while_destroyed_.emplace(device_);
     if (staging_.is_in_use()) check_quietly(cudaStreamSynchronize(stream_), "finish its work");
     release_kept();
     if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
@@ -64,7 +64,7 @@ cudaStream_t Stream::busy() {
   return stream_;
 }
 
-void* Stream::allocate(size_t bytes) {
+void* Stream::allocate(size_t bytes, const std::function<void()>& free_more) {
   if (const auto kept = kept_.extract(bytes)) {
     kept_bytes_ -= std::max(bytes, kLeastBlockBytes);
     return kept.mapped();
@@ -74,8 +74,8 @@ void* Stream::allocate(size_t bytes) {
   if (status == cudaErrorMemoryAllocation) {
     // What has been freed may still wait in the stream, or lie in the pool in pieces.
     std::ignore = cudaGetLastError();
-    release_kept();
-    check(cudaStreamSynchronize(stream_), "finish its work");
+    give_back();
+    if (free_more) free_more();
     check(cudaMemPoolTrimTo(pool_, 0), "give memory back");
     status = cudaMallocFromPoolAsync(&memory, bytes, pool_, busy());
   }
@@ -88,6 +88,11 @@ void Stream::free(void* memory, size_t bytes) {
   if (kept_bytes_ > kMostKeptBytes) release_kept();
   kept_.emplace(bytes, memory);
   kept_bytes_ += std::max(bytes, kLeastBlockBytes);
+}
+
+void Stream::give_back() {
+  release_kept();
+  check(cudaStreamSynchronize(stream_), "finish its work");
 }
 
 void Stream::release_kept() {
@@ -136,8 +141,11 @@ void Stream::synchronize() {
 
 void Stream::follow(Stream& earlier) {
   const StreamLock lock(earlier);
-  if (earlier.is_idle_) return;
-  check(cudaEventRecord(event_.get(), earlier.stream_), "record an event");
+  if (!earlier.is_idle_) follow(earlier.stream_);
+}
+
+void Stream::follow(cudaStream_t earlier) {
+  check(cudaEventRecord(event_.get(), earlier), "record an event");
   check(cudaStreamWaitEvent(busy(), event_.get(), 0), "wait for an event");
 }
 

@@ -6,6 +6,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "cuda/src/blas.h"
@@ -35,8 +36,11 @@ class Stream {
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
-  void* allocate(size_t bytes);
+  /// If memory is short, it waits, calls `free_more`, and tries again.
+  void* allocate(size_t bytes, const std::function<void()>& free_more = {});
   void free(void* memory, size_t bytes);
+  /// Waits until all that was freed here is back in the pool.
+  void give_back();
   void upload(const void* host, void* device, size_t bytes);
   void download(const void* device, void* host, size_t bytes);
 
@@ -48,6 +52,7 @@ class Stream {
 
   /// Has later work on this stream wait for the work so far on `earlier`.
   void follow(Stream& earlier);
+  void follow(cudaStream_t earlier);
 
   /// Where kernels report a fault.
   int64_t* status() const { return (recording_ != nullptr ? recording_->status : status_).get(); }
@@ -107,6 +112,7 @@ class Stream {
   void release_kept();
   Blas& blas();
 
+  std::optional<DeviceGuard> while_destroyed_;  // first, so that it outlasts the handles below
   int device_;
   cudaMemPool_t pool_;
   std::recursive_mutex mutex_;

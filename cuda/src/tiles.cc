@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/internal/log.h"
 #include "core/internal/tensor_access.h"
 #include "cuda/src/cuda_backend.h"
 
@@ -32,6 +33,7 @@ class CudaTileGraph final : public TileGraph {
                 const Accelerator::TileFunction& function)
       : backend_(backend), inputs_(inputs.begin(), inputs.end()), lanes_(inputs[0].shape(-1)) {
     const StreamLock stream = backend.stream();
+    recording_.status = make_status_word();
     recording_.workspace = backend.allocate(Recording::kWorkspaceBytes);
     stream->record(recording_, [&] { outputs_ = function(); });
 
@@ -50,6 +52,14 @@ class CudaTileGraph final : public TileGraph {
       move_ports(*stream, store_kernel(), inputs_.size(), outputs_.size(), output_blocks);
       stream->launch(next_step_kernel(), {1, dim3(1)}, {header()});
     });
+  }
+
+  ~CudaTileGraph() override {
+    try {
+      while_destroyed_.emplace(backend_.device());
+    } catch (const std::exception& error) {
+      write_log(LogLevel::debug, error.what());  // as happens while the process ends
+    }
   }
 
   bool run(const TileCall& call) override {
@@ -86,6 +96,7 @@ class CudaTileGraph final : public TileGraph {
          reinterpret_cast<const StreamSteps*>(memory + inputs_.size() + outputs_.size())});
   }
 
+  std::optional<DeviceGuard> while_destroyed_;  // first, so that it outlasts the handles below
   const CudaBackend& backend_;
   Recording recording_;
   std::vector<Tensor> inputs_;
@@ -101,6 +112,7 @@ class CudaTileGraph final : public TileGraph {
 
 std::unique_ptr<TileGraph> CudaBackend::record_tile(std::span<const Tensor> inputs, size_t state,
                                                     const TileFunction& function) const {
+  const DeviceGuard current(device_);  // also for the clean-up, if recording fails
   return std::make_unique<CudaTileGraph>(*this, inputs, state, function);
 }
 

@@ -56,6 +56,7 @@ class CudaConvolution final : public PackedConvolution {
 
   int64_t channels() const override { return groups_ * weight_.shape(1); }
   int64_t outputs() const override { return weight_.shape(0); }
+  int64_t groups() const override { return groups_; }
   bool is_transposed() const override { return is_transposed_; }
   Device device() const override { return weight_.device(); }
   const Filter* filter(const Windows& /*windows*/) const override { return nullptr; }

@@ -8,6 +8,10 @@
 
 namespace nestrnn::internal::graph {
 
+/// The memory that recording may take. It computes constants that no call may need, such as those
+/// of a branch that none takes.
+inline constexpr int64_t kBytesToRecord = int64_t{1} << 30;
+
 /// How long a call with this time limit may compile before its own time starts. Recording computes
 /// all that is constant, so it needs a limit; but a short one must not rule out plans.
 inline std::optional<std::chrono::milliseconds> time_to_compile(

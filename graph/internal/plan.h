@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/internal/cost.h"
 #include "graph/internal/ports.h"
 #include "graph/internal/recording.h"
 
@@ -21,13 +22,14 @@ struct PlanOptions {
   /// Whether it will run for more than one stream at a time.
   bool has_streams = false;
   Device device{};
+  CostLimits limits{};
 };
 
 /// A function compiled for one stream's input shapes, to run for any number of streams. On the CPU
 /// it gives the bits that the function gives eagerly. It is immutable, so threads may share it.
 class Plan {
  public:
-  /// Throws as `record` does.
+  /// Throws as `record` and `check_cost` do.
   Plan(const Function& function, std::span<const TensorSpec> inputs, const PlanOptions& options);
 
   const Ports& ports() const { return ports_; }

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,8 +25,8 @@ class PlanCache {
   static constexpr int64_t kManyUses = 16;
 
   /// The function takes a signature's inputs and then `state`, which its last results replace.
-  PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams, std::string name,
-            Device device = {});
+  PlanCache(Function function, std::vector<TensorSpec> state, std::string name,
+            const PlanOptions& options);
 
   /// The inputs of one stream. One with no rank is None.
   using Signature = std::span<const TensorSpec>;
@@ -36,7 +37,12 @@ class PlanCache {
   std::shared_ptr<const Plan> find(Signature signature) const;
 
   /// The same, but it counts so many uses, and compiles on this thread if they make it pay.
+  /// Throws TooCostly.
   std::shared_ptr<const Plan> prepare(Signature signature, int64_t uses) const;
+
+  /// Whether recording the function fails as it does for inputs of a wrong shape. The answer for a
+  /// shape is remembered, and one that has a plan costs nothing.
+  bool fails_for(Signature signature) const;
 
   /// The plan as text, or why there can be none.
   std::string describe(Signature signature) const;
@@ -46,10 +52,13 @@ class PlanCache {
     std::vector<TensorSpec> signature;
     std::shared_ptr<const Plan> plan{};  // null while it compiles, or if it can't
     int64_t uses = 0;
+    std::optional<bool> fails{};
   };
   using Entries = std::list<Entry>;  // the latest first
 
   static Entry* touch(Entries& entries, Signature signature);
+  Entry* entry_for(Signature signature) const;
+  std::vector<TensorSpec> with_state(Signature signature) const;
   bool is_due(Signature signature, int64_t uses) const;
   void store(Signature signature, const std::shared_ptr<const Plan>& plan) const;
   /// Null, with the reason set, if the function can't be compiled.
@@ -57,9 +66,8 @@ class PlanCache {
 
   Function function_;
   std::vector<TensorSpec> state_;
-  bool has_streams_;
   std::string name_;
-  Device device_;
+  PlanOptions options_;
 
   mutable std::mutex mutex_;
   mutable Entries plans_;

@@ -39,6 +39,7 @@ struct Recurrent {
   int64_t outputs = 0;  // P
   int64_t cells = 0;    // H for an LSTM, and otherwise 0
   bool reverse = false;
+  int64_t weights = 0;  // the multiply-adds of one row and step
 };
 
 // These three need at least one tensor that is recorded.

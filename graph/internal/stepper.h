@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,6 +35,9 @@ class Stepper {
 
   /// After a run, into contiguous tensors with the leading axes of its inputs.
   void write_outputs(Inputs outputs) const;
+  /// After a run: whether what it computed for this stream's state holds NaN. None if the stream
+  /// took no step.
+  std::optional<bool> computed_nan(int64_t stream) const;
   /// After a run, whose state must be as it was. A stream may be written over its own row.
   void write_state(const StateRows& state) const;
 

@@ -76,6 +76,7 @@ Plan::Plan(const Function& function, std::span<const TensorSpec> inputs, const P
     : device_(options.device) {
   const FlushDenormals flush;
   Program program = record(function, inputs, device_);
+  check_cost(program, options.limits);
   for (size_t from_end = 1; from_end <= options.state; ++from_end) {
     if (program.values[program.outputs[program.outputs.size() - from_end]].spec() !=
         inputs[inputs.size() - from_end])

@@ -5,6 +5,8 @@
 #include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "core/internal/log.h"
+#include "graph/internal/call_limits.h"
+#include "graph/src/program.h"
 
 namespace nestrnn::internal::graph {
 namespace {
@@ -14,18 +16,17 @@ namespace {
 constexpr int64_t kUsesToCompile = 2;
 constexpr size_t kMostSeen = 32;
 constexpr std::chrono::seconds kTimeToCompile(60);
-// Recording computes constants that no call may need, such as those of a branch that none takes.
-constexpr int64_t kBytesToCompile = int64_t{1} << 30;
 
 }  // namespace
 
-PlanCache::PlanCache(Function function, std::vector<TensorSpec> state, bool has_streams,
-                     std::string name, Device device)
+PlanCache::PlanCache(Function function, std::vector<TensorSpec> state, std::string name,
+                     const PlanOptions& options)
     : function_(std::move(function)),
       state_(std::move(state)),
-      has_streams_(has_streams),
       name_(std::move(name)),
-      device_(device) {}
+      options_(options) {
+  options_.state = state_.size();
+}
 
 PlanCache::Entry* PlanCache::touch(Entries& entries, Signature signature) {
   const auto found = std::ranges::find_if(
@@ -85,14 +86,46 @@ void PlanCache::store(Signature signature, const std::shared_ptr<const Plan>& pl
   dropped.splice(dropped.end(), plans_, end, plans_.end());
 }
 
-std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string& reason) const {
+std::vector<TensorSpec> PlanCache::with_state(Signature signature) const {
   std::vector<TensorSpec> inputs(signature.begin(), signature.end());
   inputs.insert(inputs.end(), state_.begin(), state_.end());
+  return inputs;
+}
+
+PlanCache::Entry* PlanCache::entry_for(Signature signature) const {
+  Entry* entry = touch(plans_, signature);
+  return entry != nullptr ? entry : touch(seen_, signature);
+}
+
+bool PlanCache::fails_for(Signature signature) const {
+  std::unique_lock lock(mutex_);
+  if (const Entry* entry = entry_for(signature)) {
+    if (entry->plan != nullptr) return false;
+    if (entry->fails) return *entry->fails;
+  }
+  lock.unlock();
+  bool fails = false;
   try {
     const Deadline deadline(kTimeToCompile);
-    const MemoryBudget budget(kBytesToCompile);
-    return std::make_shared<Plan>(function_, inputs,
-                                  PlanOptions{state_.size(), has_streams_, device_});
+    const MemoryBudget budget(kBytesToRecord);
+    record(function_, with_state(signature), options_.device);
+  } catch (const Unrecordable&) {  // NOLINT(bugprone-empty-catch): only running it can tell
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::out_of_memory) throw;
+    fails = error.code() == ErrorCode::invalid_argument;
+  }
+  lock.lock();
+  if (Entry* entry = entry_for(signature)) entry->fails = fails;
+  return fails;
+}
+
+std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string& reason) const {
+  try {
+    const Deadline deadline(kTimeToCompile);
+    const MemoryBudget budget(kBytesToRecord);
+    return std::make_shared<Plan>(function_, with_state(signature), options_);
+  } catch (const TooCostly&) {
+    throw;
   } catch (const Unrecordable& error) {
     reason = error.what();
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/internal/budgets.h"
+#include "core/internal/nan.h"
 #include "graph/internal/profile.h"
 
 namespace nestrnn::internal::graph {
@@ -156,6 +157,20 @@ void Stepper::run(StepPlans plans, const Sequences& inputs, const StateRows& sta
       run_while_steps_last(*plans.blocks[i], StepPlans::kBlockSteps[i], inputs, pool);
   }
   run_while_steps_last(*plan_, 1, inputs, pool);
+}
+
+// The last step's results, and in a ring also those of the steps before, in the stream's own copy.
+std::optional<bool> Stepper::computed_nan(int64_t stream) const {
+  if (taken_[stream] == 0) return std::nullopt;
+  for (size_t leaf = 0; leaf < leaves_; ++leaf) {
+    const Port& port = state_port(leaf);
+    const DType dtype = port.spec.dtype();
+    if (has_moved_[stream] && has_nan(next_state(stream, leaf), port.used, dtype)) return true;
+    if (taken_[stream] > 1 && (port.shift || !has_moved_[stream]) &&
+        has_nan(states_[stream * leaves_ + leaf].data, port.size, dtype))
+      return true;
+  }
+  return false;
 }
 
 void Stepper::write_outputs(Inputs outputs) const {

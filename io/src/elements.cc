@@ -64,7 +64,10 @@ void Allowance::spend(int64_t bytes) {
   spent_ += bytes;
 }
 
-void Allowance::count_one() { check_count(++count_); }
+void Allowance::count_one() {
+  Deadline::check();
+  check_count(++count_);
+}
 
 void Allowance::check_count(uint64_t count) const {
   if (std::cmp_greater(count, limits_.max_tensors))

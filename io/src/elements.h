@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/internal/budgets.h"
 #include "io/src/file.h"
 #include "nestrnn/core/tensor.h"
 #include "nestrnn/io/limits.h"
@@ -46,10 +47,17 @@ class Allowance {
   int64_t count_ = 0;
 };
 
-/// What a model's load may take at its peak, since cells keep their weights beside packed ones.
-inline int64_t bytes_for_a_load(const Limits& limits) {
-  return 8 * std::clamp(limits.max_bytes, int64_t{0}, int64_t{1} << 58);
-}
+/// Holds the load of a model to its limits. At its peak it has the weights beside packed copies.
+struct LoadBudget {
+  explicit LoadBudget(const Limits& limits)
+      : memory(8 * std::clamp(limits.max_bytes, int64_t{0}, int64_t{1} << 58)),
+        work(limits.max_operations),
+        deadline(std::chrono::milliseconds(limits.max_load_ms), "max_load_ms") {}
+
+  MemoryBudget memory;
+  WorkBudget work;
+  Deadline deadline;
+};
 
 /// Checks the size against `source` and `allowance` before it allocates.
 Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& shape,

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "core/internal/log.h"
 #include "io/internal/digest.h"
@@ -173,7 +172,7 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
 
 LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options) {
   synchronize(options.device);  // a device that is missing is no fault of the file
-  const MemoryBudget budget(bytes_for_a_load(options.limits));
+  const LoadBudget budget(options.limits);
   const KeepOriginals originals(options.keep_originals);
   ArrayFile file = read_modules(source, options);
   return with_context(source.name(), [&] {
@@ -186,6 +185,7 @@ LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options) {
                                 ? read_keras(file.arrays, options)
                                 : read_pytorch(std::move(file.arrays), options);
     LoadedCell loaded = assemble(network, options);
+    Deadline::check();
     loaded.metadata.properties = std::move(file.metadata);
     return loaded;
   });

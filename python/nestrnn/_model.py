@@ -84,7 +84,7 @@ class Model:
         gate_activation: The same for the gates, whose default is the sigmoid.
         directions: For each Keras layer, 2 if it is Bidirectional and otherwise 1.
         precision: Of the weights. Smaller is faster, and not exact.
-        device: cpu, cuda or cuda:N. Arrays are copied to and from a GPU.
+        device: cpu, cuda or cuda:N. NumPy arrays are copied to and from a GPU.
         max_bytes: With the other `max_` arguments, the limits on what a file may ask for.
 
     Attributes:
@@ -120,6 +120,9 @@ class Model:
         max_tensors: int | None = None,
         max_depth: int | None = None,
         max_iterations: int | None = None,
+        max_load_ms: int | None = None,
+        max_run_bytes: int | None = None,
+        max_operations: int | None = None,
     ) -> None:
         options: dict[str, Any] = dict(locals())  # the module reads each under its name here
         if isinstance(state, Mapping):

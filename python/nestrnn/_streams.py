@@ -93,6 +93,7 @@ class Streams:
         initial_state: What streams start from, with a batch of one. By default, the model's own.
         threads: The most threads that a batch may use, the caller's among them.
         time_limit: The seconds after which a batch raises `LimitExceededError`.
+        reject_nan: Fails a chunk that would put NaN into its stream's state.
     """
 
     def __init__(
@@ -104,6 +105,7 @@ class Streams:
         initial_state: Nest = None,
         threads: int = 1,
         time_limit: float | None = None,
+        reject_nan: bool = False,
     ) -> None:
         self._table = _core.Streams.make(
             core_of(model),
@@ -112,6 +114,7 @@ class Streams:
             initial_state,
             to_count("threads", threads),
             to_milliseconds("time_limit", time_limit),
+            bool(reject_nan),
         )
         self.model = model
         self.capacity = capacity
@@ -143,6 +146,10 @@ class Streams:
     def ids(self) -> list[int]:
         """Those of the open streams, with the one that has been idle longest first."""
         return self._table.ids()
+
+    def count_nan(self) -> int:
+        """The number of open streams whose state holds NaN."""
+        return self._table.count_nan()
 
     def export_state(self, streams: Iterable[Stream] | None = None) -> bytes:
         """The state of these streams or of all, as a safetensors file. They stay open."""

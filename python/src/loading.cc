@@ -83,6 +83,9 @@ void read_limits(const Keywords& given, Limits& limits) {
   given.read("max_tensors", limits.max_tensors, "an integer");
   given.read("max_depth", limits.max_depth, "an integer");
   given.read("max_iterations", limits.max_iterations, "an integer");
+  given.read("max_load_ms", limits.max_load_ms, "an integer");
+  given.read("max_run_bytes", limits.max_run_bytes, "an integer");
+  given.read("max_operations", limits.max_operations, "an integer");
 }
 
 }  // namespace

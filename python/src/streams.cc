@@ -15,11 +15,11 @@ using Turn = HandleTable::Turn;
 
 std::shared_ptr<HandleTable> make_table(const Model& model, int64_t capacity,
                                         Milliseconds idle_timeout, nb::handle initial_state,
-                                        int threads, Milliseconds time_limit) {
+                                        int threads, Milliseconds time_limit, bool reject_nan) {
   Loans loans;
   const StreamsOptions options{capacity, to_duration(idle_timeout),
                                read_state(model, initial_state, loans),
-                               session_options(threads, time_limit)};
+                               session_options(threads, time_limit), reject_nan};
   return without_gil([&] { return std::make_shared<HandleTable>(Streams(model, options)); });
 }
 
@@ -77,7 +77,7 @@ void bind_streams(nb::module_& module) {
       .def("close", [](const StreamHandle& handle) { without_gil([&] { handle.close(); }); });
 
   nb::class_<HandleTable>(module, "Streams")
-      .def_static("make", make_table, given, given, any, any, given, any)
+      .def_static("make", make_table, given, given, any, any, given, any, given)
       .def("open", [](HandleTable& table,
                       StreamId id) { return without_gil([&] { return table.open(id); }); })
       .def("fork",
@@ -97,6 +97,10 @@ void bind_streams(nb::module_& module) {
            [](HandleTable& table) { return without_gil([&] { return table.streams().ids(); }); })
       .def("size",
            [](HandleTable& table) { return without_gil([&] { return table.streams().size(); }); })
+      .def("count_nan",
+           [](HandleTable& table) {
+             return without_gil([&] { return table.streams().count_nan(); });
+           })
       .def("step", step, given, any, any, given)
       .def("export_state", export_state, any)
       .def("export_and_close", export_and_close)

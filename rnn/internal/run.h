@@ -94,12 +94,16 @@ bool is_fused(const Cell& cell);
 /// shape that recurs, and otherwise eagerly. `name` is for the log. Each leaf of `first_row` is
 /// [1, ...], or None for zeros.
 Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
-                   Nest<Tensor> first_row);
+                   const graph::CostLimits& limits, Nest<Tensor> first_row);
 bool is_compiled(const Cell& cell);
 
-/// Tells a compiled cell of inputs that are about to run, with so many axes of steps and streams,
-/// and compiles for them if that pays. It does nothing for other cells, or inputs that don't fit.
-void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes);
+/// Tells a compiled cell of inputs [T, B, ...] that are about to run, and compiles for them if that
+/// pays. It does nothing for other cells, or inputs that don't fit.
+void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs);
+
+/// The same for one stream's chunk [steps, ...], which will be copied to `device`. Throws if the
+/// cell fails for any chunk of that shape.
+void prepare_for_chunk(const Cell& cell, const Nest<Tensor>& chunk, Device device);
 
 /// Runs a compiled cell on time-major inputs from rows of a table, into `result.outputs`. The next
 /// state waits in `workspace.stepper`, or on a GPU in `state.next_rows`. False, with nothing done,

@@ -76,10 +76,12 @@ class TracedCell final : public CompiledCell {
         is_per_example_(is_per_example),
         has_plain_rows_(has_plain_rows(cell.spec())) {}
 
-  void prepare(const Tensors& inputs, int leading_axes) const override {
+  void prepare(const Tensors& inputs, int leading_axes,
+               std::optional<Device> destination) const override {
     if (!has_plain_rows_ || is_transforming()) return;
-    const Signature signature = signature_of(inputs, leading_axes);
+    Signature signature = signature_of(inputs, leading_axes);
     if (signature.calls == 0) return;
+    signature.device = destination.value_or(signature.device);
     traces_.find_or_make(inputs.structure(), signature.rows, signature.device, [&] {
       const auto trace = std::make_shared<Trace>();
       trace->row = record(inputs.structure(), signature, 1);

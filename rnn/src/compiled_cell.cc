@@ -81,7 +81,7 @@ CompiledCell::Signature CompiledCell::signature_of(const Nest<Tensor>& inputs,
 Step CompiledCell::step(const Nest<Tensor>& input, const Nest<Tensor>& state) const {
   if (any_traced(input.leaves()) || any_traced(state.leaves()))
     return of(fallback()).step(input, state);
-  prepare(input, 1);
+  prepare(input, 1, {});
   const int64_t batch = input.leaves()[0].shape(0);
   const auto inputs = map_structure([](const Tensor& x) { return expand_dims(x, 0); }, input);
   graph::StepPlans plans = find_plans(inputs, batch);
@@ -99,7 +99,7 @@ Step CompiledCell::step(const Nest<Tensor>& input, const Nest<Tensor>& state) co
 RnnResult CompiledCell::run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                             const Pass& pass) const {
   if (any_traced(state.leaves())) return of(fallback()).run(inputs, state, pass);
-  if (pass.workspace.prepared != this) prepare(inputs, 2);
+  if (pass.workspace.prepared != this) prepare(inputs, 2, {});
   graph::StepPlans plans = find_plans(inputs, pass.lengths.batch());
   if (plans.step == nullptr) return of(fallback()).run(inputs, state, pass);
   if (!pass.lengths.is_plain()) return CellImpl::run(inputs, state, pass);
@@ -170,9 +170,16 @@ bool run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& 
 
 bool is_compiled(const Cell& cell) { return CellImpl::of(cell).as_compiled() != nullptr; }
 
-void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs, int leading_axes) {
+void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs) {
   if (const CompiledCell* compiled = CellImpl::of(cell).as_compiled())
-    compiled->prepare(inputs, leading_axes);
+    compiled->prepare(inputs, 2, {});
+}
+
+void prepare_for_chunk(const Cell& cell, const Nest<Tensor>& chunk, Device device) {
+  if (const CompiledCell* compiled = CellImpl::of(cell).as_compiled()) {
+    compiled->prepare(chunk, 1, device);
+    compiled->check_shapes(chunk);
+  }
 }
 
 std::optional<std::string> describe_plan(const Cell& cell, std::span<const TensorSpec> inputs) {

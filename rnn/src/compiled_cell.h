@@ -16,8 +16,13 @@ class CompiledCell : public CellImpl {
   using CellImpl::CellImpl;
 
   /// Compiles for inputs with so many axes before those of one step of one stream, if that pays. It
-  /// takes any inputs, and does nothing for those that don't fit.
-  virtual void prepare(const Nest<Tensor>& inputs, int leading_axes) const = 0;
+  /// takes any inputs, and does nothing for those that don't fit. `destination` is the device that
+  /// they will be copied to, if any.
+  virtual void prepare(const Nest<Tensor>& inputs, int leading_axes,
+                       std::optional<Device> destination) const = 0;
+
+  /// Throws if no chunk [steps, ...] of these shapes can run, where the spec alone doesn't tell.
+  virtual void check_shapes(const Nest<Tensor>& /*chunk*/) const {}
 
   /// For inputs with two such axes, one of which is `batch`. It never compiles.
   virtual graph::StepPlans find_plans(const Nest<Tensor>& inputs, int64_t batch) const = 0;

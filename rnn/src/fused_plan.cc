@@ -162,10 +162,10 @@ Tensor FusedPlan::record(Tensor x, const Tensor& lengths, bool reverse,
     std::vector<Tensor> sides;
     for (const FusedDirection& direction : layer) {
       const Tensor c = direction.has_c ? initial_state[leaf++] : Tensor();
-      const Results out =
-          graph::record_recurrent({direction.kernel, direction.outputs,
-                                   c.defined() ? c.shape(1) : 0, reverse != direction.backward},
-                                  std::array{x, lengths, initial_state[leaf], c});
+      const Results out = graph::record_recurrent(
+          {direction.kernel, direction.outputs, c.defined() ? c.shape(1) : 0,
+           reverse != direction.backward, direction.weights},
+          std::array{x, lengths, initial_state[leaf], c});
       if (direction.has_c) final_state[leaf - 1] = out[2];
       final_state[leaf++] = out[1];
       sides.push_back(out[0]);

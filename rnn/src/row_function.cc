@@ -8,7 +8,7 @@
 namespace nestrnn::internal {
 
 RowFunction::RowFunction(graph::Function function, std::string name)
-    : plans_(std::move(function), {}, true, std::move(name)) {}
+    : plans_(std::move(function), {}, std::move(name), {.has_streams = true}) {}
 
 Results RowFunction::operator()(Inputs inputs, graph::Executor& executor) const {
   const int64_t rows = inputs[0].shape(0);

@@ -117,13 +117,13 @@ void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inpu
 void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
                const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result) {
   constexpr double kLeastWorkToStop = 1e7;  // multiply-adds, which take under a millisecond
+  constexpr double kWorkInAStep = 2000;     // beside its products
+  const auto steps = static_cast<double>(pass.lengths.batch() * pass.lengths.longest());
+  const double products = steps * static_cast<double>(plan.weights());
+  WorkBudget::spend(products);
   const std::chrono::steady_clock::time_point end = Deadline::end();
-  const auto work = [&] {
-    constexpr double kWorkInAStep = 2000;  // beside its products
-    return (kWorkInAStep + plan.weights()) * pass.lengths.batch() * pass.lengths.longest();
-  };
   if (end == std::chrono::steady_clock::time_point::max() || !plan.device.is_cpu() ||
-      work() < kLeastWorkToStop)
+      products + kWorkInAStep * steps < kLeastWorkToStop)
     return run_kernels(cell, plan, inputs, state, pass, time_major, result);
   RnnResult values;
   run_kernels(cell, plan, inputs, state, pass, time_major, values, &end);

@@ -88,13 +88,13 @@ Cell eager_cell(const CellSpec& spec, const graph::Function& function) {
 class StreamFunctionCell final : public CompiledCell {
  public:
   StreamFunctionCell(CellSpec spec, const graph::Function& function, std::string name,
-                     Device device, Nest<Tensor> first_row)
+                     Device device, const graph::CostLimits& limits, Nest<Tensor> first_row)
       : CompiledCell(std::move(spec)),
         device_(device),
         first_row_(std::move(first_row)),
         eager_(eager_cell(this->spec(), function)),
-        plans_(with_checked_outputs(function, this->spec()), rows_of(this->spec().state), true,
-               std::move(name), device) {
+        plans_(with_checked_outputs(function, this->spec()), rows_of(this->spec().state),
+               std::move(name), {.has_streams = true, .device = device, .limits = limits}) {
     const std::vector<TensorSpec> inputs = declared_inputs();
     const auto is_open = [](const TensorSpec& input) {
       return std::ranges::count(input.shape(), kUnknown) > 0;
@@ -102,9 +102,24 @@ class StreamFunctionCell final : public CompiledCell {
     if (std::ranges::none_of(inputs, is_open)) plans_.prepare(inputs, graph::PlanCache::kManyUses);
   }
 
-  void prepare(const Nest<Tensor>& inputs, int leading_axes) const override {
+  void prepare(const Nest<Tensor>& inputs, int leading_axes,
+               std::optional<Device> destination) const override {
     const auto [rows, device, calls] = signature_of(inputs, leading_axes);
-    if (device == device_ && calls > 0) plans_.prepare(rows, calls);
+    if (destination.value_or(device) == device_ && calls > 0) plans_.prepare(rows, calls);
+  }
+
+  // Recording also follows the body of a loop that may never run, so an eager step has the last
+  // word.
+  void check_shapes(const Nest<Tensor>& chunk) const override {
+    const Signature signature = signature_of(chunk, 1);
+    if (signature.calls == 0 || !plans_.fails_for(signature.rows)) return;
+    const auto first_step = [&](const Tensor& x) { return narrow(x, 0, 0, 1).to(device_); };
+    std::string steps;
+    for (const TensorSpec& row : signature.rows)
+      steps += fmt::format("{}{}", steps.empty() ? "" : ", ", row);
+    with_context(fmt::format("the model can't take steps of {}", steps), [&] {
+      eager_(map_structure(first_step, chunk), complete_state(eager_, first_row_, 1, device_));
+    });
   }
 
   graph::StepPlans find_plans(const Nest<Tensor>& inputs, int64_t /*batch*/) const override {
@@ -150,9 +165,9 @@ class StreamFunctionCell final : public CompiledCell {
 }  // namespace
 
 Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
-                   Nest<Tensor> first_row) {
+                   const graph::CostLimits& limits, Nest<Tensor> first_row) {
   return CellImpl::make<StreamFunctionCell>(std::move(spec), function, std::move(name), device,
-                                            std::move(first_row));
+                                            limits, std::move(first_row));
 }
 
 }  // namespace nestrnn::internal

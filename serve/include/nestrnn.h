@@ -149,6 +149,9 @@ typedef struct nestrnn_limits {
   int64_t max_tensors;
   int64_t max_depth;
   int64_t max_iterations;
+  int64_t max_load_ms;
+  int64_t max_run_bytes;
+  int64_t max_operations;
 } nestrnn_limits;
 
 /* As nestrnn::LoadOptions. */
@@ -308,6 +311,7 @@ typedef struct nestrnn_streams_options {
   const char* initial_state_path; /* in its place, a file that `nestrnn tune` wrote */
   const nestrnn_session_options* session;
   const nestrnn_limits* limits; /* for that file, and for imported state */
+  int32_t reject_nan;
 } nestrnn_streams_options;
 
 nestrnn_status* nestrnn_streams_create(const nestrnn_model* model,
@@ -322,6 +326,8 @@ nestrnn_status* nestrnn_streams_fork(nestrnn_streams* streams, uint64_t original
 
 nestrnn_status* nestrnn_streams_contains(const nestrnn_streams* streams, uint64_t id,
                                          int32_t* is_open);
+
+nestrnn_status* nestrnn_streams_count_nan(const nestrnn_streams* streams, size_t* count);
 
 /* Where a call tells which streams it listed, closed or opened. Pass null if you don't care. */
 typedef struct nestrnn_ids {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <condition_variable>
 #include <mutex>
+#include <ranges>
 #include <system_error>
 #include <thread>
 
@@ -62,7 +63,7 @@ class Batcher::Impl {
     const StreamId stream = one.front().chunk.stream;
     table_.hold(stream);
     try {
-      table_.prepare_plan(one.front().chunk.input, 1);  // here, so that no other stream waits
+      table_.prepare_for_chunk(one.front().chunk.input);  // here, so that no other stream waits
       enqueue(one);
     } catch (...) {
       table_.release(stream);
@@ -122,9 +123,7 @@ class Batcher::Impl {
     return std::ssize(queue_.ready()) >= options_.max_batch || queue_.size() >= options_.max_queue;
   }
 
-  // Empty once all is done.
-  Requests next_batch() {
-    std::unique_lock lock(mutex_);
+  void wait_for_batch(std::unique_lock<std::mutex>& lock) {
     while (!stopping_ && !is_full()) {
       if (queue_.size() == 0) {
         changed_.wait(lock);
@@ -135,7 +134,6 @@ class Batcher::Impl {
       if (Clock::now() >= deadline) break;
       changed_.wait_until(lock, deadline);
     }
-    return queue_.take_ready(options_.max_batch);
   }
 
   void count(const Requests& requests, int64_t batches) {
@@ -152,32 +150,49 @@ class Batcher::Impl {
     }
   }
 
-  struct Batch {
-    Requests requests{};
-    Nest<Tensor> staged{};
+  // The inputs of the first requests that are ready. Those stay in the queue, to be cancelled.
+  struct Staged {
+    Nest<Tensor> inputs{};
+    int64_t requests = 0;
+    int64_t cancelled = 0;  // the counter at the time
   };
 
   // Only a full batch, which waiting could make no larger.
-  void stage(Batch& next) {
+  Staged stage() noexcept try {
     std::unique_lock lock(mutex_);
-    if (!is_full()) return;
-    next.requests = queue_.take_ready(options_.max_batch);
+    if (!is_full()) return {};
+    Requests copies;
+    for (const Request& request : queue_.ready() | std::views::take(options_.max_batch))
+      copies.push_back({request.chunk, {}});
+    const int64_t cancelled = counters_.cancelled;
     lock.unlock();
-    next.staged = stage_inputs(model(), next.requests);
+    return {stage_inputs(model(), copies), std::ssize(copies), cancelled};
+  } catch (...) {
+    return {};  // the run meets the same failure, and reports it
+  }
+
+  // Drops `staged` if a cancellation may have changed which requests come first.
+  Requests next_batch(Staged& staged) {
+    std::unique_lock lock(mutex_);
+    if (counters_.cancelled != staged.cancelled) staged = {};
+    if (staged.requests > 0) return queue_.take_ready(staged.requests);
+    wait_for_batch(lock);
+    return queue_.take_ready(options_.max_batch);
   }
 
   void serve() {
-    for (Batch next; true;) {
-      Batch batch = next.requests.empty() ? Batch{next_batch()} : std::exchange(next, {});
-      if (batch.requests.empty()) return;
+    for (Staged next; true;) {
+      Requests requests = next_batch(next);
+      if (requests.empty()) return;  // it has shut down
+      const Staged staged = std::exchange(next, {});
       int64_t batches = 0;
       {
         // While a GPU runs this batch, the next one's inputs are copied to it.
-        const Meanwhile meanwhile([this, &next] { stage(next); });
-        batches = run_requests(table_, batch.requests, batch.staged);
+        const Meanwhile meanwhile([this, &next] { next = stage(); });
+        batches = run_requests(table_, requests, staged.inputs);
       }
-      count(batch.requests, batches);
-      answer(table_, batch.requests);
+      count(requests, batches);
+      answer(table_, requests);
     }
   }
 
@@ -206,7 +221,9 @@ void Batcher::submit(Chunk chunk, Callback callback) {
   check_chunk(impl_->model(), chunk);
   for (Tensor& leaf : chunk.input.leaves()) {
     if (is_traced(leaf)) fail_traced(leaf);
-    if (is_borrowed(leaf)) leaf = leaf.clone();
+    if (!is_borrowed(leaf)) continue;
+    leaf = leaf.clone();
+    synchronize(leaf.device());  // the caller may refill its memory once this returns
   }
   Requests one;
   one.push_back({std::move(chunk), std::move(callback)});

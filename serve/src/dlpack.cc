@@ -107,7 +107,12 @@ Managed* export_tensor(const Tensor& x) {
   held->managed.dl_tensor = {
       data, device, x.rank(), dl_type_of(x.dtype()), held->shape.begin(), held->strides.begin(), 0};
   held->managed.manager_ctx = held;
-  held->managed.deleter = [](Managed* self) { delete static_cast<Export*>(self->manager_ctx); };
+  held->managed.deleter = [](Managed* self) {
+    const std::unique_ptr<Export> ours(static_cast<Export*>(self->manager_ctx));
+    // A framework lets go of a tensor while its kernels that read it are still queued.
+    if (const Device on = ours->tensor.device(); !on.is_cpu())
+      cuda_backend(on.index()).follow_host();
+  };
   return &held->managed;
 }
 

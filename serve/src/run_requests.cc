@@ -83,6 +83,7 @@ void run_batch(StreamTable& table, Requests& requests, const Nest<Tensor>& stage
       request.output = map_structure(own, outputs);
       ++row;
     }
+    synchronize(first_leaf(requests.front()).device());  // a callback may read them at once
   };
   table.step({ids, is_none(staged) ? padded_inputs(requests, table.model().device()) : staged,
               Tensor::of<int64_t>(lengths, {std::ssize(lengths)}), boundaries, hand_out},
@@ -120,16 +121,12 @@ void check_chunk(const Model& model, const Chunk& chunk) {
   check_rows("the chunk's input", chunk.input, first.shape(0), first.device());
 }
 
-Nest<Tensor> stage_inputs(const Model& model, const Requests& requests) noexcept {
+Nest<Tensor> stage_inputs(const Model& model, const Requests& requests) {
   const auto fits = [&](const Request& request) {
     return can_share_a_batch(requests.front(), request);
   };
-  try {
-    return std::ranges::all_of(requests, fits) ? padded_inputs(requests, model.device())
-                                               : Nest<Tensor>();
-  } catch (...) {
-    return {};  // the run meets the same failure, and reports it
-  }
+  return std::ranges::all_of(requests, fits) ? padded_inputs(requests, model.device())
+                                             : Nest<Tensor>();
 }
 
 int64_t run_requests(StreamTable& table, Requests& requests, const Nest<Tensor>& staged) noexcept {

@@ -8,9 +8,8 @@ namespace nestrnn::internal {
 /// Throws unless all the leaves have the same number of steps, and one device, and fit the model.
 void check_chunk(const Model& model, const Chunk& chunk);
 
-/// Starts the copy of the requests' inputs to the model's device. None unless they make one batch,
-/// or if it fails.
-Nest<Tensor> stage_inputs(const Model& model, const Requests& requests) noexcept;
+/// Starts the copy of the requests' inputs to the model's device. None unless they make one batch.
+Nest<Tensor> stage_inputs(const Model& model, const Requests& requests);
 
 /// Gives each request, of distinct streams, its output or its error, in as few batches as their
 /// shapes allow. Returns the number of batches that succeeded. `staged` may be None.

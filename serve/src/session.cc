@@ -14,9 +14,14 @@ SessionImpl::SessionImpl(const Model& model, const SessionOptions& options)
   workspace_.leave_compiling_to_caller(cell_);
 }
 
-void SessionImpl::prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const {
+void SessionImpl::prepare_plan(const Nest<Tensor>& inputs) const {
   const Deadline deadline(graph::time_to_compile(time_limit_));
-  internal::prepare_plan(cell_, inputs, leading_axes);
+  internal::prepare_plan(cell_, inputs);
+}
+
+void SessionImpl::prepare_for_chunk(const Nest<Tensor>& chunk, Device device) const {
+  const Deadline deadline(graph::time_to_compile(time_limit_));
+  internal::prepare_for_chunk(cell_, chunk, device);
 }
 
 template <class Work>
@@ -36,6 +41,16 @@ void SessionImpl::run_call(const Nest<Tensor>& inputs, const Work& work) {
 void SessionImpl::run_into(RnnResult& result, const Nest<Tensor>& inputs,
                            const RnnOptions& options) {
   run_call(inputs, [&] { run_rnn(cell_, inputs, options, workspace_, result); });
+}
+
+void SessionImpl::run_flushed(RnnResult& result, const Nest<Tensor>& inputs,
+                              const Nest<Tensor>& state,
+                              const std::function<FlushedBatch()>& prepare) {
+  run_call(inputs, [&] {
+    const FlushedBatch batch = prepare();
+    run_rnn(cell_, batch.inputs, {.lengths = batch.lengths, .initial_state = state}, workspace_,
+            result);
+  });
 }
 
 bool SessionImpl::run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
@@ -68,7 +83,7 @@ RnnResult Session::run(const Nest<Tensor>& inputs, const RnnOptions& options) {
 
 void Session::run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options) {
   internal::require(impl_ != nullptr, "this Session was moved from");
-  impl_->prepare_plan(inputs, 2);
+  impl_->prepare_plan(inputs);
   impl_->run_into(result, inputs, options);
 }
 

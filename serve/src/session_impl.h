@@ -8,23 +8,30 @@
 #include "core/internal/large_blocks.h"
 #include "nestrnn/serve/session.h"
 #include "rnn/internal/run.h"
+#include "serve/src/flush.h"
 
 namespace nestrnn::internal {
 
-/// What stands behind a Session. Only `prepare_plan` compiles.
+/// What stands behind a Session. Only the `prepare_` functions compile.
 class SessionImpl {
  public:
   SessionImpl(const Model& model, const SessionOptions& options);
 
-  /// Any thread may call it, even during a run.
-  void prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const;
+  /// Any thread may call these two, even during a run. They are as in rnn/internal/run.h.
+  void prepare_plan(const Nest<Tensor>& inputs) const;
+  void prepare_for_chunk(const Nest<Tensor>& chunk, Device device) const;
 
   void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options);
 
-  /// As `run_on_rows`, after which `write_state` finishes the step on the CPU.
+  /// The same, on what `prepare` makes of the inputs. It reads them in the order of the host's
+  /// stream.
+  void run_flushed(RnnResult& result, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
+                   const std::function<FlushedBatch()>& prepare);
+
+  /// As `run_on_rows`, after which the stepper finishes the step on the CPU.
   bool run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
                    const graph::StateRows& state);
-  void write_state(const graph::StateRows& state) const { workspace_.stepper.write_state(state); }
+  const graph::Stepper& stepper() const { return workspace_.stepper; }
 
  private:
   template <class Work>

@@ -4,9 +4,11 @@
 #include <array>
 
 #include "core/internal/backend.h"
+#include "core/internal/nan.h"
 #include "core/internal/tensor_access.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
+#include "nestrnn/core/ops.h"
 #include "nestrnn/nest/algorithms.h"
 #include "rnn/internal/run.h"
 
@@ -77,6 +79,14 @@ graph::StateRows StateRows::in_place(std::span<const int64_t> rows,
           all.subspan(rows.size())};
 }
 
+Nest<Tensor> StateRows::read_spare_copies(std::span<const int64_t> rows) const {
+  const Tensor indices = Tensor::empty({std::ssize(rows)}, DType::int64);
+  std::ranges::transform(rows, raw<int64_t>(indices),
+                         [&](int64_t row) { return index_of(row) ^ 1; });
+  const Tensor on_device = indices.to(device_);
+  return map_structure([&](const Tensor& all) { return gather(all, on_device); }, rows_);
+}
+
 void StateRows::swap_copies(std::span<const int64_t> rows) noexcept {
   for (const int64_t row : rows) sides_[row - kInitial].flip();
 }
@@ -104,6 +114,30 @@ void StateRows::write(std::span<const int64_t> rows, const Nest<Tensor>& state) 
   const Nest<Tensor> ready = map_structure(&Tensor::contiguous, state);
   backend_of(device_).scatter_rows(indices_of(rows), {ready.leaves(), rows_.leaves()});
   for (const int64_t row : rows) std::ranges::fill(heads_of(row), 0);
+}
+
+void find_rows_with_nan(const Nest<Tensor>& state, std::vector<bool>& flags) {
+  const int64_t rows = std::ssize(flags);
+  flags.assign(rows, false);
+  Tensor on_device;
+  for (const Tensor& leaf : state.leaves()) {
+    if (!is_floating(leaf.dtype()) || leaf.size() == 0) continue;
+    if (leaf.device().is_cpu()) {
+      const Tensor dense = leaf.contiguous();
+      for (int64_t row = 0; row < rows; ++row) {
+        if (has_nan(raw(dense) + row * (byte_size(dense) / rows), dense.size() / rows,
+                    dense.dtype()))
+          flags[row] = true;
+      }
+    } else {
+      const Tensor values = cast(reshape(leaf, {rows, -1}), DType::float32);
+      const Tensor found = reduce_any(not_equal(values, values), 1);
+      on_device = on_device.defined() ? logical_or(on_device, found) : found;
+    }
+  }
+  if (!on_device.defined()) return;
+  const Tensor found = on_device.to(Device::cpu());
+  flags.assign(found.data<bool>().begin(), found.data<bool>().end());
 }
 
 }  // namespace nestrnn::internal

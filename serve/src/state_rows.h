@@ -34,6 +34,8 @@ class StateRows {
   /// result to use.
   graph::StateRows in_place(std::span<const int64_t> rows, std::span<const int64_t> next_rows,
                             std::vector<int64_t>& indices) const;
+  /// On a GPU, a copy of what a plan has written for these rows.
+  Nest<Tensor> read_spare_copies(std::span<const int64_t> rows) const;
   /// On a GPU, makes what a plan has written for these rows their state.
   void swap_copies(std::span<const int64_t> rows) noexcept;
 
@@ -49,5 +51,8 @@ class StateRows {
   Tensor heads_;             // int64 [rows, leaves], or undefined
   std::vector<bool> sides_;  // which copy of each row is its state, if there are two
 };
+
+/// Sets each flag to whether that row of the state holds NaN. On a GPU it waits once.
+void find_rows_with_nan(const Nest<Tensor>& state, std::vector<bool>& flags);
 
 }  // namespace nestrnn::internal

@@ -1,6 +1,7 @@
 #include "serve/src/stream_index.h"
 
 #include <random>
+#include <utility>
 
 #include "core/internal/check.h"
 
@@ -45,9 +46,14 @@ void StreamIndex::touch(Place place, Clock::time_point now) noexcept {
   entries_.splice(entries_.end(), entries_, place);
 }
 
+void StreamIndex::set_has_nan(Place place, bool has_nan) noexcept {
+  if (std::exchange(place->has_nan, has_nan) != has_nan) nan_count_ += has_nan ? 1 : -1;
+}
+
 void StreamIndex::remove(StreamId id) noexcept {
   const auto found = places_.find(id);
   if (found == places_.end()) return;
+  set_has_nan(found->second, false);
   free_rows_.push_back(found->second->row);
   entries_.erase(found->second);
   places_.erase(found);

@@ -34,6 +34,7 @@ class StreamIndex {
     Clock::time_point used;
     int32_t row;
     bool fresh = true;  // it is at the initial state, whatever its row holds
+    bool has_nan = false;
 
     /// In milliseconds, since a very long time would overflow in nanoseconds.
     bool is_idle(Clock::time_point now, std::chrono::milliseconds time) const {
@@ -46,6 +47,7 @@ class StreamIndex {
   explicit StreamIndex(int64_t capacity);
 
   int64_t size() const { return std::ssize(entries_); }
+  int64_t nan_count() const { return nan_count_; }
   bool contains(StreamId id) const { return places_.contains(id); }
 
   /// The one that has been idle longest comes first.
@@ -57,10 +59,12 @@ class StreamIndex {
   Place add(StreamId id, Clock::time_point now);
 
   void touch(Place place, Clock::time_point now) noexcept;
+  void set_has_nan(Place place, bool has_nan) noexcept;
   void remove(StreamId id) noexcept;
 
  private:
   int64_t capacity_;
+  int64_t nan_count_ = 0;
   std::list<Entry> entries_;
   std::unordered_map<StreamId, Place, StreamHash> places_;
   std::vector<int32_t> free_rows_;  // of those that have been used

@@ -84,6 +84,7 @@ class StreamTable::Running {
 StreamTable::StreamTable(const Model& model, const StreamsOptions& options)
     : model_(checked(model, options)),
       idle_timeout_(options.idle_timeout),
+      rejects_nan_(options.reject_nan),
       rows_(model, options.capacity, options.initial_state),
       session_(model, options.session),
       index_(options.capacity) {}
@@ -141,17 +142,20 @@ void StreamTable::find_rows(const StreamStep& step, Additions& additions) {
   continuing_.clear();
   sources_.clear();
   destinations_.clear();
+  has_nan_.clear();
   for (size_t i = 0; i < step.ids.size(); ++i) {
     const StreamId id = step.ids[i];
     const auto [starts, ends] = step.boundaries.empty() ? Boundaries() : step.boundaries[i];
     if (starts && ends) {
       sources_.push_back(StateRows::kInitial);
       destinations_.push_back(StateRows::kNowhere);
+      has_nan_.push_back(false);
       continue;
     }
     const auto place = starts && !index_.contains(id) ? additions.add(id) : index_.at(id);
     sources_.push_back(starts ? StateRows::kInitial : source_of(*place));
     destinations_.push_back(ends ? StateRows::kNowhere : place->row);
+    has_nan_.push_back(!starts && place->has_nan);
     if (!ends) continuing_.push_back(place);
   }
 }
@@ -174,8 +178,9 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
                                        rows_.in_place(sources_, destinations_, indices_));
     if (flushes) {
       rows_.read(sources_, state_);
-      const FlushedBatch batch = add_flush(model_, inputs, step.lengths, step.boundaries, state_);
-      session_.run_into(result_, batch.inputs, {.lengths = batch.lengths, .initial_state = state_});
+      session_.run_flushed(result_, inputs, state_, [&] {
+        return add_flush(model_, inputs, step.lengths, step.boundaries, state_);
+      });
     } else if (!is_in_place) {
       rows_.read(sources_, state_);
       session_.run_into(result_, inputs, {.lengths = step.lengths, .initial_state = state_});
@@ -188,6 +193,41 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
   return is_in_place;
 }
 
+void StreamTable::find_nan(const StreamStep& step, bool is_in_place) {
+  const bool is_on_cpu = model_.device().is_cpu();
+  if (!is_on_cpu && !rejects_nan_) return;  // it would cost a wait
+  if (!is_in_place) {
+    find_rows_with_nan(result_.state, has_nan_);
+  } else if (!is_on_cpu) {
+    find_rows_with_nan(rows_.read_spare_copies(destinations_), has_nan_);
+  } else {
+    for (int64_t i = 0; i < std::ssize(has_nan_); ++i)
+      has_nan_[i] = session_.stepper().computed_nan(i).value_or(has_nan_[i]);
+  }
+  for (size_t i = 0; rejects_nan_ && i < has_nan_.size(); ++i) {
+    require(!has_nan_[i] || destinations_[i] == StateRows::kNowhere,
+            "stream {}: this chunk would put NaN into its state (reject_nan)", step.ids[i]);
+  }
+}
+
+int64_t StreamTable::count_nan() {
+  if (model_.device().is_cpu())
+    return with_index(
+        [](const StreamIndex& index, Clock::time_point) { return index.nan_count(); });
+  constexpr size_t kStreamsAtOnce = 1024;
+  const std::scoped_lock turn(state_mutex_);
+  return with_index([&](const StreamIndex& index, Clock::time_point) {
+    const std::vector<StreamId> ids = index.ids();
+    int64_t count = 0;
+    for (size_t first = 0; first < ids.size(); first += kStreamsAtOnce) {
+      std::vector<bool> found(std::min(kStreamsAtOnce, ids.size() - first));
+      find_rows_with_nan(state_of(std::span(ids).subspan(first, found.size())), found);
+      count += std::ranges::count(found, true);
+    }
+    return count;
+  });
+}
+
 void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
   const std::scoped_lock turn(state_mutex_);
   with_index([&](StreamIndex& index, Clock::time_point start) {
@@ -197,11 +237,12 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
     {
       const Running running(*this);
       const bool is_in_place = run(step, outputs);
+      find_nan(step, is_in_place);
       if (step.before_commit) step.before_commit();
       if (!is_in_place) {
         rows_.write(destinations_, result_.state);
       } else if (model_.device().is_cpu()) {
-        session_.write_state(rows_.in_place(destinations_, {}, indices_));
+        session_.stepper().write_state(rows_.in_place(destinations_, {}, indices_));
       } else {
         rows_.swap_copies(destinations_);
       }
@@ -209,19 +250,22 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
 
     additions.keep();
     const Clock::time_point now = Clock::now();
-    for (const auto place : continuing_) {
+    for (size_t i = 0, next = 0; i < step.ids.size(); ++i) {
+      if (destinations_[i] == StateRows::kNowhere) {
+        index.remove(step.ids[i]);
+        continue;
+      }
+      const auto place = continuing_[next++];
       place->fresh = false;
+      index.set_has_nan(place, has_nan_[i]);
       index.touch(place, now);
-    }
-    for (size_t i = 0; i < step.boundaries.size(); ++i) {
-      if (step.boundaries[i].ends) index.remove(step.ids[i]);
     }
   });
 }
 
 void StreamTable::finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs,
                          const Tensor& lengths, Nest<Tensor>& outputs) {
-  prepare_plan(inputs, 2);
+  prepare_plan(inputs);
   const std::vector<Boundaries> boundaries(ids.size(), {.ends = true});
   step({ids, inputs, lengths, boundaries}, outputs);
 }
@@ -264,9 +308,12 @@ void StreamTable::add_locked(const StreamStates& streams, Clock::time_point now)
   Additions additions(*this, now, streams.ids.size());
   std::vector<int64_t> rows;
   rows.reserve(streams.ids.size());
+  std::vector<bool> has_nan(streams.ids.size());
+  find_rows_with_nan(streams.state, has_nan);
   for (const StreamId id : streams.ids) {
     const auto place = additions.add(id);
     place->fresh = false;
+    index_.set_has_nan(place, has_nan[rows.size()]);
     rows.push_back(place->row);
   }
   rows_.write(rows, streams.state);

@@ -61,9 +61,12 @@ class StreamTable {
 
   std::vector<StreamId> expire(std::chrono::milliseconds idle);
 
-  /// It takes no lock.
-  void prepare_plan(const Nest<Tensor>& inputs, int leading_axes) const {
-    session_.prepare_plan(inputs, leading_axes);
+  int64_t count_nan();
+
+  /// These two take no lock.
+  void prepare_plan(const Nest<Tensor>& inputs) const { session_.prepare_plan(inputs); }
+  void prepare_for_chunk(const Nest<Tensor>& chunk) const {
+    session_.prepare_for_chunk(chunk, model_.device());
   }
 
   /// It never compiles, since all streams would wait: call `prepare_plan` first. A flush makes the
@@ -96,11 +99,14 @@ class StreamTable {
   void find_rows(const StreamStep& step, Additions& additions);
   /// Whether a plan has run on the rows where they lie. If not, the next state is in `result_`.
   bool run(const StreamStep& step, Nest<Tensor>& outputs);
+  /// After a run, into `has_nan_`. Throws if the table rejects NaN.
+  void find_nan(const StreamStep& step, bool is_in_place);
   Nest<Tensor> state_of(std::span<const StreamId> ids) const;
   void add_locked(const StreamStates& streams, Clock::time_point now);
 
   Model model_;
   std::optional<std::chrono::milliseconds> idle_timeout_;
+  bool rejects_nan_;
 
   std::mutex state_mutex_;  // taken first
   StateRows rows_;
@@ -118,6 +124,7 @@ class StreamTable {
   std::vector<int64_t> sources_;
   std::vector<int64_t> destinations_;
   std::vector<int64_t> indices_;
+  std::vector<bool> has_nan_;  // for each stream of the batch
   Nest<Tensor> state_;
   RnnResult result_;
 };

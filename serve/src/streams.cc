@@ -37,6 +37,7 @@ void Streams::reset(StreamId id) {
   StreamTable::of(*this).with_stream(id, [&](StreamIndex& index, Clock::time_point now) {
     const auto place = index.at(id);
     place->fresh = true;
+    index.set_has_nan(place, false);
     index.touch(place, now);
   });
 }
@@ -58,7 +59,7 @@ Nest<Tensor> Streams::step(std::span<const StreamId> ids, const Nest<Tensor>& in
 
 void Streams::step_into(Nest<Tensor>& outputs, std::span<const StreamId> ids,
                         const Nest<Tensor>& inputs, const Tensor& lengths) {
-  StreamTable::of(*this).prepare_plan(inputs, 2);
+  StreamTable::of(*this).prepare_plan(inputs);
   StreamTable::of(*this).step({ids, inputs, lengths}, outputs);
 }
 
@@ -95,6 +96,8 @@ int64_t Streams::size() const {
   return StreamTable::of(*this).with_index(
       [](const StreamIndex& index, Clock::time_point) { return index.size(); });
 }
+
+int64_t Streams::count_nan() const { return StreamTable::of(*this).count_nan(); }
 
 std::vector<StreamId> Streams::ids() const {
   return StreamTable::of(*this).with_index(

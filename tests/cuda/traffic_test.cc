@@ -145,20 +145,59 @@ TEST(Traffic, TheBatcherCopiesTheNextBatchWhileOneRuns) {
                      slice(unstack(expected["y"], 1)[i % 2], 0, i / 2, i / 2 + 1), 1e-5));
 }
 
+// It leaves too little for a graph.
+std::vector<Tensor> all_memory() {
+  std::vector<Tensor> hoard;
+  for (int64_t bytes = int64_t{1} << 30; bytes >= 2 << 20; bytes /= 2) {
+    try {
+      while (true) hoard.push_back(Tensor::empty({bytes}, DType::uint8, gpu()));
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::out_of_memory);
+    }
+  }
+  return hoard;
+}
+
+TEST(Traffic, AnIdleGraphMakesRoomForAnother) {
+  const StreamGraph& graph = stream_graph("ring");
+  const Model model = stream_model(graph);
+  Session session(model);
+  const Tensors x = dict({{"x", sample(graph.chunk(1, 2)).to(gpu())}});
+  const Tensors expected = dynamic_rnn(stream_model(graph).cell(), x).outputs;
+  for (const int64_t streams : {1, 5}) session.run(dict({{"x", on_gpu(graph.chunk(1, streams))}}));
+  const std::vector<Tensor> hoard = all_memory();
+  EXPECT_TRUE(near(session.run(x).outputs, expected));
+}
+
+TEST(Traffic, AChunkCanBeCancelledWhileItsInputIsCopied) {
+  const StreamGraph& graph = stream_graph("convolution");
+  const Tensors x = dict({{"x", sample(graph.input.with_axis(0, 1))}});
+  Batcher batcher(Streams(stream_model(graph), {.capacity = 3}), {.max_batch = 1});
+  std::promise<void> all_are_queued;
+  batcher.submit({9, x, true, true}, [&](auto, auto) { all_are_queued.get_future().wait(); });
+  batcher.submit({1, x, true}, [&](auto, auto) { batcher.cancel(2); });
+  auto cancelled = batcher.submit({2, dict({{"x", x["x"] + 1}}), true});
+  auto kept = batcher.submit({3, x, true});
+  all_are_queued.set_value();
+  EXPECT_TRUE(throws([&] { cancelled.get(); }, "cancelled", ErrorCode::cancelled));
+  EXPECT_TRUE(same(kept.get(), batcher.submit({3, x, true}).get()));
+}
+
+TEST(Traffic, TheBatcherCompilesForChunksThatComeFromTheHost) {
+  GraphWriter graph;
+  graph.input("x", {kUnknown}).node("Neg", {"x"}, {"y"}).output("y", {kUnknown});
+  Batcher batcher(Streams(Model::load_bytes(graph.model(), {.device = gpu()}), {.capacity = 1}));
+  const auto step = [&] { batcher.submit({1, dict({{"x", zeros({2, 3})}}), true}).get(); };
+  EXPECT_EQ(traffic_of(step).graph_launches, 2);
+}
+
 TEST(Traffic, APlanThatRunsOutOfMemoryFailsItsCallAlone) {
   const StreamGraph& graph = stream_graph("ring");
   Streams streams(stream_model(graph), {.capacity = 1});
   const std::array<StreamId, 1> ids{0};
   streams.open(0);
   const Tensors x = dict({{"x", sample(graph.chunk(1, 1)).to(gpu())}});
-  std::vector<Tensor> hoard;
-  for (int64_t bytes = int64_t{1} << 30; bytes >= 2 << 20; bytes /= 2) {
-    try {
-      while (true) hoard.push_back(Tensor::empty({bytes}, DType::uint8, gpu()));
-    } catch (const Error& error) {
-      ASSERT_EQ(error.code(), ErrorCode::out_of_memory);
-    }
-  }
+  std::vector<Tensor> hoard = all_memory();
   EXPECT_TRUE(throws([&] { streams.step(ids, x); }, "can't allocate", ErrorCode::out_of_memory));
   hoard.clear();
   EXPECT_TRUE(near(streams.step(ids, x), dynamic_rnn(streams.model().cell(), x).outputs));
@@ -237,12 +276,18 @@ TEST(Traffic, ASessionGivesItsMemoryBack) {
 
 TEST(Traffic, AHostKeepsAContextOfItsOwn) {
   std::thread([] {
+    const auto run = [] {
+      EXPECT_TRUE(agrees([](Device device) {
+        Weights draw(DType::float32, device);
+        Session session{
+            Model(compile(stack_cells({gru_cell(draw.recurrent(3, 2, 1)), sum_cell()})))};
+        return tanh(session.run(draw({2, 3, 2})).outputs.leaf());
+      }));
+    };
+    EXPECT_EQ(traffic_of(run).calls_in_hosts_context, 0);
+    EXPECT_EQ(traffic_of(emulator::use_context).calls_in_hosts_context, 1) << "it has none still";
     void* own = emulator::create_context(0);
-    EXPECT_TRUE(agrees([](Device device) {
-      Weights draw(DType::float32, device);
-      Session session{Model(compile(stack_cells({gru_cell(draw.recurrent(3, 2, 1)), sum_cell()})))};
-      return tanh(session.run(draw({2, 3, 2})).outputs.leaf());
-    }));
+    EXPECT_EQ(traffic_of(run).calls_in_hosts_context, 0);
     EXPECT_EQ(emulator::current_context(), own);
   }).join();
 }

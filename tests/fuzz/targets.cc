@@ -13,7 +13,12 @@
 namespace nestrnn::fuzz {
 namespace {
 
-constexpr Limits kLimits{.max_bytes = 4 << 20, .max_tensors = 5000, .max_iterations = 50};
+constexpr Limits kLimits{.max_bytes = 4 << 20,
+                         .max_tensors = 5000,
+                         .max_iterations = 50,
+                         .max_load_ms = 2000,
+                         .max_run_bytes = 4 << 20,
+                         .max_operations = 100'000'000};
 
 std::filesystem::path as_file(std::string_view bytes) {
   static const int descriptor = memfd_create("input", 0);
@@ -25,7 +30,7 @@ std::filesystem::path as_file(std::string_view bytes) {
 
 template <class Action>
 void attempt(const Action& action) {
-  const internal::MemoryBudget budget(kLimits.max_bytes);  // a run has no limit of its own
+  const internal::MemoryBudget budget(kLimits.max_bytes);  // for the inputs that a model declares
   try {
     action();
   } catch (const Error& error) {

@@ -1,7 +1,8 @@
 // Each stream of a random graph gives the same bits in any batch, alone, and with eager ops.
 //
 // NESTRNN_GRAPH_COUNT sets the number of graphs, and NESTRNN_GRAPH_SEED the first seed. A seed
-// without a count runs that graph alone.
+// without a count runs that graph alone. NESTRNN_GRAPH_FOLDER receives one call of each, for
+// tests/fuzz/compiler.py.
 #include <cstdlib>
 
 #include "support/cells.h"
@@ -235,6 +236,20 @@ class Scenario {
   bool stayed_finite_ = true;
 };
 
+void write_call(const std::filesystem::path& folder, uint64_t seed, const RandomGraph& drawn,
+                const std::filesystem::path& file) {
+  Dice dice(seed);
+  Arrays inputs;
+  for (const auto* values : {&drawn.inputs, &drawn.state}) {
+    for (const GraphValue& x : *values) inputs[x.name] = dice.tensor(x.shape, x.dtype);
+  }
+  const Arrays outputs = Graph::load(file).run(inputs);
+  std::filesystem::create_directory(folder);
+  std::filesystem::copy_file(file, folder / "model.onnx");
+  write_arrays(folder / "input.npz", {FileFormat::npz, inputs});
+  write_arrays(folder / "output.npz", {FileFormat::npz, outputs});
+}
+
 TEST_F(RandomGraphs, GiveEachStreamTheBitsOfItsRunAloneAndOfEagerOps) {
   const uint64_t first = setting("NESTRNN_GRAPH_SEED", 0);
   const uint64_t count = setting("NESTRNN_GRAPH_COUNT",
@@ -248,6 +263,9 @@ TEST_F(RandomGraphs, GiveEachStreamTheBitsOfItsRunAloneAndOfEagerOps) {
       scenario.run();
       overflowed += scenario.stayed_finite() ? 0 : 1;
     });
+    if (const char* folder = std::getenv("NESTRNN_GRAPH_FOLDER"))
+      write_call(std::filesystem::path(folder) / std::to_string(seed), seed, drawn,
+                 path("model.onnx"));
     ASSERT_FALSE(HasFailure()) << "NESTRNN_GRAPH_SEED=" << seed << '\n' << drawn.listing;
   }
   EXPECT_LE(overflowed, 1 + count / 50) << "NaN and infinity would hide a mix-up of streams";

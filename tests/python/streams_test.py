@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from support import CELL, MOVING_SUM, alone, frames
+from support import CELL, LSTM, MOVING_SUM, alone, frames
 
 import nestrnn
 
@@ -107,3 +107,19 @@ def test_misuse_is_named_and_changes_nothing(model):
         with pytest.raises(kind, match=text):
             call()
     assert np.array_equal(streams.step([stream], frames(1, 1))[:, 0], alone(model, frames(1)))
+
+
+def test_nan_is_counted_or_rejected():
+    model = nestrnn.Model(LSTM)
+    plain, strict = nestrnn.Streams(model), nestrnn.Streams(model, reject_nan=True)
+    handles = plain.open(), strict.open()
+    plain.step(handles[:1], frames(1, 1) * np.nan)
+    with pytest.raises(ValueError, match="reject_nan"):
+        strict.step(handles[1:], frames(1, 1) * np.nan)
+    assert (plain.count_nan(), strict.count_nan()) == (1, 0)
+
+
+@pytest.mark.parametrize("limit", ["max_load_ms", "max_run_bytes", "max_operations"])
+def test_a_graph_is_held_to_its_limits(limit):
+    with pytest.raises(nestrnn.LimitExceededError, match=limit):
+        nestrnn.Model(CELL, **{limit: 0})

@@ -184,7 +184,8 @@ TEST_F(CApi, StartsAndResetsStreamsToAStateInMemory) {
   CTensor second;
   lend(row, second);
   const std::array<nestrnn_tensor*, 2> state{nullptr, second.get};
-  nestrnn_streams_options options{sizeof(options), 0, 0, state.data(), 2, "both", nullptr, nullptr};
+  nestrnn_streams_options options{sizeof(options), 0,       0, state.data(), 2, "both",
+                                  nullptr,         nullptr, 0};
   CStreams streams;
   EXPECT_TRUE(gives(nestrnn_streams_create(model_.get, &options, &streams.get),
                     NESTRNN_ERROR_INVALID_ARGUMENT, "both"));
@@ -201,7 +202,7 @@ TEST_F(CApi, StartsAndResetsStreamsToAStateInMemory) {
 }
 
 TEST_F(CApi, LoadsWithLimitsAndASmallerPrecision) {
-  const nestrnn_limits limits{sizeof(limits), 0, 0, 3, 0, 0};
+  const nestrnn_limits limits{offsetof(nestrnn_limits, max_load_ms), 0, 0, 3, 0, 0, -1, -1, -1};
   nestrnn_load_options options{};
   options.struct_size = sizeof(options);
   options.limits = &limits;
@@ -222,7 +223,8 @@ TEST_F(CApi, HoldsImportsToLimitsAndCallsToADeadline) {
   body.output("on", {}, DType::boolean).output("v", {3});
   GraphWriter graph;
   graph.input("x", {3}).node("Loop", {"", "", "x"}, {"y"}, {{"body", &body}}).output("y", {3});
-  const nestrnn_limits limits{sizeof(limits), 0, 8, 0, 0, std::numeric_limits<int64_t>::max()};
+  const nestrnn_limits limits{
+      sizeof(limits), 0, 8, 0, 0, std::numeric_limits<int64_t>::max(), 0, 0, 0};
   nestrnn_load_options options{};
   options.struct_size = sizeof(options);
   options.limits = &limits;
@@ -235,12 +237,32 @@ TEST_F(CApi, HoldsImportsToLimitsAndCallsToADeadline) {
   EXPECT_TRUE(gives(nestrnn_session_run(session.get, &call_, nullptr, 0),
                     NESTRNN_ERROR_LIMIT_EXCEEDED, "time_limit"));
 
-  const nestrnn_streams_options strict{sizeof(strict), 0, 0, nullptr, 0, nullptr, nullptr, &limits};
+  const nestrnn_streams_options strict{sizeof(strict), 0,       0,       nullptr, 0,
+                                       nullptr,        nullptr, &limits, 0};
   CStreams streams;
   ASSERT_TRUE(ok(nestrnn_streams_create(model_.get, &strict, &streams.get)));
   const std::string saved = to_safetensors(Streams(Model::load(file_)).export_state());
   EXPECT_TRUE(gives(nestrnn_streams_import(streams.get, saved.data(), saved.size(), nullptr),
                     NESTRNN_ERROR_LIMIT_EXCEEDED, "max_header_bytes"));
+}
+
+TEST_F(CApi, HoldsALoadAndACallToTheirLimits) {
+  GraphWriter graph;
+  graph.input("x", {3}).node("Neg", {"x"}, {"y"}).output("y", {3});
+  const std::string file = put("neg.onnx", graph.model());
+  for (const auto& [field, name] : {std::pair(&nestrnn_limits::max_load_ms, "max_load_ms"),
+                                    {&nestrnn_limits::max_run_bytes, "max_run_bytes"},
+                                    {&nestrnn_limits::max_operations, "max_operations"}}) {
+    nestrnn_limits limits{};
+    limits.struct_size = sizeof(limits);
+    limits.*field = -1;
+    nestrnn_load_options options{};
+    options.struct_size = sizeof(options);
+    options.limits = &limits;
+    CModel model;
+    EXPECT_TRUE(gives(nestrnn_model_load(file.c_str(), &options, &model.get),
+                      NESTRNN_ERROR_LIMIT_EXCEEDED, name));
+  }
 }
 
 TEST_F(CApi, LoadsWithOptionsForStateOrWithTheFirstStruct) {

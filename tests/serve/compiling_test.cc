@@ -84,6 +84,29 @@ TEST_F(Compiling, GoesOnWhileThreadsShareAModel) {
   });
 }
 
+// Each thread's chunks have a size of their own, which is compiled while the others go on.
+TEST_F(Compiling, GoesOnWhileEightThreadsOpenMoveAndCloseStreams) {
+  const Model model = Model::load(open_graph(), stream_graph_options());
+  std::array tables{Streams(model), Streams(model, {.reject_nan = true})};
+  std::array<Batcher, 2> batchers{Batcher(tables[0]), Batcher(tables[1])};
+  on_threads(8, [&](int thread) {
+    for (int64_t round = 0; round < 20; ++round) {
+      const auto id = static_cast<StreamId>(round * 8 + thread);
+      const int64_t size = 1 + (thread + round) % 12;
+      tables[0].open(id);
+      for (int64_t t = 0; t < 3; ++t) {
+        EXPECT_TRUE(same(batchers[t % 2].submit({id, input(ones({1, size}))}).get()["y"],
+                         full({1, size}, static_cast<float>(1 + t * size))));
+        tables[1 - t % 2].import_state(tables[t % 2].export_and_close(Ids{id}));
+      }
+      EXPECT_TRUE(tables[1].export_state().arrays.contains("state"));
+      EXPECT_EQ(tables[1].count_nan(), 0);
+      tables[1].close(id);
+    }
+  });
+  EXPECT_EQ(tables[0].size() + tables[1].size(), 0);
+}
+
 TEST_F(Compiling, GivesPlansThatThreadsShare) {
   for (const StreamGraph& graph : stream_graphs()) {
     const Model model = Model::load(put("model.onnx", graph.model), stream_graph_options());

@@ -245,6 +245,38 @@ INSTANTIATE_TEST_SUITE_P(
                           Scenario{"branch", nullptr, {1, 2, 1, 8}, true}),
         ::testing::Bool()));
 
+// Each call has a new size, so it is recorded, compiled and run while memory fails.
+TEST(NoMemoryToCompile, FailsOnlyThatCall) {
+  GraphWriter graph;
+  graph.input("x", {1, kUnknown, 3}).input("state", {1, 3}).constant("w", counting({3, 3}));
+  graph.constant("axes", Tensor::of<int64_t>({1})).node("MatMul", {"x", "w"}, {"product"});
+  graph.node("ReduceSum", {"product", "axes"}, {"sum"}, {{"keepdims", 0}});
+  graph.node("Add", {"sum", "state"}, {"state_out"}).output("state_out", {1, 3});
+  const Model model = Model::load_bytes(graph.model(), stream_graph_options());
+  const std::array<StreamId, 2> ids{1, 2};
+  for (int64_t n = 0; true; n += 1 + n / 256) {
+    Streams streams(Model::load_bytes(graph.model(), stream_graph_options()), {.capacity = 2});
+    for (const StreamId id : ids) streams.open(id);
+    const Tensors x = dict({{"x", full({2, 2, 1, 5, 3}, 1)}});
+    Tensors y;
+    has_failed = false;
+    allowed = n;
+    try {
+      y = streams.step(ids, x);
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is tried again below
+    } catch (const Error& error) {
+      allowed = -1;
+      ASSERT_EQ(error.code(), ErrorCode::out_of_memory) << error.what();
+    }
+    allowed = -1;
+    if (is_none(y)) y = streams.step(ids, x);
+    ASSERT_TRUE(same(y, Session(model).run(x).outputs)) << "allocation " << n;
+    if (has_failed) continue;
+    EXPECT_GT(n, 200);
+    return;
+  }
+}
+
 using NoMemoryForFiles = CApi;
 
 TEST_F(NoMemoryForFiles, GivesAStatusWhileInflating) {
@@ -275,8 +307,8 @@ TEST_F(NoMemoryForFiles, GivesAStatusForNpzAndAnInitialState) {
 
   const std::string start = path("start.safetensors");
   save_initial_state(start, TrainableInitialState(Model::load(npz).cell()));
-  const nestrnn_streams_options options{sizeof(options), 0,       0,      nullptr, 0,
-                                        start.c_str(),   nullptr, nullptr};
+  const nestrnn_streams_options options{sizeof(options), 0,       0,       nullptr, 0,
+                                        start.c_str(),   nullptr, nullptr, 0};
   CStreams streams;
   fail_each([&] { return nestrnn_streams_create(model.get, &options, &streams.get); },
             [&] { return streams.get == nullptr; });

@@ -298,6 +298,19 @@ def test_batchers_share_one_capacity_and_one_saved_file(start, tmp_path):
         assert np.array_equal(second.infer(FRAMES[:1], sequence_id=id), whole[1:])
 
 
+@pytest.mark.parametrize("rejects", [False, True])
+def test_counts_or_rejects_nan(start, rejects):
+    server = start(*["--reject-nan"] * rejects)
+    server.infer(FRAMES[:2], sequence_id=1, sequence_start=True)
+    if rejects:
+        with pytest.raises(triton.InferenceServerException, match="NaN"):
+            server.infer(FRAMES[:1] * np.nan, sequence_id=1)
+        assert np.array_equal(server.infer(FRAMES[2:], sequence_id=1), server.infer(FRAMES)[2:])
+    else:
+        server.infer(FRAMES[:1] * np.nan, sequence_id=1)
+    assert server.metric("nestrnn_nan_streams") == (0 if rejects else 1)
+
+
 def test_answers_metrics_while_a_batch_runs(start):
     server = start("--batchers", "1", "--max-request-bytes", "100000000")
     long = np.zeros((1_000_000, FEATURES), np.float32)

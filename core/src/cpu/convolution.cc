@@ -80,6 +80,7 @@ class CpuConvolution final : public PackedConvolution {
 
   int64_t channels() const override { return filter_.all_channels(); }
   int64_t outputs() const override { return filter_.groups * filter_.outputs; }
+  int64_t groups() const override { return filter_.groups; }
   bool is_transposed() const override { return filter_.is_transposed; }
 
   const Filter* filter(const Windows& windows) const override {

@@ -4,6 +4,7 @@
 
 #include <Eigen/Core>
 
+#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
 #include "core/src/cpu/sums.h"
@@ -27,7 +28,10 @@ void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
     // Eigen's order of summing depends on the layout, and the bits must not. This is a layer's own.
     const Tensor flipped = swap_axes(index_along(b, 0, i), 0, 1).contiguous();
     Eigen::Map<Matrix> result(raw<double>(out) + i * rows * columns, rows, columns);
-    result.noalias() = map_matrix(left) * map_matrix(flipped).transpose();
+    for_row_blocks(rows, flipped.size(), [&](int64_t first, int64_t count) {
+      result.middleRows(first, count).noalias() =
+          map_matrix(left).middleRows(first, count) * map_matrix(flipped).transpose();
+    });
   }
 }
 

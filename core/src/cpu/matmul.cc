@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/tensor_access.h"
 #include "core/src/cpu/cpu_backend.h"
@@ -24,7 +25,9 @@ void multiply(const GemmKernel& kernel, int64_t rows, Rows<const float> a, const
   const int64_t done = whole.count * kernel.panel_width;
   if (done == columns) return;
   const PackedMatrix rest(kernel, transpose(slice(b, 1, done, columns)), {});
-  rest.multiply_exact(rows, a, out.from(0, done));
+  for_row_blocks(rows, b.size(), [&](int64_t first, int64_t count) {
+    rest.multiply_exact(count, a.from(first, 0), out.from(first, done));
+  });
 }
 
 class CpuLinear final : public PackedLinear {

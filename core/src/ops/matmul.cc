@@ -1,4 +1,5 @@
 #include "core/internal/backend.h"
+#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
@@ -72,6 +73,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                      }),
                      {a, b});
   }
+  WorkBudget::spend(static_cast<double>(shape.elements()) * static_cast<double>(a.shape(-1)));
   const Tensor out =
       Tensor::empty({leading.elements(), shape[-2], shape[-1]}, a.dtype(), a.device());
   backend_of(out).matmul(as_matrices(a, leading), as_matrices(b, leading), out);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/internal/backend.h"
+#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "core/src/ops/rules.h"
@@ -36,6 +37,25 @@ void check_taps(const Windows& windows, int64_t down, int64_t across) {
           windows[0].taps, windows[1].taps);
 }
 
+double convolution_operations(const PackedConvolution& weights, const Windows& windows,
+                              const Shape& x) {
+  double operations = static_cast<double>(x[0] * x[1]) * static_cast<double>(weights.outputs()) /
+                      static_cast<double>(weights.groups());
+  for (int axis = 2; const WindowAxis& window : windows) {
+    operations *=
+        static_cast<double>(window.taps * (weights.is_transposed() ? x[axis] : window.outputs));
+    ++axis;
+  }
+  return operations;
+}
+
+// Down the columns first, and then along the lines.
+double pooling_operations(const Windows& windows, const Shape& x) {
+  const auto& [down, across] = windows;
+  return static_cast<double>(x[0] * x[1]) * static_cast<double>(down.outputs) *
+         static_cast<double>(across.reach()) * static_cast<double>(down.taps + across.taps);
+}
+
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
                 const Windows& windows) {
   check_images("convolve", x);
@@ -51,6 +71,7 @@ Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>&
                          .result = TensorSpec(shape)},
                         x);
   }
+  WorkBudget::spend(convolution_operations(*weights, windows, x.shape()));
   const Tensor out = Tensor::empty(shape, DType::float32, x.device());
   if (out.size() > 0) weights->run(x, windows, out);
   return out;
@@ -66,6 +87,7 @@ Tensor max_pool(const Tensor& x, const Windows& windows) {
                          .result = TensorSpec(shape, x.dtype())},
                         x);
   }
+  WorkBudget::spend(pooling_operations(windows, x.shape()));
   const Tensor out = Tensor::empty(shape, x.dtype(), x.device());
   if (out.size() > 0) backend_of(x).max_pool(x, windows, out);
   return out;

@@ -13,6 +13,17 @@ Value fetch(const Source& source, Frame& frame) {
   return source.is_last_use ? std::move(value) : value;
 }
 
+// Products count their own work. This is for all other nodes, of which a loop may run any number.
+double elements_written(const BoundNode& step, const Frame& frame) {
+  double elements = 0;
+  for (const int slot : step.outputs) {
+    const Tensor* y = slot == kNoSlot ? nullptr : &frame.slots[slot].tensor;
+    if (y != nullptr && y->defined() && TensorAccess::body(*y).base == nullptr)
+      elements += static_cast<double>(y->size());
+  }
+  return elements;
+}
+
 }  // namespace
 
 void count_unrolled(Frame& frame, int64_t nodes) {
@@ -45,6 +56,7 @@ void evaluate_node(const BoundNode& step, Frame& frame) {
   Call call(step, frame);
   if (Tensor first = step.function(call); first.defined()) call.set(0, {std::move(first)});
   if (frame.watcher != nullptr) frame.watcher->after(call);
+  if (!frame.is_recording) WorkBudget::spend(elements_written(step, frame));
   for (const int slot : step.releases) frame.slots[slot] = {};
 }
 

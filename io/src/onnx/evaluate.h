@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/internal/cost.h"
 #include "nestrnn/core/tensor.h"
 #include "nestrnn/nest/small_vector.h"
 #include "rnn/internal/run.h"
@@ -81,6 +82,7 @@ struct Frame {
   Workspace workspace{};
   int64_t runs = 0;
   int64_t iterations_left = 0;
+  graph::CostLimits limits{};
 
   bool is_recording = false;
   int64_t unrolled_nodes = 0;

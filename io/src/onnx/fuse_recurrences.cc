@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/internal/budgets.h"
 #include "io/src/elements.h"
 #include "io/src/onnx/recurrences/passes.h"
 #include "io/src/onnx/schedule.h"
@@ -35,7 +34,7 @@ void fuse_recurrences(ModelProto& model, const Limits& limits, bool fuses_masks)
   if (model.opset < kFirstOpset || (!may_be_unrolled && std::ranges::none_of(graph.nodes, is_loop)))
     return;
 
-  const MemoryBudget budget(bytes_for_a_load(limits));
+  const LoadBudget budget(limits);
   const std::vector<const NodeProto*> nodes = schedule(graph);
   recurrences::Facts facts(graph, nodes, model.opset);
   facts.define_inputs(graph);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "io/internal/loaded_cell.h"
 #include "io/src/elements.h"
@@ -84,9 +83,13 @@ Arrays Graph::run(const Arrays& inputs, const GraphRunOptions& options) const {
 Cell Graph::cell() const { return onnx::graph_cell(LoadedGraph::of(*this)); }
 
 LoadedCell internal::load_graph(const FileOrBytes& source, const LoadOptions& options) {
-  const MemoryBudget budget(bytes_for_a_load(options.limits));  // the cell may compile
+  const LoadBudget budget(options.limits);  // the cell may compile
   const Graph graph = LoadedGraph::load(source, options);
-  const Cell cell = with_context(source.name(), [&] { return graph.cell(); });
+  const Cell cell = with_context(source.name(), [&] {
+    Cell compiled = graph.cell();
+    Deadline::check();  // a cell that ran out of time has no plan, and says nothing
+    return compiled;
+  });
   const CellSpec& spec = cell.spec();
   std::vector<std::string> carried_names;
   for (size_t i = 0; i < graph.inputs().size(); ++i) {

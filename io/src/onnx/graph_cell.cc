@@ -90,7 +90,7 @@ Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
   const Nest<TensorSpec> state = specs_at(state_in, graph->inputs, &graph->row_shapes);
   return compiled_cell({specs_at(inputs, graph->inputs), specs_at(outputs, graph->outputs), state},
                        function, graph->description, graph->translation.device,
-                       first_row(*graph, state_in, state));
+                       graph->translation.limits, first_row(*graph, state_in, state));
 }
 
 }  // namespace nestrnn::internal::onnx

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/internal/backend.h"
-#include "core/internal/budgets.h"
 #include "io/internal/digest.h"
 #include "io/src/elements.h"
 #include "io/src/names.h"
@@ -73,7 +72,7 @@ size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
 LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   refuse_options_for_weights(given);
   check_precision(given.precision, given.device);
-  const MemoryBudget budget(bytes_for_a_load(given.limits));
+  const LoadBudget budget(given.limits);
   ModelProto model = read_model(source, given.limits);
   metadata = std::exchange(model.metadata, {});
   Arrays bound;
@@ -112,6 +111,7 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
     if (pair.input.ends_with("/h") || pair.input.ends_with("/c")) pairs.push_back(pair);
   }
   fingerprint = fingerprint_of(digest, pairs, options, is_carrying);
+  Deadline::check();  // the searches for state give up in silence
 }
 
 // Settles the pairs among the file's own ports, and gives the graph ports for context and then for
@@ -170,11 +170,8 @@ void LoadedGraph::compile(ModelProto& model, Target target, const Limits& limits
     axis_names.push_back(input.axis_names);
   }
 
-  const auto function = [this](Inputs values) {
-    const Tensors results = evaluate(values);
-    return Results(results.begin(), results.end());
-  };
-  plans_.emplace(function, std::vector<TensorSpec>(), false, description, target.device);
+  plans_.emplace(as_function(), std::vector<TensorSpec>(), description,
+                 graph::PlanOptions{.device = target.device, .limits = translation.limits});
 }
 
 void LoadedGraph::fix_state_shapes(const std::map<std::string, Shape>& shapes) {

@@ -75,6 +75,8 @@ struct LoadedGraph {
   void compile(ModelProto& model, Target target, const Limits& limits);
   void fix_state_shapes(const std::map<std::string, Shape>& shapes);
   void check_inputs(Inputs values) const;
+  graph::Function as_function() const;
+  Tensors evaluate_nodes(Inputs values) const;
   std::shared_ptr<const graph::Plan> plan_for(Inputs values, int threads) const;
   template <class Action>
   Tensors with_scratch(const Action& action) const;

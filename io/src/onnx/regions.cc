@@ -1,6 +1,7 @@
 #include "io/src/onnx/regions.h"
 
 #include "graph/internal/call_limits.h"
+#include "io/src/onnx/run_budget.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -53,8 +54,9 @@ void record_as_region(const Call& call, std::string reason, std::span<const Tens
     if (call.wants(i)) wanted.push_back(results[i]);
   }
 
-  const auto function = [&node, slots = outer.slots.size(),
-                         iterations = outer.iterations_left](Inputs tensors) {
+  const auto function = [&node, slots = outer.slots.size(), iterations = outer.iterations_left,
+                         limits = outer.limits](Inputs tensors) {
+    const RunBudget budget(limits);
     int64_t& taken = graph::region_iterations();
     Frame frame{.slots = std::vector<Value>(slots), .iterations_left = iterations - taken};
     for (size_t i = 0; const int slot : node.reads) frame.slots[slot].tensor = tensors[i++];

@@ -5,8 +5,19 @@
 #include "graph/internal/call_limits.h"
 #include "graph/internal/device_plan.h"
 #include "io/src/onnx/loaded_graph.h"
+#include "io/src/onnx/run_budget.h"
 
 namespace nestrnn::internal::onnx {
+namespace {
+
+detail::SmallVector<TensorSpec, 4> signature_of(Inputs values) {
+  detail::SmallVector<TensorSpec, 4> signature;
+  for (const Tensor& value : values)
+    signature.emplace_back(value.defined() ? spec_of(value) : TensorSpec::any_rank(DType::float32));
+  return signature;
+}
+
+}  // namespace
 
 // A call that fails drops its scratch memory.
 template <class Action>
@@ -41,8 +52,41 @@ void LoadedGraph::check_inputs(Inputs values) const {
   }
 }
 
+graph::Function LoadedGraph::as_function() const {
+  return [this](Inputs values) {
+    const Tensors results = evaluate(values);
+    return Results(results.begin(), results.end());
+  };
+}
+
+// The budget alone would refuse a call only when it had spent all. So a call that turns out to be
+// costly is first recorded, which tells its whole cost.
 Tensors LoadedGraph::evaluate(Inputs values) const {
   check_inputs(values);
+  if (any_traced(values)) return evaluate_nodes(values);
+  struct {
+    Inputs values;
+    std::exception_ptr refusal;  // kept apart, since the node that is running is not its cause
+  } call{values, nullptr};
+  const RunBudget budget(translation.limits);
+  const OnceCostly look_ahead([this, &call] {
+    try {
+      graph::check_cost(as_function(), signature_of(call.values), translation.device,
+                        translation.limits);
+    } catch (const graph::TooCostly&) {
+      call.refusal = std::current_exception();
+      throw;
+    }
+  });
+  try {
+    return evaluate_nodes(values);
+  } catch (const Error&) {
+    if (call.refusal) std::rethrow_exception(call.refusal);
+    throw;
+  }
+}
+
+Tensors LoadedGraph::evaluate_nodes(Inputs values) const {
   return with_scratch([&](Scratch& scratch) {
     Values passed;
     for (const Tensor& value : values) passed.emplace_back(Value{value});
@@ -62,13 +106,8 @@ Tensors LoadedGraph::evaluate(Inputs values) const {
 // The first call compiles if no other shape can come, or if only a plan can use the threads.
 std::shared_ptr<const graph::Plan> LoadedGraph::plan_for(Inputs values, int threads) const {
   if (!plans_ || any_traced(values)) return nullptr;
-  detail::SmallVector<TensorSpec, 4> signature;
-  bool is_declared = true;
-  for (size_t i = 0; const Tensor& value : values) {
-    signature.emplace_back(value.defined() ? spec_of(value) : TensorSpec::any_rank(DType::float32));
-    is_declared = is_declared && signature[i] == declared[i];
-    ++i;
-  }
+  const auto signature = signature_of(values);
+  const bool is_declared = std::ranges::equal(signature, declared);
   return plans_->prepare(signature, is_declared || threads > 1 ? graph::PlanCache::kManyUses : 1);
 }
 

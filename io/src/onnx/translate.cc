@@ -73,8 +73,10 @@ class Translator {
       bound.inputs.push_back(new_slot(scope, input.name, influence));
     }
     for (const NodeProto* node : nodes) {
-      std::optional<BoundNode> step =
-          with_context(node->label(), [&] { return translate_node(*node, scope); });
+      std::optional<BoundNode> step = with_context(node->label(), [&] {
+        Deadline::check();
+        return translate_node(*node, scope);
+      });
       if (!step) continue;
       if (outer == nullptr) step->node = static_cast<int>(node - graph.nodes.data());
       bound.steps.push_back(*std::move(step));
@@ -219,7 +221,11 @@ Translation translate(const ModelProto& model, Target target, const Limits& limi
   const KeepOriginals originals(target.keeps_originals);
   Translator translator(model, target, limits);
   BoundGraph bound = translator.translate(model.graph, nullptr);
-  return {std::move(bound), translator.slots(), target.device, limits.max_iterations};
+  return {std::move(bound),
+          translator.slots(),
+          target.device,
+          limits.max_iterations,
+          {limits.max_run_bytes, limits.max_operations}};
 }
 
 void evaluate_model(const Translation& translation, Frame& frame, Values& values) {
@@ -227,6 +233,7 @@ void evaluate_model(const Translation& translation, Frame& frame, Values& values
   frame.slots.resize(translation.slots);
   frame.device = translation.device;
   frame.iterations_left = translation.max_iterations;
+  frame.limits = translation.limits;
   frame.is_recording =
       std::ranges::any_of(values, [](const Value& x) { return is_recorded(x.tensor); });
   frame.unrolled_nodes = 0;

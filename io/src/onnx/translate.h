@@ -12,6 +12,7 @@ struct Translation {
   size_t slots = 0;
   Device device{};
   int64_t max_iterations = 0;
+  graph::CostLimits limits{};
 };
 
 /// All the operators and dtypes that can't be run, for a message.

@@ -2,7 +2,6 @@
 // them folded and packed, and such a call gets a translation of its own.
 #include <algorithm>
 
-#include "core/internal/budgets.h"
 #include "io/src/elements.h"
 #include "io/src/names.h"
 #include "io/src/onnx/loaded_graph.h"
@@ -17,7 +16,7 @@ LoadedGraph::LoadedGraph(const LoadedGraph& base, const std::vector<std::string>
           "bound_inputs (--bind)",
           list_names(given));
   auto [model, target, limits] = *base.original_;  // NOLINT(bugprone-unchecked-optional-access)
-  const MemoryBudget budget(bytes_for_a_load(limits));
+  const LoadBudget budget(limits);
   for (const std::string& name : given) {
     if (!drop_default(model, name).defined())
       fail(ErrorCode::bad_file, "the input {} is declared twice", printable(name));

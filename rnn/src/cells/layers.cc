@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/internal/backend.h"
+#include "core/internal/budgets.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
 #include "nest/internal/checks.h"
@@ -100,6 +101,7 @@ Tensor Linear::operator()(const Tensor& x) const {
         }),
         {x});
   }
+  WorkBudget::spend(static_cast<double>(x.size()) * static_cast<double>(shape[-1]));
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
   if (y.size() > 0) packed_->run(x.contiguous(), y);
   return y;

@@ -85,12 +85,15 @@ nestrnn_status* nestrnn_set_log_callback(nestrnn_log_callback callback, void* us
 }
 
 Limits c::limits_from(const nestrnn_limits* wanted) {
-  const nestrnn_limits from = read_struct(wanted, "limits");
+  const nestrnn_limits from = read_struct(wanted, "limits", offsetof(nestrnn_limits, max_load_ms));
   Limits limits;
   set_unless_zero(limits.max_bytes, from.max_bytes);
   set_unless_zero(limits.max_header_bytes, from.max_header_bytes);
   set_unless_zero(limits.max_tensors, from.max_tensors);
   set_unless_zero(limits.max_depth, from.max_depth);
   set_unless_zero(limits.max_iterations, from.max_iterations);
+  set_unless_zero(limits.max_load_ms, from.max_load_ms);
+  set_unless_zero(limits.max_run_bytes, from.max_run_bytes);
+  set_unless_zero(limits.max_operations, from.max_operations);
   return limits;
 }

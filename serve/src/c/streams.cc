@@ -64,8 +64,10 @@ nestrnn_status* nestrnn_streams_create(const nestrnn_model* model,
                                        nestrnn_streams** streams) {
   return guarded([&] {
     nestrnn_streams*& place = given(streams, "streams");
-    const nestrnn_streams_options from = read_struct(options, "options");
-    StreamsOptions settings{.session = session_options_from(from.session)};
+    const nestrnn_streams_options from =
+        read_struct(options, "options", offsetof(nestrnn_streams_options, reject_nan));
+    StreamsOptions settings{.session = session_options_from(from.session),
+                            .reject_nan = from.reject_nan != 0};
     set_unless_zero(settings.capacity, from.capacity);
     if (from.idle_timeout_ms != 0)
       settings.idle_timeout = std::chrono::milliseconds(from.idle_timeout_ms);
@@ -97,6 +99,10 @@ nestrnn_status* nestrnn_streams_contains(const nestrnn_streams* streams, uint64_
                                          int32_t* is_open) {
   return guarded(
       [&] { given(is_open, "is_open") = given(streams, "streams").value.contains(id) ? 1 : 0; });
+}
+
+nestrnn_status* nestrnn_streams_count_nan(const nestrnn_streams* streams, size_t* count) {
+  return guarded([&] { given(count, "count") = given(streams, "streams").value.count_nan(); });
 }
 
 nestrnn_status* nestrnn_streams_list(const nestrnn_streams* streams, nestrnn_ids* open) {

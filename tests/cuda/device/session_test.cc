@@ -2,9 +2,12 @@
 #include <thread>
 
 #include <cuda_runtime.h>
+#include <dlpack/dlpack.h>
 
 #include "cuda/device/compare.h"
-#include "support/files.h"
+#include "nestrnn/serve/dlpack.h"
+#include "support/stream_graphs.h"
+#include "support/timed_graphs.h"
 
 namespace nestrnn::test {
 namespace {
@@ -88,6 +91,105 @@ TEST(CudaSession, UsesTheHostsDeviceMemoryInItsStreamsOrder) {
   EXPECT_EQ(host, (std::array<float, 4>{1, 2, 1, 3}));
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
   EXPECT_EQ(cudaMemPoolDestroy(pool), cudaSuccess);
+}
+
+// Memory of the host's own, which it copies to and from on its own stream.
+class CudaHost : public ::testing::Test {
+ protected:
+  CudaHost() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    EXPECT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), cudaSuccess);
+    EXPECT_EQ(cudaMemPoolCreate(&pool_, &properties), cudaSuccess);
+    EXPECT_EQ(cudaMallocFromPoolAsync(&memory_, sizeof(float), pool_, stream_), cudaSuccess);
+  }
+  ~CudaHost() override {
+    EXPECT_EQ(cudaFreeAsync(memory_, stream_), cudaSuccess);
+    wait();
+    EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
+    EXPECT_EQ(cudaMemPoolDestroy(pool_), cudaSuccess);
+  }
+
+  void wait() const { EXPECT_EQ(cudaStreamSynchronize(stream_), cudaSuccess); }
+  void start_writing(const float& value) const {
+    EXPECT_EQ(cudaMemcpyAsync(memory_, &value, sizeof(value), cudaMemcpyHostToDevice, stream_),
+              cudaSuccess);
+  }
+  static void start_reading(const DLManagedTensor& from, float& value, cudaStream_t stream) {
+    EXPECT_EQ(
+        cudaMemcpyAsync(&value, from.dl_tensor.data, sizeof(value), cudaMemcpyDeviceToHost, stream),
+        cudaSuccess);
+  }
+  Tensor borrowed(const Shape& shape) const {
+    return Tensor::borrow(static_cast<float*>(memory_), shape, {.device = gpu()});
+  }
+
+  cudaStream_t stream_ = nullptr;
+  cudaMemPool_t pool_ = nullptr;
+  void* memory_ = nullptr;
+};
+
+TEST_F(CudaHost, HasItsWritesSeenByAFlush) {
+  Streams streams(Model::load_bytes(moving_sum().model(), {.carry_state = true, .device = gpu()}),
+                  {.capacity = 1, .session = {.cuda_stream = stream_}});
+  streams.open(1);
+  const float value = 3;
+  const Tensors x = dict({{"x", borrowed({1, 1, 1, 1, 1})}});
+  streams.finish(std::array<StreamId, 1>{1}, x);  // which compiles, and so waits
+  streams.open(1);
+  start_writing(value);
+  EXPECT_EQ(reduce_sum(streams.finish(std::array<StreamId, 1>{1}, x)["y"]).item<float>(), 3);
+}
+
+TEST_F(CudaHost, MayRefillItsMemoryAndReadAnAnswerAtOnce) {
+  Batcher batcher(Streams(Model(sum_cell(), {.device = gpu()}), {.capacity = 1}),
+                  {.max_wait = std::chrono::hours(1)});
+  const Tensor x = borrowed({1, 1});
+  float total = 0;
+  for (const float value : {1.F, 20.F}) {
+    start_writing(value);
+    wait();
+    batcher.submit({1, x, value == 1}, [&](const Tensors& y, const std::exception_ptr&) {
+      DLManagedTensor* answer = detail::to_dlpack(y.leaf());
+      start_reading(*answer, total, stream_);
+      wait();
+      detail::free_dlpack(answer);
+    });
+  }
+  batcher.shutdown();
+  EXPECT_EQ(total, 21);
+}
+
+TEST_F(CudaHost, MayLetGoOfAnExportThatItIsStillReading) {
+  DLManagedTensor* exported = detail::to_dlpack(full({1}, 5, DType::float32, gpu()));
+  synchronize(gpu());
+  float value = 0;
+  for (int i = 0; i < 8; ++i) start_reading(*exported, value, cudaStreamLegacy);
+  detail::free_dlpack(exported);
+  EXPECT_EQ(full({1}, 7, DType::float32, gpu()).item<float>(), 7);
+  EXPECT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
+  EXPECT_EQ(value, 5);
+}
+
+TEST(CudaStreams, CountOrRejectNaN) {
+  const StreamGraph& graph = stream_graph("ring");
+  const Model model =
+      Model::load_bytes(graph.model, {.state = {{"state", "state_out"}}, .device = gpu()});
+  const std::array<StreamId, 2> ids{1, 2};
+  const Tensor x = sample(graph.chunk(1, 1)).to(gpu());
+  const Tensors bad = dict({{"x", concat({x, x * kNaN}, 1)}});
+  Streams plain(model, {.capacity = 2});
+  Streams strict(model, {.capacity = 2, .reject_nan = true});
+  for (const StreamId id : ids) {
+    plain.open(id);
+    strict.open(id);
+  }
+  plain.step(ids, bad);
+  EXPECT_EQ(plain.count_nan(), 1);
+  EXPECT_TRUE(throws([&] { strict.step(ids, bad); }, "stream 2: this chunk would put NaN"));
+  strict.step(ids, dict({{"x", concat({x, x}, 1)}}));
+  EXPECT_EQ(strict.count_nan(), 0);
 }
 
 TEST(CudaSession, SharesAModelBetweenThreads) {

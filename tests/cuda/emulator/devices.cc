@@ -1,5 +1,6 @@
 // Devices, contexts and errors.
 #include <array>
+#include <map>
 #include <string_view>
 #include <utility>
 
@@ -27,7 +28,23 @@ int set_context(void* next) {
   return 0;
 }
 
+int get_device(int* handle, int ordinal) {
+  *handle = ordinal;
+  return 0;
+}
+
+int retain_primary(void** primary, int device) {
+  *primary = primary_context(device);
+  return 0;
+}
+
 }  // namespace
+
+void use_context() {
+  const auto held = lock();
+  if (context == nullptr || context != primary_context(context->device))
+    ++counters().calls_in_hosts_context;
+}
 
 int& free_processors() {
   static int count = kProcessors;
@@ -67,9 +84,12 @@ void* create_context(int device) {
 
 // This takes the place of the function that loads the real driver.
 void* nestrnn::internal::cuda::driver_symbol(const char* name) {
-  return std::string_view(name) == "cuCtxGetCurrent"
-             ? reinterpret_cast<void*>(emulator::get_context)
-             : reinterpret_cast<void*>(emulator::set_context);
+  static const std::map<std::string_view, void*> functions{
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(emulator::get_context)},
+      {"cuCtxSetCurrent", reinterpret_cast<void*>(emulator::set_context)},
+      {"cuDeviceGet", reinterpret_cast<void*>(emulator::get_device)},
+      {"cuDevicePrimaryCtxRetain", reinterpret_cast<void*>(emulator::retain_primary)}};
+  return functions.at(name);
 }
 
 const char* cudaGetErrorString(cudaError_t error) {

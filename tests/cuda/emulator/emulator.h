@@ -32,6 +32,7 @@ struct Counters {
   int64_t uploads_beside_graphs = 0;  // that began while another stream had a graph to run
   int64_t waits = 0;                  // of the host, for a stream
   int64_t downloaded_bytes = 0;
+  int64_t calls_in_hosts_context = 0;  // or in none, where CUDA starts one on GPU 0
   int64_t live_bytes = 0;
 };
 
@@ -69,6 +70,9 @@ int current_device();
 /// one context, as CUDA's docs say.
 void* current_context();
 void* primary_context(int device);
+
+/// For a call that needs a context, but has no stream to tell which.
+void use_context();
 
 /// As cuCtxCreate: a new context on that GPU, which becomes the current one.
 void* create_context(int device);

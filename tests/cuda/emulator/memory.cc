@@ -134,6 +134,7 @@ cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
 
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
   const auto held = lock();
+  use_context();
   *memory = std::malloc(bytes);
   arena().pinned.emplace(*memory, bytes);
   return cudaSuccess;
@@ -141,6 +142,7 @@ cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
 
 cudaError_t cudaFreeHost(void* memory) {
   const auto held = lock();
+  use_context();
   if (arena().pinned.erase(memory) == 0) return report(cudaErrorInvalidValue);
   std::free(memory);
   return cudaSuccess;

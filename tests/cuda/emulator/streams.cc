@@ -110,6 +110,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const auto held = lock();
+  use_context();
   drain(*stream->queue);
   delete stream;
   return cudaSuccess;
@@ -129,6 +130,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  use_context();
   delete event;
   return cudaSuccess;
 }
@@ -189,6 +191,7 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
+  use_context();
   delete ready;
   return cudaSuccess;
 }

@@ -19,8 +19,18 @@ struct Limits {
   /// Subgraphs inside subgraphs, and calls inside functions. Each level takes up to 4 KB of stack.
   int64_t max_depth = 32;
 
-  /// The turns of all of a graph's Loop and Scan nodes in one run.
+  /// The iterations of all of a graph's Loop and Scan nodes in one call.
   int64_t max_iterations = 1'000'000;
+
+  /// The milliseconds that loading a model may take.
+  int64_t max_load_ms = 600'000;
+
+  /// The memory of the values that a graph holds at once, in one call for one stream.
+  int64_t max_run_bytes = int64_t{16} << 30;
+
+  /// The multiply-adds and other results that a graph computes in one call for one stream, or for
+  /// its constants while it loads. The default takes a core some minutes.
+  int64_t max_operations = 10'000'000'000'000;
 };
 
 }  // namespace nestrnn

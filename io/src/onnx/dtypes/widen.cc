@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/internal/budgets.h"
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
 #include "io/src/elements.h"
@@ -295,7 +294,7 @@ void widen_dtypes(ModelProto& model, const std::vector<std::pair<Tensor, int64_t
   Widener widener(model, widened);
   model.is_quantized = has_quantized_nodes(model.graph);
   if (!model.is_quantized && !widener.has_narrow_values(model.graph)) return;
-  const MemoryBudget budget(bytes_for_a_load(limits));
+  const LoadBudget budget(limits);
   FreshNames names(model.graph);
   if (model.is_quantized) expand_quantized(model, names);
   widener.widen_model(names);

@@ -40,7 +40,8 @@ NodeFunction branch(Node& node) {
 
 void run_iteration(const Body& body, Frame& frame, Values& values) {
   if (--frame.iterations_left < 0)
-    fail(ErrorCode::limit_exceeded, "the loops have reached the limit on turns (max_iterations)");
+    fail(ErrorCode::limit_exceeded,
+         "the loops have reached the limit on iterations (max_iterations)");
   count_unrolled(frame, std::ssize(body.graph->steps) + 1);
   evaluate(*body.graph, frame, values);
 }

@@ -110,7 +110,7 @@ Tensor largest_in(Tensor x, const Geometry::Axes& windows) {
 // are float64, so that infinity can stand for padding.
 Tensor indices_of_largest(Tensor x, const Geometry::Axes& windows, bool by_columns) {
   const Shape shape = x.shape();
-  const Tensor counted = arange(x.size(), DType::float64);
+  const Tensor counted = arange(x.size(), DType::float64, x.device());
   Tensor indices = reshape(counted, shape);
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
     const Tensor taps = unfold(x, axis, windows[axis - 2], -kInfinity);

@@ -16,7 +16,8 @@ namespace nestrnn {
 struct Chunk {
   StreamId stream = 0;
 
-  /// [steps, ...], with no batch axis, on any device. Memory that is borrowed is copied.
+  /// [steps, ...], with no batch axis, on any device. Memory that is borrowed is copied,
+  /// so on a GPU your writes to it must have finished.
   Nest<Tensor> input;
 
   bool starts = false;  ///< Opens the stream first, or resets it if it is open.

@@ -34,6 +34,11 @@ struct StreamsOptions {
   Nest<Tensor> initial_state{};
 
   SessionOptions session{};
+
+  /// One NaN in a stream's input usually stays in its state for good. With this, a call that would
+  /// put NaN there throws invalid_argument, and the streams keep their earlier state. `step_into`
+  /// has written its outputs by then. On a GPU it costs a second wait in each call.
+  bool reject_nan = false;
 };
 
 /// The state of many live streams of one model, on the model's device. It is a handle: copies share
@@ -64,6 +69,10 @@ class Streams {
 
   bool contains(StreamId id) const;
   int64_t size() const;
+
+  /// The number of open streams into whose state the last chunk, or an import, put NaN. On the CPU
+  /// it is kept up to date. On a GPU it reads all the state, between two batches.
+  int64_t count_nan() const;
 
   /// The open streams, with the one that has been idle longest first.
   std::vector<StreamId> ids() const;

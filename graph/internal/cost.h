@@ -1,0 +1,34 @@
+// The work and memory of a function, known from its recording before it runs.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <span>
+
+#include "graph/internal/recording.h"
+#include "nestrnn/core/error.h"
+
+namespace nestrnn::internal::graph {
+
+struct Program;
+
+/// For one call of one stream.
+struct CostLimits {
+  int64_t bytes = std::numeric_limits<int64_t>::max();
+  int64_t operations = std::numeric_limits<int64_t>::max();
+};
+
+/// The function would pass a limit whatever its inputs hold. The message names the node.
+struct TooCostly : Error {
+  using Error::Error;
+};
+
+/// Throws TooCostly, or Unrecordable if only a branch that a stream may never take is too costly.
+/// Regions don't count: they run eagerly, under budgets of their own.
+void check_cost(const Program& program, const CostLimits& limits);
+
+/// Records the function, and throws only TooCostly: running it reports any other fault.
+void check_cost(const Function& function, std::span<const TensorSpec> inputs, Device device,
+                const CostLimits& limits);
+
+}  // namespace nestrnn::internal::graph

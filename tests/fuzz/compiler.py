@@ -1,0 +1,84 @@
+"""compiler.py TESTS SECONDS [SEED]: fuzzes the compiler with valid random graphs.
+
+The program TESTS holds each graph's plans to the bits of eager ops, and writes one call of it to a
+folder. This script holds that call to ONNX Runtime's answer.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+GRAPHS_AT_ONCE = 100
+
+
+def session_of(case):
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(case / "model.onnx", options)
+
+
+def differing(got, expected):
+    """The names of the outputs that differ by more than rounding."""
+
+    def agree(a, b):
+        if (a.dtype, a.shape) != (b.dtype, b.shape):
+            return False
+        if a.dtype.kind != "f":
+            return np.array_equal(a, b)
+        scale = np.abs(b[np.isfinite(b)]).max(initial=1)
+        return np.allclose(a, b, rtol=0, atol=1e-3 * scale, equal_nan=True)
+
+    return [name for name in expected if not agree(got[name], expected[name])]
+
+
+def verdict_on(case):
+    inputs, ours = (dict(np.load(case / name)) for name in ("input.npz", "output.npz"))
+    try:
+        session = session_of(case)
+        names = [output.name for output in session.get_outputs()]
+        theirs = dict(zip(names, session.run(names, inputs), strict=True))
+    except Exception:  # its errors have no common class
+        return "ONNX Runtime can't run"
+    if names := differing(ours, theirs):
+        print(f"NESTRNN_GRAPH_SEED={case.name}: {', '.join(names)} differ", flush=True)
+        return "differ"
+    return "agree"
+
+
+def main():
+    tests, seconds = sys.argv[1], float(sys.argv[2])
+    seed = int(sys.argv[3]) if len(sys.argv) > 3 else random.randrange(10**9)
+    verdicts = Counter()
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        with tempfile.TemporaryDirectory() as folder:
+            settings = {"SEED": seed, "COUNT": GRAPHS_AT_ONCE, "FOLDER": folder}
+            done = subprocess.run(
+                [tests, "--gtest_brief=1", "--gtest_filter=RandomGraphs.GiveEach*"],
+                env=os.environ | {f"NESTRNN_GRAPH_{k}": str(v) for k, v in settings.items()},
+                capture_output=True,
+                text=True,
+            )
+            if done.returncode != 0:
+                print(f"from seed {seed}:", done.stdout, done.stderr, flush=True)
+                verdicts["failed against eager ops"] += 1
+            verdicts.update(verdict_on(case) for case in Path(folder).iterdir())
+        seed += GRAPHS_AT_ONCE
+    print("graphs:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
+    return int(
+        verdicts["differ"] + verdicts["failed against eager ops"] > 0 or not verdicts["agree"]
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
