@@ -12,7 +12,11 @@ namespace nestrnn::cli {
 /// With no `output_path`, it prints a summary.
 void run_command(const JobArguments& arguments, const std::string& output_path);
 
-void stream_command(const JobArguments& arguments, const std::string& output_path);
+/// `frame_size` is for a recording, where the graph leaves it open.
+void stream_command(const JobArguments& arguments, std::optional<int64_t> frame_size,
+                    const std::string& output_path);
+void stream_recording(const JobArguments& arguments, std::optional<int64_t> frame_size,
+                      const std::string& output_path);
 
 struct BenchArguments {
   double seconds = 1;

@@ -46,8 +46,10 @@ constexpr auto kStreamExamples =
     R"(For a graph, each input in FRAMES has a leading axis of frames, and so does each output.
 An array named as a state input is the starting state, which is otherwise zeros.
 For weights, the files are those of run.
+FRAMES may also be a recording, such as a .wav, for a graph that takes samples.
 
 Examples:
+  nestrnn stream denoiser.onnx noisy.wav --auto-state -o clean.wav
   nestrnn stream silero_vad.onnx frames.npz --auto-state --context input=64 --bind sr=16000
   nestrnn stream tagger.onnx chunks.npz --carry-state -o output.npz)";
 
@@ -206,9 +208,15 @@ int dispatch(int argc, char** argv) {
   CLI::App& stream = *app.add_subcommand("stream", "Feeds a model frames, one by one");
   add_job_flags(stream, job, "FRAMES");
   add_time_limit_flag(stream, job.time_limit);
-  stream.add_option("-o,--output", output, "An .npz or .safetensors (default: print a summary)")
+  std::optional<int64_t> frame_size;
+  stream
+      .add_option("--frame-size", frame_size,
+                  "The samples in a frame of a recording, if the graph takes any number")
+      ->check(CLI::Range(1, 1 << 24));
+  stream
+      .add_option("-o,--output", output, "An .npz, .safetensors or .wav (default: print a summary)")
       ->check(check_file_name);
-  stream.footer(kStreamExamples)->callback([&] { stream_command(job, output); });
+  stream.footer(kStreamExamples)->callback([&] { stream_command(job, frame_size, output); });
 
   BenchArguments timing;
   CLI::App& bench = *app.add_subcommand("bench", "Times what run computes, or serving streams");

@@ -24,18 +24,19 @@ class Progress {
     constexpr int64_t kWidth = 30;
     ++done_;
     if (!is_shown_ || Clock::now() < next_drawing_) return;
-    next_drawing_ = Clock::now() + std::chrono::milliseconds(100);
+    next_drawing_ = Clock::now() + kInterval;
     fmt::print(stderr, "\r[{:<{}}] {:3}%  {}\x1b[K", std::string(kWidth * done_ / total_, '#'),
                kWidth, 100 * done_ / total_, note);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{100};
 
   int64_t total_;
   int64_t done_ = 0;
   bool is_shown_ = isatty(STDERR_FILENO) != 0;
-  Clock::time_point next_drawing_;
+  Clock::time_point next_drawing_ = Clock::now() + kInterval;  // so that short work shows none
 };
 
 }  // namespace nestrnn::cli

@@ -35,6 +35,7 @@ if(NESTRNN_BUILD_CLI)
   target_sources(nestrnn_tests PRIVATE ${tests})
   target_compile_definitions(nestrnn_tests PRIVATE NESTRNN_PROGRAM="$<TARGET_FILE:nestrnn_cli>"
                              NESTRNN_EMULATED_PROGRAM="$<TARGET_FILE:nestrnn-emulated>")
+  target_link_libraries(nestrnn_tests PRIVATE PkgConfig::sndfile)
   add_dependencies(nestrnn_tests nestrnn_cli nestrnn-emulated)
 endif()
 # A sanitizer would otherwise end the test that asks for too much memory.
@@ -84,6 +85,9 @@ if(NOT NESTRNN_SANITIZE STREQUAL "thread")
                       LIBRARIES nestrnn_test_support GTest::gtest_main)
   gtest_discover_tests(nestrnn_failing_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endif()
+
+nestrnn_add_program(nestrnn_soak SOURCES soak/main.cc LIBRARIES nestrnn_test_support)
+add_test(NAME soak COMMAND nestrnn_soak 2)
 
 add_test(NAME layers COMMAND "${CMAKE_COMMAND}" -P "${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake")
 
