@@ -42,6 +42,7 @@ endfunction()
 
 # The models that the pages load.
 configure_file(data/onnx/script-gru-chunk/model.onnx docs/model.onnx COPYONLY)
+configure_file(data/tutorial/detector.onnx docs/detector.onnx COPYONLY)
 configure_file(data/lstm-one-step/model.safetensors docs/model.safetensors COPYONLY)
 
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")

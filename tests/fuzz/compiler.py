@@ -14,17 +14,33 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 GRAPHS_AT_ONCE = 100
 
 
-def session_of(case):
+def name_graphs(graph):
+    """ONNX Runtime needs a name for each."""
+    graph.name = "graph"
+    for attribute in (a for node in graph.node for a in node.attribute if a.HasField("g")):
+        name_graphs(attribute.g)
+
+
+def run_peer(case, inputs):
+    """ONNX Runtime's outputs, and the `sequence_lens` of the recurrent nodes."""
+    model = onnx.load(case / "model.onnx")
+    name_graphs(model.graph)
+    names = [output.name for output in model.graph.output]
+    recurrent = [node for node in model.graph.node if node.op_type in ("LSTM", "GRU", "RNN")]
+    lengths = [name for node in recurrent for name in node.input[4:5] if name]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(lengths) - set(names))
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return ort.InferenceSession(case / "model.onnx", options)
+    values = ort.InferenceSession(model.SerializeToString(), options).run(names + lengths, inputs)
+    return dict(zip(names, values, strict=False)), values[len(names) :]
 
 
 def differing(got, expected):
@@ -44,11 +60,11 @@ def differing(got, expected):
 def verdict_on(case):
     inputs, ours = (dict(np.load(case / name)) for name in ("input.npz", "output.npz"))
     try:
-        session = session_of(case)
-        names = [output.name for output in session.get_outputs()]
-        theirs = dict(zip(names, session.run(names, inputs), strict=True))
+        theirs, lengths = run_peer(case, inputs)
     except Exception:  # its errors have no common class
         return "ONNX Runtime can't run"
+    if any(0 in x for x in lengths):  # see docs/operators.md
+        return "have a sequence of length 0"
     if names := differing(ours, theirs):
         print(f"NESTRNN_GRAPH_SEED={case.name}: {', '.join(names)} differ", flush=True)
         return "differ"

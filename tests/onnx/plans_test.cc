@@ -214,7 +214,7 @@ TEST_F(Plans, CompileAHundredThousandNodes) {
 
 TEST(PlanCache, StaysWithinItsLimitForEverNewShapes) {
   const PlanCache cache([](internal::Inputs in) { return internal::Results(tanh(in[0])); }, {},
-                        true, "tanh");
+                        "tanh", {.has_streams = true});
   std::vector<std::weak_ptr<const internal::graph::Plan>> plans;
   for (int64_t size = 1; size <= 200; ++size) {
     plans.emplace_back(cache.prepare(std::array{TensorSpec({size})}, PlanCache::kManyUses));

@@ -59,7 +59,7 @@ TEST(NaN, IsCountedUntilItsStreamIsResetOrClosed) {
 
 TEST(NaN, FailsItsChunkAndLeavesTheEarlierStateIfItIsRejected) {
   for (const Subject& subject : subjects()) {
-    for (const auto [steps, bad_step] : {std::pair(1, 0), {3, 0}, {4, 1}, {5, 4}}) {
+    for (const auto& [steps, bad_step] : {std::pair(1, 0), {3, 0}, {4, 1}, {5, 4}}) {
       SCOPED_TRACE(subject.name + ", steps: " + std::to_string(steps));
       Streams streams(subject.model, {.reject_nan = true});
       for (const StreamId id : {1, 2}) streams.open(id);

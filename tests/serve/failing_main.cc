@@ -269,7 +269,7 @@ TEST(NoMemoryToCompile, FailsOnlyThatCall) {
       ASSERT_EQ(error.code(), ErrorCode::out_of_memory) << error.what();
     }
     allowed = -1;
-    if (is_none(y)) y = streams.step(ids, x);
+    if (y.structure() == Tensors().structure()) y = streams.step(ids, x);
     ASSERT_TRUE(same(y, Session(model).run(x).outputs)) << "allocation " << n;
     if (has_failed) continue;
     EXPECT_GT(n, 200);

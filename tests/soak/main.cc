@@ -122,8 +122,8 @@ class Soak {
   }
 
   void check(Caller& caller, const Tensors& output) {
-    const std::span<const float> got = output["y"].data<float>();
-    ++(std::ranges::equal(got, caller.frame().output) ? right_ : wrong_);
+    const Tensor y = output["y"];
+    ++(std::ranges::equal(y.data<float>(), caller.frame().output) ? right_ : wrong_);
     ++caller.position;
   }
 

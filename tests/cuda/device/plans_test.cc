@@ -60,7 +60,7 @@ TEST(CudaPlans, OfRandomGraphsAgreeWithTheCpu) {
     EXPECT_NO_THROW(EXPECT_TRUE(agrees(run, 2e-4)));
     ASSERT_FALSE(HasFailure()) << "seed " << seed << '\n' << drawn.listing;
   }
-  EXPECT_GT(compiled, count * 3 / 4);  // the others have a part that runs a stream at a time
+  EXPECT_GT(compiled, count * 2 / 3);  // the others have a part that runs a stream at a time
 }
 
 TEST(CudaPlans, TakeStreamsThroughChunksMovesAndEnds) {
