@@ -28,13 +28,13 @@ const Api& api() {
 
 // Destroying a handle waits for the whole GPU, which would break another thread's capture of a
 // graph. So handles are kept for the next stream.
-struct Spare {
+struct HandlePool {
   std::mutex mutex;
   std::multimap<int, cublasHandle_t> handles;
 };
 
-Spare& spare() {
-  static Spare& instance = *new Spare;
+HandlePool& handle_pool() {
+  static HandlePool& instance = *new HandlePool;
   return instance;
 }
 
@@ -52,11 +52,11 @@ cublasStatus_t call(Function function, cublasHandle_t handle, const Gemm& gemm) 
   const auto op = [](const Matrices& matrices) {
     return matrices.column_major ? CUBLAS_OP_T : CUBLAS_OP_N;
   };
-  const T one = 1;
-  const T kept = gemm.accumulate ? 1 : 0;
-  return function(handle, op(first), op(second), gemm.columns, gemm.rows, gemm.depth, &one,
+  const T alpha = 1;
+  const T beta = gemm.accumulate ? 1 : 0;
+  return function(handle, op(first), op(second), gemm.columns, gemm.rows, gemm.depth, &alpha,
                   static_cast<const T*>(first.data), first.stride, first.matrix_stride,
-                  static_cast<const T*>(second.data), second.stride, second.matrix_stride, &kept,
+                  static_cast<const T*>(second.data), second.stride, second.matrix_stride, &beta,
                   static_cast<T*>(gemm.out), gemm.out_stride, gemm.rows * gemm.out_stride,
                   gemm.count);
 }
@@ -64,8 +64,8 @@ cublasStatus_t call(Function function, cublasHandle_t handle, const Gemm& gemm) 
 }  // namespace
 
 Blas::Blas(int device) : device_(device) {
-  const std::scoped_lock lock(spare().mutex);
-  if (auto unused = spare().handles.extract(device)) {
+  const std::scoped_lock lock(handle_pool().mutex);
+  if (auto unused = handle_pool().handles.extract(device)) {
     handle_ = unused.mapped();
   } else {
     check(api().create(&handle_), "start");
@@ -74,8 +74,8 @@ Blas::Blas(int device) : device_(device) {
 
 Blas::~Blas() {
   try {
-    const std::scoped_lock lock(spare().mutex);
-    spare().handles.emplace(device_, handle_);
+    const std::scoped_lock lock(handle_pool().mutex);
+    handle_pool().handles.emplace(device_, handle_);
   } catch (const std::exception& error) {
     write_log(LogLevel::warning, error.what());
   }

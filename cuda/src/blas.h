@@ -10,7 +10,7 @@
 
 namespace nestrnn::internal::cuda {
 
-/// A function of cuBLAS, which is loaded on first use, so that a program starts without it.
+/// Looks up a cuBLAS function. The library loads on first use, so a program starts without it.
 void* cublas_symbol(const char* name);
 
 /// Matrices in device memory. `stride` is from row to row, or from column to column.
@@ -36,10 +36,10 @@ struct Gemm {
 /// A cuBLAS handle.
 class Blas {
  public:
-  /// With a workspace of ours, cuBLAS allocates nothing, as it must not in a captured graph.
+  /// Given our own workspace, cuBLAS allocates nothing, which a captured graph requires.
   static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
-  /// With that GPU current.
+  /// The GPU `device` must be current.
   explicit Blas(int device);
   ~Blas();
   Blas(const Blas&) = delete;
@@ -51,7 +51,7 @@ class Blas {
  private:
   int device_;
   cublasHandle_t handle_ = nullptr;
-  // What the handle is set to, where that is known.
+  // The handle's current settings, where they are known.
   cudaStream_t stream_ = nullptr;
   void* workspace_ = nullptr;
   std::optional<bool> uses_tf32_;

@@ -35,7 +35,7 @@ int count_devices() {
   return count;
 }
 
-// With that GPU current.
+// The GPU `device` must be current.
 void check_kernels_exist(int device) {
   cudaFuncAttributes attributes{};
   const cudaError_t status = cudaFuncGetAttributes(
@@ -85,7 +85,7 @@ CudaBackend::CudaBackend(int device)
 }  // namespace cuda
 
 const Accelerator& cuda_backend(int index) {
-  // Never destroyed, since the runtime may be gone by then.
+  // Never destroyed, since the CUDA runtime may be unloaded before static destructors run.
   static cuda::Registry& registry = *new cuda::Registry;
   if (index >= std::ssize(registry.backends)) {
     fail(ErrorCode::device, "cuda:{}: there is no such GPU; this machine has {}", index,

@@ -7,7 +7,7 @@
 
 namespace nestrnn::internal::cuda {
 
-/// Runs this thread's Meanwhile, with its work going to the default stream.
+/// Runs this thread's Meanwhile outside the session, so any GPU work goes to the default stream.
 void run_meanwhile() noexcept;
 
 /// One GPU. It is never destroyed. Its methods are defined by family, in the files of this folder.
@@ -17,9 +17,9 @@ class CudaBackend final : public Accelerator {
 
   int device() const { return device_; }
   int processors() const { return processors_; }
-  int shared_bytes_in_a_block() const { return shared_bytes_; }
+  int shared_bytes_per_block() const { return shared_bytes_; }
 
-  /// Where this thread's work goes: the stream of the session that it is in, or the default one.
+  /// The stream for this thread's work: its current session's, or else the default stream.
   StreamLock stream() const;
 
   std::shared_ptr<void> allocate(size_t bytes) const override;

@@ -1,4 +1,4 @@
-// Loads cuBLAS and the driver. The emulator has its own in the place of this file.
+// Loads cuBLAS and the driver. The emulator in tests/cuda replaces this file.
 #include <dlfcn.h>
 
 #include "core/internal/check.h"

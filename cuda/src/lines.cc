@@ -18,16 +18,16 @@ void CudaBackend::scatter(const Tensor& indices, const Tensor& updates,
   const int64_t count = indices.shape(0);
   const int64_t width = updates.size() / count;
   const StreamLock lock = stream();
-  lock->launch(update_kernel(out.dtype()), shape_for(width),
+  lock->launch(scatter_kernel(out.dtype()), shape_for(width),
                {raw<int64_t>(indices), raw(updates), count, out.size() / width, width,
                 indices.size() / count, reduction.has_value(), reduction.value_or(BinaryOp::add),
                 raw(out), lock->status()});
 }
 
 void CudaBackend::dft(const Tensor& x, const primitive::Dft& op, const Tensor& out) const {
-  constexpr int64_t kLongest = 1 << 16;  // the work grows with the square
-  if (op.length > kLongest)
-    fail(ErrorCode::limit_exceeded, "dft: on a GPU the length is at most {}, got {}", kLongest,
+  constexpr int64_t kMaxLength = 1 << 16;  // the work grows with the square
+  if (op.length > kMaxLength)
+    fail(ErrorCode::limit_exceeded, "dft: on a GPU the length is at most {}, got {}", kMaxLength,
          op.length);
   const auto [outer, size, rest] = split_at(x.shape(), op.axis);
   const int64_t parts = x.shape(-2);

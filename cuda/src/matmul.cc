@@ -15,7 +15,7 @@ class CudaLinear final : public PackedLinear {
  public:
   CudaLinear(const CudaBackend& backend, const Tensor& weight, Tensor bias, Precision precision)
       : backend_(backend),
-        weight_(stored(weight, precision)),
+        weight_(to_storage(weight, precision)),
         bias_(std::move(bias)),
         uses_tf32_(precision == Precision::tf32) {}
 
@@ -34,7 +34,7 @@ class CudaLinear final : public PackedLinear {
     multiply(outputs, columns, {raw(weight), weight.shape(1)}, {raw(x), columns}, y);
   }
 
-  Tensor unpack() const override { return widened(weight_); }
+  Tensor unpack() const override { return to_float32(weight_); }
 
  private:
   void multiply(int64_t rows, int64_t columns, Matrices a, Matrices b, const Tensor& y) const {

@@ -1,9 +1,10 @@
 // Which stream work and memory go to.
 //
 // Outside a session, every thread uses the GPU's default stream, so tensors pass freely between
-// them. A session's call follows that stream, runs on its own, and waits for it at the end. Memory
-// that a call both takes and drops goes back on the session's stream. Older memory may have readers
-// on another stream, so it goes back only after the call.
+// threads. A session's call starts after the default stream's work so far, runs on the session's
+// own stream, and waits for that stream at the end. Memory that a call both allocates and frees is
+// freed on the session's stream. Older memory may have readers on another stream, so it is freed
+// only after the call.
 #include <atomic>
 #include <vector>
 
@@ -17,7 +18,7 @@ namespace {
 struct Block {
   void* memory;
   size_t bytes;
-  uint64_t taken_in;  // the id of a call, or 0
+  uint64_t allocated_in;  // the id of a call, or 0
 };
 
 struct Call {
@@ -39,7 +40,7 @@ Call* current_call(const CudaBackend& backend) {
 void release(const CudaBackend& backend, const Block& block) noexcept {
   try {
     Call* call = current_call(backend);
-    if (call != nullptr && call->id != block.taken_in) {
+    if (call != nullptr && call->id != block.allocated_in) {
       call->dropped.push_back(block);
     } else {
       backend.stream()->free(block.memory, block.bytes);
@@ -49,9 +50,10 @@ void release(const CudaBackend& backend, const Block& block) noexcept {
   }
 }
 
-// A block of a recording, which it gets back when the tensor lets go.
-std::shared_ptr<void> lend(const std::shared_ptr<Recording::Arena>& arena, size_t bytes,
-                           const std::function<std::shared_ptr<void>()>& allocate) {
+// Allocates from a recording's arena. The block returns to the arena when its tensor is freed.
+std::shared_ptr<void> allocate_from_arena(const std::shared_ptr<Recording::Arena>& arena,
+                                          size_t bytes,
+                                          const std::function<std::shared_ptr<void>()>& allocate) {
   void* memory = nullptr;
   if (const auto fit = arena->unused.lower_bound(bytes);
       fit != arena->unused.end() && fit->first <= 2 * bytes) {
@@ -70,12 +72,12 @@ std::shared_ptr<void> lend(const std::shared_ptr<Recording::Arena>& arena, size_
 
 class SessionQueue final : public DeviceQueue {
  public:
-  SessionQueue(const CudaBackend& backend, cudaMemPool_t pool, cudaStream_t hosts)
-      : backend_(backend), stream_(backend.device(), pool, hosts) {}
+  SessionQueue(const CudaBackend& backend, cudaMemPool_t pool, cudaStream_t host_stream)
+      : backend_(backend), stream_(backend.device(), pool, host_stream) {}
 
   void run(const std::function<void()>& work) override {
     static std::atomic<uint64_t> calls{0};
-    StreamLock(stream_)->follow(*backend_.stream());
+    StreamLock(stream_)->wait_for(*backend_.stream());
     Call call{&backend_, &stream_, ++calls, innermost};
     innermost = &call;
     std::exception_ptr failure;
@@ -90,7 +92,7 @@ class SessionQueue final : public DeviceQueue {
     run_meanwhile();
     attempt([&] {
       StreamLock(stream_)->synchronize();
-    });  // after a failure too: kernels may be running
+    });  // after a failure too, since kernels may be running
     innermost = call.outer;
     for (const Block& block : call.dropped) release(backend_, block);
     if (failure) std::rethrow_exception(failure);
@@ -117,7 +119,7 @@ StreamLock CudaBackend::stream() const {
 std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
   if (bytes == 0) return nullptr;
   Call* call = current_call(*this);
-  const uint64_t taken_in = call != nullptr ? call->id : 0;
+  const uint64_t allocated_in = call != nullptr ? call->id : 0;
   const StreamLock lock = stream();
   // The session's stream is idle once this runs, so the blocks that its call has dropped can go.
   const auto free_more = [&] {
@@ -125,14 +127,16 @@ std::shared_ptr<void> CudaBackend::allocate(size_t bytes) const {
     const StreamLock shared(*default_stream_);
     for (const Block& block : std::exchange(call->dropped, {}))
       shared->free(block.memory, block.bytes);
-    shared->give_back();
+    shared->return_to_pool();
   };
   const auto from_pool = [&]() -> std::shared_ptr<void> {
-    return {lock->allocate(bytes, free_more),
-            [this, bytes, taken_in](void* memory) { release(*this, {memory, bytes, taken_in}); }};
+    return {lock->allocate(bytes, free_more), [this, bytes, allocated_in](void* memory) {
+              release(*this, {memory, bytes, allocated_in});
+            }};
   };
-  return lock->recording() != nullptr ? lend(lock->recording()->arena, bytes, from_pool)
-                                      : from_pool();
+  return lock->recording() != nullptr
+             ? allocate_from_arena(lock->recording()->arena, bytes, from_pool)
+             : from_pool();
 }
 
 void CudaBackend::upload(const void* host, void* device, size_t bytes) const {
@@ -157,17 +161,17 @@ std::shared_ptr<void> CudaBackend::guard(std::shared_ptr<void> owner) const {
 
 void CudaBackend::follow_host() const noexcept {
   try {
-    StreamLock(*default_stream_)->follow(cudaStreamLegacy);
+    StreamLock(*default_stream_)->wait_for(cudaStreamLegacy);
   } catch (const std::exception& error) {
     write_log(LogLevel::debug, error.what());  // as happens while the process ends
   }
 }
 
 std::unique_ptr<DeviceQueue> CudaBackend::make_queue(std::optional<void*> hosts_stream) const {
-  auto* hosts = static_cast<cudaStream_t>(hosts_stream.value_or(nullptr));
-  if (hosts_stream && hosts == nullptr) hosts = cudaStreamLegacy;
+  auto* host_stream = static_cast<cudaStream_t>(hosts_stream.value_or(nullptr));
+  if (hosts_stream && host_stream == nullptr) host_stream = cudaStreamLegacy;
   const DeviceGuard current(device_);
-  return std::make_unique<SessionQueue>(*this, pool_.get(), hosts);
+  return std::make_unique<SessionQueue>(*this, pool_.get(), host_stream);
 }
 
 }  // namespace nestrnn::internal::cuda

@@ -12,14 +12,14 @@ namespace nestrnn::internal::cuda {
 
 class Stream;
 
-/// Launches that are kept instead of run, with all that they need to run again on any stream. They
-/// are captured later, since CUDA allows no allocation during a capture.
+/// Launches that are stored instead of run, with all that they need to run on any stream. They are
+/// captured later, since CUDA allows no allocation during a capture.
 struct Recording {
   /// cuBLAS picks kernels that fit its workspace.
   static constexpr size_t kWorkspaceBytes = size_t{4} << 20;
 
-  /// Its memory. A block that a tensor lets go of serves a later one, as the launches keep their
-  /// order.
+  /// The recording's memory. A block that one tensor frees can serve a later one, since the
+  /// launches keep their order.
   struct Arena {
     std::vector<std::shared_ptr<void>> blocks;
     std::multimap<size_t, void*> unused;

@@ -1,6 +1,6 @@
-// A fused layer: one product for the inputs of all steps, and then the persistent kernel if the
-// recurrent weights fit in a block, the cooperative one if they fit in all blocks together, or else
-// a product and a gate kernel for each step.
+// A fused layer: one GEMM for the inputs of all the steps, and then the persistent kernel if the
+// recurrent weights fit in one block, the cooperative kernel if they fit in all blocks together, or
+// else a GEMM and a gate kernel for each step.
 #include "cuda/src/kernels/recurrent.h"
 
 #include <algorithm>
@@ -14,17 +14,17 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-constexpr int64_t kStepsInAGraph = 8;
+constexpr int64_t kStepsPerGraph = 8;
 
 Tensor contiguous_or_none(const Tensor& x) { return x.defined() ? x.contiguous() : x; }
 
-// Hands out aligned pieces of scratch memory. With none, it only measures.
-class Carver {
+// A bump allocator of aligned scratch memory. Given a null pointer, it only measures.
+class ScratchAllocator {
  public:
-  explicit Carver(float* scratch) : scratch_(scratch) {}
+  explicit ScratchAllocator(float* scratch) : scratch_(scratch) {}
 
   template <class T = float>
-  T* take(int64_t count) {
+  T* allocate(int64_t count) {
     const int64_t at =
         std::exchange(used_, used_ + round_up(count * sizeof(T), 64) / int64_t{sizeof(float)});
     return scratch_ != nullptr ? reinterpret_cast<T*>(scratch_ + at) : nullptr;
@@ -37,9 +37,10 @@ class Carver {
 };
 
 struct Scratch {
-  // These two are first, so that their places, which a graph holds, depend on the batch alone.
+  // These two come first, so that their addresses, which a graph holds, depend only on the batch
+  // size.
   StepwiseMemory stepwise;
-  float* widened;  // the weights as float32, if they are held as halves
+  float* widened;  // the weights as float32, if they are stored as float16
   RowLength* rows;
   float* sums;
   float* inputs;
@@ -56,9 +57,9 @@ class CudaRecurrent final : public PackedRecurrent {
  public:
   CudaRecurrent(const CudaBackend& backend, const RecurrentLayer& layer)
       : backend_(backend),
-        input_weight_(stored(layer.input_weight, layer.precision)),
-        recurrent_weight_(stored(transpose(layer.recurrent_weight), layer.precision)),
-        projection_(stored(layer.projection, layer.precision)),
+        input_weight_(to_storage(layer.input_weight, layer.precision)),
+        recurrent_weight_(to_storage(transpose(layer.recurrent_weight), layer.precision)),
+        projection_(to_storage(layer.projection, layer.precision)),
         bias_(layer.bias.contiguous()),
         recurrent_bias_(contiguous_or_none(layer.recurrent_bias)),
         peepholes_(contiguous_or_none(layer.peepholes)),
@@ -75,28 +76,29 @@ class CudaRecurrent final : public PackedRecurrent {
                static_cast<float>(layer.projection_clip)},
         uses_tf32_(layer.precision == Precision::tf32) {
     const DeviceGuard guard(backend.device());
-    if (!fits_in_a_block(1)) allow_all_shared_memory(cooperative_kernel(holds_halves()));
-    for (const int rows : {1, kMostRowsInABlock}) {
+    if (!fits_in_a_block(1)) allow_all_shared_memory(cooperative_kernel(has_float16_weights()));
+    for (const int rows : {1, kMaxRowsPerBlock}) {
       if (fits_in_a_block(rows))
-        allow_all_shared_memory(persistent_kernel(PersistentLayout(gates_, rows).held, rows));
+        allow_all_shared_memory(
+            persistent_kernel(PersistentLayout(gates_, rows).register_weights, rows));
     }
   }
 
   void unpack(RecurrentLayer& layer) const override {
-    layer.input_weight = widened(input_weight_);
-    layer.recurrent_weight = transpose(widened(recurrent_weight_));
-    layer.projection = widened(projection_);
+    layer.input_weight = to_float32(input_weight_);
+    layer.recurrent_weight = transpose(to_float32(recurrent_weight_));
+    layer.projection = to_float32(projection_);
   }
 
   int64_t scratch_size(int64_t steps, int64_t batch) const override {
-    Carver carver(nullptr);
-    carve(carver, steps, batch);
-    return carver.used();
+    ScratchAllocator allocator(nullptr);
+    allocate_scratch(allocator, steps, batch);
+    return allocator.used();
   }
 
   void run(const RecurrentCall& call) const override {
-    Carver carver(call.scratch);
-    const Scratch scratch = carve(carver, call.steps, call.batch);
+    ScratchAllocator allocator(call.scratch);
+    const Scratch scratch = allocate_scratch(allocator, call.steps, call.batch);
     const StreamLock stream = backend_.stream();
     if (!call.rows.empty()) stream->upload(call.rows.data(), scratch.rows, call.rows.size_bytes());
     const Weights weights = widen(scratch.widened);
@@ -110,21 +112,21 @@ class CudaRecurrent final : public PackedRecurrent {
                             call.initial_c,
                             call.final_h,
                             call.final_c};
-    // Each block of the persistent kernel reads all the weights, which a step or two of a large
-    // batch can't repay.
-    const bool is_one_product =
-        call.steps <= 2 && call.batch > kMostRowsInABlock * backend_.processors();
-    if (!fits_in_a_block(1) || is_one_product) {
+    // Each block of the persistent kernel reads all the weights, so for a step or two of a large
+    // batch a GEMM is faster.
+    const bool prefers_gemm =
+        call.steps <= 2 && call.batch > kMaxRowsPerBlock * backend_.processors();
+    if (!fits_in_a_block(1) || prefers_gemm) {
       return run_stepwise(*stream, sequence, call.rows.empty() ? call.steps : call.rows[0].length,
                           scratch.stepwise, weights);
     }
-    // A row to a block is quickest, while there is a multiprocessor for each.
-    const int rows = call.batch > backend_.processors() && fits_in_a_block(kMostRowsInABlock)
-                         ? kMostRowsInABlock
+    // One row per block is fastest, as long as each block gets a multiprocessor.
+    const int rows = call.batch > backend_.processors() && fits_in_a_block(kMaxRowsPerBlock)
+                         ? kMaxRowsPerBlock
                          : 1;
     const PersistentLayout layout(gates_, rows);
     stream->launch(
-        persistent_kernel(layout.held, rows),
+        persistent_kernel(layout.register_weights, rows),
         {ceil_div(call.batch, rows), dim3(gates_.sums), layout.total() * int64_t{sizeof(float)}},
         {gates_, sequence, weights.recurrent});
   }
@@ -132,13 +134,13 @@ class CudaRecurrent final : public PackedRecurrent {
  private:
   int64_t inputs() const { return input_weight_.shape(1); }
 
-  bool holds_halves() const { return input_weight_.dtype() == DType::float16; }
+  bool has_float16_weights() const { return input_weight_.dtype() == DType::float16; }
 
   template <class Args>
   void allow_all_shared_memory(Kernel<Args> kernel) const {
     check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               backend_.shared_bytes_in_a_block()),
+                               backend_.shared_bytes_per_block()),
           "give a kernel more shared memory");
   }
 
@@ -149,7 +151,7 @@ class CudaRecurrent final : public PackedRecurrent {
 
   Weights widen(float* memory) const {
     const auto as_floats = [&](const Tensor& weight) -> const float* {
-      if (!weight.defined() || !holds_halves()) return raw_or_null<float>(weight);
+      if (!weight.defined() || !has_float16_weights()) return raw_or_null<float>(weight);
       const Walk<2> walk{1, {weight.size()}, {{1}, {1}}};
       backend_.stream()->launch(
           copy_kernel(DType::float16, DType::float32), shape_for(weight.size()),
@@ -165,20 +167,20 @@ class CudaRecurrent final : public PackedRecurrent {
   }
 
   bool fits_in_a_block(int rows) const {
-    return !projection_.defined() && gates_.sums <= kMostPersistentThreads &&
+    return !projection_.defined() && gates_.sums <= kMaxPersistentThreads &&
            PersistentLayout(gates_, rows).total() * int64_t{sizeof(float)} <=
-               backend_.shared_bytes_in_a_block();
+               backend_.shared_bytes_per_block();
   }
 
-  Scratch carve(Carver& carver, int64_t steps, int64_t batch) const {
+  Scratch allocate_scratch(ScratchAllocator& allocator, int64_t steps, int64_t batch) const {
     const int64_t stride = std::max(gates_.sums, gates_.outputs);
-    return {{carver.take<Progress>(1), carver.take(batch * gates_.outputs),
-             carver.take(batch * gates_.units), carver.take(batch * stride),
-             carver.take(batch * gates_.units), stride},
-            carver.take(holds_halves() ? weight_count() : 0),
-            carver.take<RowLength>(batch),
-            carver.take(Shape{steps, batch, gates_.sums}.elements()),
-            carver.take(steps * batch * inputs())};
+    return {{allocator.allocate<Progress>(1), allocator.allocate(batch * gates_.outputs),
+             allocator.allocate(batch * gates_.units), allocator.allocate(batch * stride),
+             allocator.allocate(batch * gates_.units), stride},
+            allocator.allocate(has_float16_weights() ? weight_count() : 0),
+            allocator.allocate<RowLength>(batch),
+            allocator.allocate(Shape{steps, batch, gates_.sums}.elements()),
+            allocator.allocate(steps * batch * inputs())};
   }
 
   // The sums come out time-major or batch-major, as the input is. Any other view is copied first.
@@ -214,19 +216,19 @@ class CudaRecurrent final : public PackedRecurrent {
     return {scratch.sums, call.batch * width, width};
   }
 
-  // False, with nothing done, if the layer or the batch doesn't suit it.
+  // Returns false, with nothing done, if the layer or the batch doesn't suit the kernel.
   bool run_cooperatively(Stream& stream, const Sequence& sequence, int64_t steps,
                          const StepwiseMemory& memory, const float* weights) const {
-    constexpr int64_t kFewestSteps = 4;  // to repay loading the weights
-    if (steps < kFewestSteps || sequence.batch > kMostCooperativeRows || projection_.defined() ||
+    constexpr int64_t kMinSteps = 4;  // to amortise loading the weights
+    if (steps < kMinSteps || sequence.batch > kMaxCooperativeRows || projection_.defined() ||
         gates_.kind == CellKind::gru_reset_before)
       return false;
     const auto units = static_cast<int32_t>(ceil_div(gates_.units, backend_.processors()));
     const CooperativeLayout layout(gates_, units, static_cast<int>(sequence.batch));
     const int64_t bytes = (layout.state + layout.partial_sums) * int64_t{sizeof(float)} +
                           int64_t{gates_.units} * layout.sums * size_of(recurrent_weight_.dtype());
-    return bytes <= backend_.shared_bytes_in_a_block() &&
-           stream.launch_cooperatively(cooperative_kernel(holds_halves()),
+    return bytes <= backend_.shared_bytes_per_block() &&
+           stream.launch_cooperatively(cooperative_kernel(has_float16_weights()),
                                        {ceil_div(gates_.units, units), dim3(kThreads), bytes},
                                        {gates_, sequence, memory, weights, steps, units});
   }
@@ -242,11 +244,11 @@ class CudaRecurrent final : public PackedRecurrent {
     if (!run_cooperatively(stream, sequence, steps, memory, weights.recurrent)) {
       const Stream::GraphKey key{id_, reinterpret_cast<uintptr_t>(memory.progress),
                                  static_cast<uintptr_t>(sequence.batch)};
-      stream.replay(key, steps / kStepsInAGraph, [&] {
-        enqueue(kStepsInAGraph);
-        stream.launch(advance_kernel(), {1, dim3(1)}, {memory.progress, kStepsInAGraph});
+      stream.replay(key, steps / kStepsPerGraph, [&] {
+        enqueue(kStepsPerGraph);
+        stream.launch(advance_kernel(), {1, dim3(1)}, {memory.progress, kStepsPerGraph});
       });
-      enqueue(steps % kStepsInAGraph);
+      enqueue(steps % kStepsPerGraph);
     }
     stream.launch(end_kernel(), shape, {gates_, memory, sequence});
   }
@@ -257,7 +259,7 @@ class CudaRecurrent final : public PackedRecurrent {
     const auto phase = [&](Phase which) {
       stream.launch(step_kernel(), shape, {gates_, memory, which, step});
     };
-    const auto recur = [&](const float* state, int64_t first_sum, int64_t sums) {
+    const auto multiply_state = [&](const float* state, int64_t first_sum, int64_t sums) {
       multiply(stream, {batch,
                         sums,
                         gates_.outputs,
@@ -267,11 +269,11 @@ class CudaRecurrent final : public PackedRecurrent {
                         memory.sums_stride});
     };
     if (gates_.kind == CellKind::gru_reset_before) {
-      recur(memory.h, 0, 2 * units);
+      multiply_state(memory.h, 0, 2 * units);
       phase(Phase::reset);
-      recur(memory.spare, 2 * units, units);
+      multiply_state(memory.spare, 2 * units, units);
     } else {
-      recur(memory.h, 0, gates_.sums);
+      multiply_state(memory.h, 0, gates_.sums);
     }
     if (!projection_.defined()) return phase(Phase::update);
     phase(Phase::before_projection);
@@ -285,7 +287,8 @@ class CudaRecurrent final : public PackedRecurrent {
     phase(Phase::after_projection);
   }
 
-  // Unlike its address, a layer's id is never used again, so a graph can't outlive its weights.
+  // Unlike its address, a layer's id is never reused, so no graph is replayed after its weights are
+  // freed.
   static inline std::atomic<uintptr_t> next_id{0};
 
   const CudaBackend& backend_;

@@ -9,20 +9,20 @@ namespace nestrnn::internal::cuda {
 namespace {
 
 // Memory moves in sectors of 32 bytes, so scattered rows narrower than that waste bandwidth.
-constexpr int64_t kNarrowestUntiled = 32;
-// A tile with fewer rows either way would be mostly empty.
-constexpr int64_t kFewestTiledRows = 8;
+constexpr int64_t kMinUntiledRowBytes = 32;
+// A tile with fewer rows along either axis would be mostly empty.
+constexpr int64_t kMinTiledRows = 8;
 
 // Fills the table leaf by leaf, and launches whenever it is full, and at the end.
 class RowTable {
  public:
-  RowTable(Stream& stream, RowMove move, const Tensor& picks) : stream_(stream), move_(move) {
-    args_.picks = raw_or_null(picks);
-    args_.picks_are_wide = picks.defined() && picks.dtype() == DType::int64;
+  RowTable(Stream& stream, RowMove move, const Tensor& indices) : stream_(stream), move_(move) {
+    args_.indices = raw_or_null(indices);
+    args_.indices_are_int64 = indices.defined() && indices.dtype() == DType::int64;
     args_.status = stream.status();
   }
 
-  // The rows are what follows `axis` in `in`.
+  // Adds a leaf. A row is all the axes of `in` after `axis`.
   void add(const Tensor& in, const Tensor& other, const Tensor& out, int axis, int64_t columns,
            int64_t source_rows) {
     const int64_t bytes = byte_size(move_ == RowMove::scatter ? in : out);
@@ -32,8 +32,8 @@ class RowTable {
     for (const Tensor* tensor : {&in, &other, &out})
       alignments |= reinterpret_cast<uintptr_t>(raw_or_null(*tensor));
     const auto unit = static_cast<int32_t>(alignments & -alignments);
-    const bool tiled = move_ == RowMove::swap && row_bytes < kNarrowestUntiled &&
-                       std::min(columns, source_rows) >= kFewestTiledRows;
+    const bool tiled = move_ == RowMove::swap && row_bytes < kMinUntiledRowBytes &&
+                       std::min(columns, source_rows) >= kMinTiledRows;
     const int64_t units = bytes / unit;
     args_.leaves[args_.leaf_count++] = {
         raw(in), raw_or_null(other), raw(out), shape_.blocks, units, row_bytes / unit,
@@ -42,9 +42,9 @@ class RowTable {
       shape_.blocks += ceil_div(columns, kTileRows) * ceil_div(source_rows, kTileRows);
       shape_.shared_bytes = std::max(shape_.shared_bytes, kTileRows * (kTileRows + 1) * row_bytes);
     } else {
-      shape_.blocks += ceil_div(units, kThreads * kUnitsInAThread);
+      shape_.blocks += ceil_div(units, kThreads * kUnitsPerThread);
     }
-    if (args_.leaf_count == kLeavesInALaunch) launch();
+    if (args_.leaf_count == kLeavesPerLaunch) launch();
   }
 
   void launch() {
@@ -60,10 +60,10 @@ class RowTable {
   LaunchShape shape_{0};
 };
 
-// Has `add(table, in, out, i)` enter each leaf.
+// Calls `add(table, in, out, i)` to add each leaf to the table, and launches.
 template <class Add>
-void move_rows(Stream& stream, RowMove move, const Tensor& picks, Leaves leaves, const Add& add) {
-  RowTable table(stream, move, picks);
+void move_rows(Stream& stream, RowMove move, const Tensor& indices, Leaves leaves, const Add& add) {
+  RowTable table(stream, move, indices);
   for (size_t i = 0; i < leaves.in.size(); ++i) add(table, leaves.in[i], leaves.out[i], i);
   table.launch();
 }

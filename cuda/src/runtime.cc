@@ -55,7 +55,7 @@ void check(cudaError_t status, std::string_view action) {
        "cuda: can't {}: {}", action, cudaGetErrorString(status));
 }
 
-void check_quietly(cudaError_t status, std::string_view action) noexcept {
+void log_if_failed(cudaError_t status, std::string_view action) noexcept {
   if (status == cudaErrorCudartUnloading) return;  // the process is ending, and frees all
   try {
     check(status, action);

@@ -1,4 +1,4 @@
-// The CUDA runtime, with its statuses as errors and its handles owned.
+// Wrappers for the CUDA runtime: status codes become exceptions, and handles get owners.
 #pragma once
 
 #include <cstdint>
@@ -13,29 +13,29 @@ namespace nestrnn::internal::cuda {
 /// Throws out_of_memory or device, with "cuda: can't `action`: " and the reason.
 void check(cudaError_t status, std::string_view action);
 
-/// For clean-up, which can't throw: it logs the failure.
-void check_quietly(cudaError_t status, std::string_view action) noexcept;
+/// Logs a failure instead of throwing, for destructors.
+void log_if_failed(cudaError_t status, std::string_view action) noexcept;
 
 template <auto kDestroy>
 struct Destroy {
   template <class T>
   void operator()(T* handle) const {
-    check_quietly(kDestroy(handle), "release a resource");
+    log_if_failed(kDestroy(handle), "release a resource");
   }
 };
 
 template <class Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
 
-/// Host memory in which kernels report a fault, so that looking at it costs no copy.
+/// Mapped host memory in which kernels report a fault, so that reading it needs no copy.
 using StatusWord = Owned<int64_t*, cudaFreeHost>;
 StatusWord make_status_word();
 
-/// A function of the driver's API, which is loaded on first use.
+/// Looks up a function of the driver API. The driver loads on first use.
 void* driver_symbol(const char* name);
 
-/// Makes a GPU's primary context the thread's current one, and gives the host its own back, which
-/// may be one that it made with the driver's API.
+/// Makes a GPU's primary context current for a scope. It then restores the host application's
+/// context, which may be one made with the driver API.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int device);

@@ -8,11 +8,11 @@ namespace nestrnn::internal::cuda {
 
 std::byte* Staging::take(size_t bytes) {
   constexpr size_t kAlignment = 64;
-  constexpr size_t kLeastBytes = size_t{256} << 10;
+  constexpr size_t kMinBytes = size_t{256} << 10;
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-  if (total_ + bytes > kMostBytes) return nullptr;
+  if (total_ + bytes > kMaxBytes) return nullptr;
   if (used_ + bytes > capacity_) {
-    const size_t capacity = std::max(kLeastBytes, std::bit_ceil(total_ + bytes));
+    const size_t capacity = std::max(kMinBytes, std::bit_ceil(total_ + bytes));
     blocks_.reserve(blocks_.size() + 1);
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, capacity, cudaHostAllocDefault), "allocate pinned memory");

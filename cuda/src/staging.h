@@ -12,19 +12,19 @@ namespace nestrnn::internal::cuda {
 class Staging {
  public:
   /// A larger copy goes straight from the host's own memory.
-  static constexpr size_t kMostBytes = size_t{64} << 20;
+  static constexpr size_t kMaxBytes = size_t{64} << 20;
 
-  /// Memory that stays untouched until `reset`. Null if more than kMostBytes would be in use.
+  /// Memory that is not reused until `reset`. Null if more than kMaxBytes would be in use.
   std::byte* take(size_t bytes);
 
-  /// For when all copies so far have finished.
+  /// Call this once all the copies so far have finished.
   void reset();
 
   bool is_in_use() const { return total_ > 0; }
 
  private:
   std::vector<Owned<std::byte*, cudaFreeHost>> blocks_;  // the largest last
-  size_t capacity_ = 0;                                  // of the last, as is `used_`
+  size_t capacity_ = 0;                                  // of the last block, as is `used_`
   size_t used_ = 0;
   size_t total_ = 0;
 };

@@ -12,17 +12,17 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-constexpr size_t kGraphsKept = 32;
+constexpr size_t kMaxCachedGraphs = 32;
 
-// A call to the pool costs about as much as a launch, and a nest has many small leaves. A kept
-// block would hide a use after free from the sanitizers.
+// Small freed blocks are cached: a call to the pool costs about as much as a launch, and a nest has
+// many small leaves. A cached block would hide a use after free from the sanitizers.
 #ifdef NESTRNN_SANITIZED
-constexpr size_t kLargestKept = 0;
+constexpr size_t kMaxCachedBlockBytes = 0;
 #else
-constexpr size_t kLargestKept = size_t{1} << 20;
+constexpr size_t kMaxCachedBlockBytes = size_t{1} << 20;
 #endif
-constexpr size_t kMostKeptBytes = size_t{32} << 20;
-constexpr size_t kLeastBlockBytes = 512;  // what the pool spends on even the smallest
+constexpr size_t kMaxCachedBytes = size_t{32} << 20;
+constexpr size_t kMinBlockBytes = 512;  // what the pool spends on even the smallest
 
 // Non-blocking, so that it never waits for the host's work on the legacy stream.
 cudaStream_t new_stream() {
@@ -34,15 +34,15 @@ cudaStream_t new_stream() {
 }  // namespace
 
 LaunchShape shape_for(int64_t count) {
-  constexpr int64_t kMostBlocks = 1 << 16;  // many times what any GPU runs at once
-  return {std::min(ceil_div(count, kThreads), kMostBlocks)};
+  constexpr int64_t kMaxBlocks = 1 << 16;  // many times what any GPU runs at once
+  return {std::min(ceil_div(count, kThreads), kMaxBlocks)};
 }
 
-Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
+Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t host_stream)
     : device_(device),
       pool_(pool),
-      own_(hosts == nullptr ? new_stream() : nullptr),
-      stream_(hosts == nullptr ? own_.get() : hosts) {
+      own_(host_stream == nullptr ? new_stream() : nullptr),
+      stream_(host_stream == nullptr ? own_.get() : host_stream) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
   event_.reset(event);
@@ -51,9 +51,9 @@ Stream::Stream(int device, cudaMemPool_t pool, cudaStream_t hosts)
 Stream::~Stream() {
   try {
     while_destroyed_.emplace(device_);
-    if (staging_.is_in_use()) check_quietly(cudaStreamSynchronize(stream_), "finish its work");
-    release_kept();
-    if (workspace_ != nullptr) check_quietly(cudaFreeAsync(workspace_, stream_), "free memory");
+    if (staging_.is_in_use()) log_if_failed(cudaStreamSynchronize(stream_), "finish its work");
+    release_cached();
+    if (workspace_ != nullptr) log_if_failed(cudaFreeAsync(workspace_, stream_), "free memory");
   } catch (const std::exception& error) {
     write_log(LogLevel::debug, error.what());  // as happens while the process ends
   }
@@ -65,16 +65,16 @@ cudaStream_t Stream::busy() {
 }
 
 void* Stream::allocate(size_t bytes, const std::function<void()>& free_more) {
-  if (const auto kept = kept_.extract(bytes)) {
-    kept_bytes_ -= std::max(bytes, kLeastBlockBytes);
-    return kept.mapped();
+  if (const auto cached = cached_.extract(bytes)) {
+    cached_bytes_ -= std::max(bytes, kMinBlockBytes);
+    return cached.mapped();
   }
   void* memory = nullptr;
   cudaError_t status = cudaMallocFromPoolAsync(&memory, bytes, pool_, busy());
   if (status == cudaErrorMemoryAllocation) {
-    // What has been freed may still wait in the stream, or lie in the pool in pieces.
+    // Freed memory may still be pending in the stream, or fragmented in the pool.
     std::ignore = cudaGetLastError();
-    give_back();
+    return_to_pool();
     if (free_more) free_more();
     check(cudaMemPoolTrimTo(pool_, 0), "give memory back");
     status = cudaMallocFromPoolAsync(&memory, bytes, pool_, busy());
@@ -84,22 +84,23 @@ void* Stream::allocate(size_t bytes, const std::function<void()>& free_more) {
 }
 
 void Stream::free(void* memory, size_t bytes) {
-  if (bytes > kLargestKept) return check_quietly(cudaFreeAsync(memory, stream_), "free memory");
-  if (kept_bytes_ > kMostKeptBytes) release_kept();
-  kept_.emplace(bytes, memory);
-  kept_bytes_ += std::max(bytes, kLeastBlockBytes);
+  if (bytes > kMaxCachedBlockBytes)
+    return log_if_failed(cudaFreeAsync(memory, stream_), "free memory");
+  if (cached_bytes_ > kMaxCachedBytes) release_cached();
+  cached_.emplace(bytes, memory);
+  cached_bytes_ += std::max(bytes, kMinBlockBytes);
 }
 
-void Stream::give_back() {
-  release_kept();
+void Stream::return_to_pool() {
+  release_cached();
   check(cudaStreamSynchronize(stream_), "finish its work");
 }
 
-void Stream::release_kept() {
-  for (const auto& block : kept_)
-    check_quietly(cudaFreeAsync(block.second, stream_), "free memory");
-  kept_.clear();
-  kept_bytes_ = 0;
+void Stream::release_cached() {
+  for (const auto& block : cached_)
+    log_if_failed(cudaFreeAsync(block.second, stream_), "free memory");
+  cached_.clear();
+  cached_bytes_ = 0;
 }
 
 void Stream::wait() {
@@ -110,8 +111,8 @@ void Stream::wait() {
   staging_.reset();
 }
 
-// The copy may not even have begun when the call returns. So it is made from memory that stays
-// until the next wait, or else it is waited for.
+// The copy may not have begun when this returns. So it reads from staging memory, which lasts until
+// the next wait; if the data doesn't fit there, this waits for the copy.
 void Stream::upload(const void* host, void* device, size_t bytes) {
   if (recording_ != nullptr)
     fail(ErrorCode::device, "cuda: a plan can't upload between its kernels");
@@ -139,12 +140,12 @@ void Stream::synchronize() {
           kWhat[static_cast<size_t>(fault_of(word))], value_of(word));
 }
 
-void Stream::follow(Stream& earlier) {
+void Stream::wait_for(Stream& earlier) {
   const StreamLock lock(earlier);
-  if (!earlier.is_idle_) follow(earlier.stream_);
+  if (!earlier.is_idle_) wait_for(earlier.stream_);
 }
 
-void Stream::follow(cudaStream_t earlier) {
+void Stream::wait_for(cudaStream_t earlier) {
   check(cudaEventRecord(event_.get(), earlier), "record an event");
   check(cudaStreamWaitEvent(busy(), event_.get(), 0), "wait for an event");
 }
@@ -162,7 +163,7 @@ cudaLaunchConfig_t Stream::configure(const LaunchShape& shape) {
 }
 
 // Another process may hold some multiprocessors, as under MPS.
-bool Stream::has_launched(cudaError_t status) {
+bool Stream::check_cooperative_launch(cudaError_t status) {
   if (status == cudaErrorCooperativeLaunchTooLarge || status == cudaErrorNotSupported) {
     std::ignore = cudaGetLastError();
     return false;
@@ -198,7 +199,8 @@ void Stream::record(Recording& recording, const std::function<void()>& work) {
   recording_ = nullptr;
 }
 
-// On a stream of its own, since the host's may not allow capture, or be in use by other threads.
+// Captures on a separate stream, since the host's may not allow capture, or may be in use by other
+// threads.
 Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
   blas();
   if (for_capture_ == nullptr) for_capture_.reset(new_stream());
@@ -214,7 +216,7 @@ Stream::Graph Stream::capture(const std::function<void()>& enqueue) {
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(std::exchange(stream_, usual), &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
-  // A host thread that waits for the whole GPU spoils any capture.
+  // A host thread that synchronises the whole GPU invalidates any capture.
   if (status == cudaErrorStreamCaptureInvalidated) {
     std::ignore = cudaGetLastError();
     return nullptr;
@@ -244,7 +246,7 @@ void Stream::replay(const GraphKey& key, int64_t times, const std::function<void
       return;
     }
     graphs_.emplace_front(key, std::move(graph));
-    if (graphs_.size() > kGraphsKept) graphs_.pop_back();
+    if (graphs_.size() > kMaxCachedGraphs) graphs_.pop_back();
   }
   for (int64_t i = 0; i < times; ++i) launch(graphs_.front().second);
 }

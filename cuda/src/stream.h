@@ -30,8 +30,8 @@ LaunchShape shape_for(int64_t count);
 /// Reach it through a StreamLock.
 class Stream {
  public:
-  /// With the GPU current. It makes a stream of its own, unless it is given the host's.
-  Stream(int device, cudaMemPool_t pool, cudaStream_t hosts = nullptr);
+  /// The GPU must be current. It creates a CUDA stream, unless it is given the host application's.
+  Stream(int device, cudaMemPool_t pool, cudaStream_t host_stream = nullptr);
   ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -39,20 +39,20 @@ class Stream {
   /// If memory is short, it waits, calls `free_more`, and tries again.
   void* allocate(size_t bytes, const std::function<void()>& free_more = {});
   void free(void* memory, size_t bytes);
-  /// Waits until all that was freed here is back in the pool.
-  void give_back();
+  /// Returns all the memory that was freed on this stream to the pool, and waits.
+  void return_to_pool();
   void upload(const void* host, void* device, size_t bytes);
   void download(const void* device, void* host, size_t bytes);
 
   /// Waits for the work so far, if there has been any since the last wait.
   void wait();
 
-  /// The same, and then throws what a kernel has reported.
+  /// Like `wait`, and then throws any fault that a kernel has reported.
   void synchronize();
 
-  /// Has later work on this stream wait for the work so far on `earlier`.
-  void follow(Stream& earlier);
-  void follow(cudaStream_t earlier);
+  /// Makes later work on this stream wait for the work so far on `earlier`.
+  void wait_for(Stream& earlier);
+  void wait_for(cudaStream_t earlier);
 
   /// Where kernels report a fault.
   int64_t* status() const { return (recording_ != nullptr ? recording_->status : status_).get(); }
@@ -66,8 +66,8 @@ class Stream {
     check(cudaLaunchKernelEx(&config, kernel, args), "launch a kernel");
   }
 
-  /// Launches a kernel whose blocks wait for each other. False, with nothing done, if they can't
-  /// all run at once, or while it is recording.
+  /// Launches a kernel whose blocks wait for each other. Returns false, with nothing done, if the
+  /// blocks can't all run at once, or if the stream is recording.
   template <class Args>
   bool launch_cooperatively(Kernel<Args> kernel, const LaunchShape& shape, const Args& args) {
     if (recording_ != nullptr) return false;
@@ -77,27 +77,27 @@ class Stream {
     cudaLaunchConfig_t config = configure(shape);
     config.attrs = &attribute;
     config.numAttrs = 1;
-    return has_launched(cudaLaunchKernelEx(&config, kernel, args));
+    return check_cooperative_launch(cudaLaunchKernelEx(&config, kernel, args));
   }
 
   void multiply(const Gemm& gemm);
 
-  /// Keeps the launches and products of `work` in `recording`, and runs none of them.
+  /// Stores the launches and GEMMs of `work` in `recording`, and runs none of them.
   void record(Recording& recording, const std::function<void()>& work);
   Recording* recording() const { return recording_; }
 
   using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
-  /// `enqueue` may launch and multiply, and nothing else. Null if another thread spoiled the
-  /// capture.
+  /// Captures a CUDA graph. `enqueue` may call only `launch` and `multiply`. Null if another thread
+  /// invalidated the capture.
   Graph capture(const std::function<void()>& enqueue);
   void launch(const Graph& graph);
 
-  /// Says which work a graph holds: equal keys mean the very same launches.
+  /// Identifies a graph's work: equal keys must mean identical launches.
   using GraphKey = std::array<uintptr_t, 3>;
 
-  /// Does what `enqueue` does, `times` times, from a graph that is captured the first time that the
-  /// key is seen.
+  /// Runs the work of `enqueue` `times` times, from a graph that is captured on the key's first
+  /// use.
   void replay(const GraphKey& key, int64_t times, const std::function<void()>& enqueue);
 
  private:
@@ -105,11 +105,11 @@ class Stream {
 
   using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
 
-  /// The CUDA stream, for work that the next wait has to wait for.
+  /// Returns the CUDA stream, and marks it busy so that the next `wait` synchronises.
   cudaStream_t busy();
   cudaLaunchConfig_t configure(const LaunchShape& shape);
-  static bool has_launched(cudaError_t status);
-  void release_kept();
+  static bool check_cooperative_launch(cudaError_t status);
+  void release_cached();
   Blas& blas();
 
   std::optional<DeviceGuard> while_destroyed_;  // first, so that it outlasts the handles below
@@ -125,13 +125,13 @@ class Stream {
   StatusWord status_ = make_status_word();
   std::unique_ptr<Blas> blas_;
   void* workspace_ = nullptr;
-  std::unordered_multimap<size_t, void*> kept_;  // small blocks, which later work here may reuse
-  size_t kept_bytes_ = 0;
+  std::unordered_multimap<size_t, void*> cached_;  // small freed blocks, for reuse on this stream
+  size_t cached_bytes_ = 0;
   Staging staging_;
-  std::list<std::pair<GraphKey, Graph>> graphs_;  // the latest first
+  std::list<std::pair<GraphKey, Graph>> graphs_;  // most recently used first
 };
 
-/// A stream to oneself, with its GPU current.
+/// Exclusive use of a stream, with its GPU current.
 class StreamLock {
  public:
   explicit StreamLock(Stream& stream)

@@ -11,8 +11,8 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-// Describes one side of a plan, and returns the blocks that moving it takes. The last `state` of
-// `tiles` pair up with the last of `others`.
+// Appends the ports of a plan's inputs or outputs, and returns the number of thread blocks needed
+// to move them. The last `state` of `tiles` pair up with the last `state` of `others`.
 int64_t describe_ports(std::span<const Tensor> tiles, std::span<const Tensor> others, size_t state,
                        std::vector<TilePort>& ports) {
   int64_t blocks = 0;
@@ -127,7 +127,7 @@ void CudaBackend::assemble(const Tensor& sources, std::span<const Tensor> inputs
   for (const Tensor& input : inputs) {
     args.has_lanes[args.input_count] = input.shape(-1) > 1;
     args.inputs[args.input_count++] = raw(input);
-    if (args.input_count < kMostAssembled && &input != &inputs.back()) continue;
+    if (args.input_count < kMaxAssembleInputs && &input != &inputs.back()) continue;
     stream()->launch(assemble_kernel(), shape_for(out.size()), args);
     args.first_input += std::exchange(args.input_count, 0);
   }

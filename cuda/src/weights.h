@@ -7,9 +7,9 @@
 
 namespace nestrnn::internal::cuda {
 
-/// Contiguous, and as halves for float16. cuBLAS can't multiply those by float32, so they are
-/// widened for each call. An undefined tensor stays so.
-inline Tensor stored(const Tensor& weight, Precision precision) {
+/// The weight as a layer stores it: contiguous, and float16 if that is the precision. cuBLAS can't
+/// multiply float16 by float32, so each call casts it back. An undefined tensor stays undefined.
+inline Tensor to_storage(const Tensor& weight, Precision precision) {
   if (!weight.defined()) return weight;
   if (precision != Precision::float16) return weight.contiguous();
   const auto largest = reduce_max(abs(weight)).item<float>();
@@ -17,7 +17,7 @@ inline Tensor stored(const Tensor& weight, Precision precision) {
   return cast(weight, DType::float16).contiguous();
 }
 
-inline Tensor widened(const Tensor& weight) {
+inline Tensor to_float32(const Tensor& weight) {
   return weight.defined() ? cast(weight, DType::float32) : weight;
 }
 

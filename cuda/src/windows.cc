@@ -7,10 +7,10 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-// With less than this, a product gains nothing over a thread for each result.
-constexpr int64_t kFewestOutputs = 8;
-constexpr int64_t kLeastDepth = 16;
-constexpr int64_t kMostUnfoldedValues = 128 << 20;
+// Below these sizes, im2col and a GEMM gain nothing over a thread for each result.
+constexpr int64_t kMinGemmOutputs = 8;
+constexpr int64_t kMinGemmDepth = 16;
+constexpr int64_t kMaxIm2colElements = 128 << 20;
 
 Images images_of(const Tensor& x) {
   Images images{raw(x), {}, {}};
@@ -64,9 +64,9 @@ class CudaConvolution final : public PackedConvolution {
   void run(const Tensor& x, const Windows& windows, const Tensor& out) const override {
     check_taps(windows, weight_.shape(2), weight_.shape(3));
     const int64_t positions = out.size() / outputs();
-    if (!is_transposed_ && outputs() / groups_ >= kFewestOutputs && depth() >= kLeastDepth &&
-        positions <= kMostUnfoldedValues / (groups_ * depth()))
-      return multiply(unfolded(x, windows, out), out);
+    if (!is_transposed_ && outputs() / groups_ >= kMinGemmOutputs && depth() >= kMinGemmDepth &&
+        positions <= kMaxIm2colElements / (groups_ * depth()))
+      return multiply(im2col(x, windows, out), out);
     backend_.stream()->launch(convolution_kernel(), shape_for(out.size()),
                               {window_args(x, windows, out), raw<float>(weight_),
                                raw_or_null<float>(bias_), groups_, is_transposed_});
@@ -75,8 +75,8 @@ class CudaConvolution final : public PackedConvolution {
  private:
   int64_t depth() const { return weight_.size() / outputs(); }
 
-  // [C * taps, H, W, N] for the results' H and W.
-  Tensor unfolded(const Tensor& x, const Windows& windows, const Tensor& out) const {
+  // Returns [C * taps, H, W, N], with the H and W of the result.
+  Tensor im2col(const Tensor& x, const Windows& windows, const Tensor& out) const {
     const auto is_pointwise = [&](int i) {
       return windows[i].taps == 1 && windows[i].stride == 1 && windows[i].before == 0 &&
              windows[i].outputs == x.shape(2 + i);

@@ -12,13 +12,13 @@ namespace nestrnn::internal::graph {
 
 struct Program;
 
-/// For one call of one stream.
+/// Limits on one call for one stream.
 struct CostLimits {
   int64_t bytes = std::numeric_limits<int64_t>::max();
   int64_t operations = std::numeric_limits<int64_t>::max();
 };
 
-/// The function would pass a limit whatever its inputs hold. The message names the node.
+/// The function would exceed a limit for any input values. The message names the node.
 struct TooCostly : Error {
   using Error::Error;
 };
@@ -27,7 +27,8 @@ struct TooCostly : Error {
 /// Regions don't count: they run eagerly, under budgets of their own.
 void check_cost(const Program& program, const CostLimits& limits);
 
-/// Records the function, and throws only TooCostly: running it reports any other fault.
+/// Records the function and checks its cost. Other errors, except out_of_memory, are left for
+/// running the function to report.
 void check_cost(const Function& function, std::span<const TensorSpec> inputs, Device device,
                 const CostLimits& limits);
 

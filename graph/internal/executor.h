@@ -11,8 +11,8 @@
 
 namespace nestrnn::internal::graph {
 
-/// One stream's row-major tensor, as a ring: its first element lies at `head`, and the others
-/// follow, wrapping round at the end.
+/// One stream's row-major tensor, as a ring buffer: the first element is at index `head`, and the
+/// others follow, wrapping around at the end.
 struct Ring {
   std::byte* data = nullptr;
   int64_t head = 0;
@@ -21,7 +21,7 @@ struct Ring {
 /// Memory that grows and is kept, so that a warm call allocates nothing.
 class Buffer {
  public:
-  /// What it held is lost if it has to grow.
+  /// The old contents are lost if the buffer has to grow.
   std::byte* reserve(int64_t bytes);
 
  private:
@@ -31,13 +31,13 @@ class Buffer {
 /// Runs plans for one caller at a time, with an arena for each thread.
 class Executor {
  public:
-  /// One call for each of `streams`. `inputs` and `outputs` are [streams, ports]. An output gets
-  /// the ranges of its port side by side. With a pool, threads share the tiles, or one tile's
-  /// kernels.
+  /// Runs the plan once for each stream. `inputs` and `outputs` are [streams, ports]. An output
+  /// receives its port's ranges, concatenated. With a pool, threads split the tiles between them,
+  /// or the work of a single tile's kernels.
   void run(const Plan& plan, int64_t streams, std::span<const Ring> inputs,
            std::span<std::byte* const> outputs, ThreadPool* pool);
 
-  /// For one stream, on whole tensors.
+  /// Runs the plan for one stream, on whole tensors.
   void call(const Plan& plan, Inputs inputs, std::span<Tensor> outputs, ThreadPool* pool);
 
  private:
@@ -53,12 +53,12 @@ class Executor {
     std::exception_ptr error{};
   };
 
-  double cut_into_tiles(const Plan& plan, int64_t streams, int64_t threads);
+  double split_into_tiles(const Plan& plan, int64_t streams, int64_t threads);
   void reserve(const Plan& plan, int64_t threads);
 
   std::vector<Tile> tiles_;
   std::vector<Worker> workers_;
-  int64_t turn_ = 0;
+  int64_t tiles_run_ = 0;
 };
 
 }  // namespace nestrnn::internal::graph

@@ -17,9 +17,9 @@ class DevicePlan;
 struct Schedule;
 
 struct PlanOptions {
-  /// The last so many inputs are state, which the last so many outputs replace.
+  /// The number of trailing inputs that are state. As many trailing outputs are their next values.
   size_t state = 0;
-  /// Whether it will run for more than one stream at a time.
+  /// Whether the plan will run for more than one stream at a time.
   bool has_streams = false;
   Device device{};
   CostLimits limits{};
@@ -33,17 +33,17 @@ class Plan {
   Plan(const Function& function, std::span<const TensorSpec> inputs, const PlanOptions& options);
 
   const Ports& ports() const { return ports_; }
-  /// A measure of its memory, in bytes.
+  /// An estimate of the plan's memory, in bytes.
   int64_t footprint() const { return footprint_; }
 
   Device device() const { return device_; }
-  /// What runs it on a GPU. Null on the CPU, where an Executor does.
+  /// Runs the plan on a GPU. Null on the CPU, where an Executor runs it.
   const DevicePlan* on_device() const { return on_device_.get(); }
 
-  /// The schedule for the next tile, when so many streams are left.
+  /// The schedule for the next tile, when `streams` streams are left.
   const Schedule& schedule_for(int64_t streams) const;
 
-  /// Lines of text, for people.
+  /// A readable description, of several lines.
   std::string describe() const;
 
  private:
@@ -53,7 +53,8 @@ class Plan {
   Device device_;
   std::shared_ptr<const DevicePlan> on_device_;
   std::vector<std::shared_ptr<const Schedule>> schedules_;  // the narrowest first
-  std::vector<const Schedule*> first_tile_;                 // by streams; the last serves any more
+  // By stream count. The last entry also serves larger counts.
+  std::vector<const Schedule*> first_tile_;
   int64_t footprint_ = 0;
 };
 
@@ -62,8 +63,8 @@ struct StepPlans {
   static constexpr std::array<int64_t, 2> kBlockSteps{16, 4};
 
   std::shared_ptr<const Plan> step{};
-  /// Each may be null. It takes each step's inputs and then the state, and gives each step's
-  /// outputs and then the whole state.
+  /// Plans unrolled for kBlockSteps[i] steps; each may be null. One takes each step's inputs and
+  /// then the state, and returns each step's outputs and then the whole state.
   std::array<std::shared_ptr<const Plan>, kBlockSteps.size()> blocks{};
 };
 

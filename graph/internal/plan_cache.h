@@ -13,35 +13,35 @@
 
 namespace nestrnn::internal::graph {
 
-/// A function, and its plans for the input shapes that have recurred. Any thread may use it. Where
-/// it gives no plan, run the function eagerly.
+/// A function, and its plans for the input shapes that have recurred. It is thread-safe. When it
+/// returns no plan, run the function eagerly.
 class PlanCache {
  public:
   static constexpr size_t kMostPlans = 32;
-  /// Of all the plans but the latest.
-  static constexpr int64_t kMostBytes = 256 << 20;
+  /// The limit on the total footprint of all plans but the most recently used.
+  static constexpr int64_t kMaxBytes = 256 << 20;
 
-  /// Enough to compile at once.
+  /// Passing this many uses to `prepare` compiles at once.
   static constexpr int64_t kManyUses = 16;
 
   /// The function takes a signature's inputs and then `state`, which its last results replace.
   PlanCache(Function function, std::vector<TensorSpec> state, std::string name,
             const PlanOptions& options);
 
-  /// The inputs of one stream. One with no rank is None.
+  /// The input specs of one stream. A spec with no rank stands for None.
   using Signature = std::span<const TensorSpec>;
 
   const Function& function() const { return function_; }
 
-  /// Null if there is none yet. It never compiles, nor waits for a thread that does.
+  /// The cached plan, or null. It never compiles, nor waits for a thread that is compiling.
   std::shared_ptr<const Plan> find(Signature signature) const;
 
-  /// The same, but it counts so many uses, and compiles on this thread if they make it pay.
-  /// Throws TooCostly.
+  /// Like `find`, but adds `uses` to the signature's count, and compiles on this thread once the
+  /// count is high enough. Throws TooCostly.
   std::shared_ptr<const Plan> prepare(Signature signature, int64_t uses) const;
 
-  /// Whether recording the function fails as it does for inputs of a wrong shape. The answer for a
-  /// shape is remembered, and one that has a plan costs nothing.
+  /// Whether recording the function throws invalid_argument, as for inputs of a wrong shape. The
+  /// answer is cached, and a signature that has a plan needs no recording.
   bool fails_for(Signature signature) const;
 
   /// The plan as text, or why there can be none.
@@ -50,16 +50,16 @@ class PlanCache {
  private:
   struct Entry {
     std::vector<TensorSpec> signature;
-    std::shared_ptr<const Plan> plan{};  // null while it compiles, or if it can't
+    std::shared_ptr<const Plan> plan{};  // null while compiling, or if compiling failed
     int64_t uses = 0;
     std::optional<bool> fails{};
   };
-  using Entries = std::list<Entry>;  // the latest first
+  using Entries = std::list<Entry>;  // most recently used first
 
   static Entry* touch(Entries& entries, Signature signature);
   Entry* entry_for(Signature signature) const;
   std::vector<TensorSpec> with_state(Signature signature) const;
-  bool is_due(Signature signature, int64_t uses) const;
+  bool should_compile(Signature signature, int64_t uses) const;
   void store(Signature signature, const std::shared_ptr<const Plan>& plan) const;
   /// Null, with the reason set, if the function can't be compiled.
   std::shared_ptr<const Plan> compile(Signature signature, std::string& reason) const;
@@ -71,7 +71,7 @@ class PlanCache {
 
   mutable std::mutex mutex_;
   mutable Entries plans_;
-  mutable Entries seen_;  // with no plan yet
+  mutable Entries seen_;  // signatures that have no plan yet
 };
 
 }  // namespace nestrnn::internal::graph

@@ -17,9 +17,9 @@ struct Range {
 struct Port {
   TensorSpec spec{};
   int64_t size = 0;  // in elements
-  /// The elements that the plan reads or computes, which it holds side by side.
+  /// The elements that the plan reads or computes. The plan stores these ranges concatenated.
   std::vector<Range> ranges{};
-  int64_t used = 0;  // their number
+  int64_t used = 0;  // the number of elements in `ranges`
   /// For a state output: element i, if it is in no range, is element i + shift of the old state.
   /// In a ring buffer that costs nothing: the head moves.
   std::optional<int64_t> shift{};

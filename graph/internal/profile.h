@@ -11,7 +11,7 @@
 
 namespace nestrnn::internal::graph {
 
-/// While it lives, it adds up the time of each kernel that this thread runs.
+/// While a Profile exists, it adds up the time of each kernel that this thread runs.
 class Profile {
  public:
   struct Entry {
@@ -22,7 +22,7 @@ class Profile {
     double seconds = 0;
   };
 
-  /// Times its own life, unless the profile is null. `key` and `lanes` tell kernels apart.
+  /// Times its scope, unless the profile is null. `key` and `lanes` identify the kernel.
   class Timer {
    public:
     Timer(Profile* profile, const void* key, std::string_view kernel,
@@ -51,7 +51,7 @@ class Profile {
   Profile(const Profile&) = delete;
   Profile& operator=(const Profile&) = delete;
 
-  /// Null if there is none.
+  /// This thread's innermost profile, or null.
   static Profile* current();
 
   const std::vector<Entry>& entries() const { return entries_; }

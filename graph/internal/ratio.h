@@ -21,7 +21,7 @@ struct Ratio {
   bool is_whole() const { return den == 1; }
   int64_t ceil() const { return num > 0 ? (num + den - 1) / den : num / den; }
 
-  /// Rounded down. `count` fits in 31 bits.
+  /// `count` times this ratio, rounded down. `count` must fit in 31 bits.
   int64_t of(int64_t count) const { return num * count / den; }
 
   friend Ratio operator+(Ratio a, Ratio b) {

@@ -20,10 +20,10 @@ class RecordedFunction {
   /// Null, with the reason logged, if it can't be compiled.
   std::shared_ptr<const Plan> plan(PlanOptions options) const;
 
-  /// For many streams, with the last `state` inputs and outputs as state.
+  /// Plans for many streams, with the last `state` inputs and outputs as state.
   StepPlans step_plans(size_t state) const;
 
-  /// Whether this function of one row is what `batch` does to each of its `rows`.
+  /// Whether `batch`, recorded for `rows` rows, applies this one-row function to each row.
   bool is_row_of(const RecordedFunction& batch, int64_t rows) const;
 
  private:

@@ -1,5 +1,6 @@
-// What a function needs beside core ops while it is recorded. Its arguments are then wrappers with
-// no elements (`is_recorded`), and whatever doesn't depend on them is computed at once.
+// What a function can use besides core ops while it is recorded. Its arguments are then
+// placeholders with no elements (`is_recorded`), and whatever doesn't depend on them is
+// constant-folded.
 #pragma once
 
 #include <functional>
@@ -42,20 +43,23 @@ struct Recurrent {
   int64_t weights = 0;  // the multiply-adds of one row and step
 };
 
-// These three need at least one tensor that is recorded.
+// Each of the next three functions needs at least one recorded tensor among its arguments.
 
 Results record_recurrent(const Recurrent& layer, Inputs in);
 
-/// `then_branch(operands)` where the one bool of `condition` holds, and else the other. They must
-/// use no other recorded value. A branch that can only fail does so when a stream takes it.
+/// Records `condition ? then_branch(operands) : else_branch(operands)`, for a condition of one
+/// bool. The branches must use no other recorded value. A branch that always fails throws only when
+/// a stream takes it.
 Results record_branch(const Tensor& condition, const Function& then_branch,
                       const Function& else_branch, Inputs operands);
 
-/// A part that runs eagerly, a stream at a time, and whose results always have these specs.
+/// Records a region: a function that runs eagerly, one stream at a time, and whose results always
+/// have the given specs.
 Results record_region(Function function, std::string reason, Inputs in,
                       std::span<const TensorSpec> results);
 
-/// The specs of what `function` gives for any values of these specs. It computes nothing.
+/// Shape inference: the specs of `function`'s results for inputs of these specs, without running it
+/// on data.
 std::vector<TensorSpec> result_specs(const Function& function, std::span<const TensorSpec> in);
 
 }  // namespace nestrnn::internal::graph

@@ -28,9 +28,9 @@ struct TimeFact {
   int axis = 0;
   /// The axis holds this many sequences end to end, as where the batch and time are merged.
   int64_t outer = 1;
-  /// The elements of each for one step of the model's input.
+  /// Each sequence's elements along the axis, per step of the model's input.
   Ratio rate{1};
-  /// All its steps are alike, as those of zeros are, so it suits any other sequence.
+  /// All its steps are equal, as in a tensor of zeros, so it can be combined with any sequence.
   bool is_uniform = false;
 
   bool is_sequence() const { return kind == Kind::sequence; }
@@ -47,11 +47,13 @@ struct TimeEffects {
 
   std::vector<Cut> cuts{};
   std::vector<std::string_view> scans{};  ///< The nodes of fused layers that run along time.
-  std::vector<Tensor> constants{};        ///< Those that met recorded values, with no repeats.
-  std::string refusal{};                  ///< The first thing that can't be done in chunks.
+  /// Constant operands, with broadcast axes shrunk to size 1.
+  std::vector<Tensor> constants{};
+  /// Why the model can't run in chunks: the first reason found.
+  std::string refusal{};
 };
 
-/// A recording that stays open, with a fact for each value.
+/// An open-ended recording that tracks a TimeFact for each value.
 class TimeTracer {
  public:
   TimeTracer();
@@ -64,7 +66,7 @@ class TimeTracer {
   /// Applies the rules to the primitives that were recorded since the last call.
   TimeEffects follow();
 
-  /// Of a tensor that has been followed. A plain tensor is fixed.
+  /// The fact of a tensor, after `follow`. A tensor that is not recorded is fixed.
   TimeFact fact(const Tensor& tensor) const;
 
  private:

@@ -11,7 +11,7 @@ namespace nestrnn::internal::graph {
 namespace {
 
 struct Cost {
-  double bytes = 0;  // that are held at once
+  double bytes = 0;  // live at one time
   double operations = 0;
 };
 
@@ -42,7 +42,7 @@ double operations_of(const Program& program, const Instruction& instruction) {
                                                               : size;
 }
 
-void check(const Cost& cost, const CostLimits& limits, const Instruction& instruction) {
+void check_limits(const Cost& cost, const CostLimits& limits, const Instruction& instruction) {
   const auto refuse = [&](double amount, std::string_view unit, int64_t limit,
                           std::string_view name) {
     throw TooCostly(
@@ -58,7 +58,8 @@ void check(const Cost& cost, const CostLimits& limits, const Instruction& instru
 
 // Adds the program's cost to `cost`, in the order of its instructions. A view takes no memory, but
 // keeps alive the value that owns its elements.
-Cost follow(const Program& program, Cost cost, const CostLimits& limits, bool takes_branches) {
+Cost accumulate_cost(const Program& program, Cost cost, const CostLimits& limits,
+                     bool includes_branches) {
   std::vector<int32_t> uses = program.use_counts();
   std::vector<ValueId> owners(program.values.size(), kNoValue);
   std::vector<bool> is_output(program.values.size());
@@ -74,11 +75,11 @@ Cost follow(const Program& program, Cost cost, const CostLimits& limits, bool ta
         cost.bytes += bytes_of(program.values[id]);
       }
     }
-    check(cost, limits, instruction);
-    if (const auto* branch = instruction.as<Branch>(); branch != nullptr && takes_branches) {
+    check_limits(cost, limits, instruction);
+    if (const auto* branch = instruction.as<Branch>(); branch != nullptr && includes_branches) {
       for (const Branch::Side& side : branch->sides) {
         if (side.program != nullptr)
-          cost.operations = follow(*side.program, cost, limits, true).operations;
+          cost.operations = accumulate_cost(*side.program, cost, limits, true).operations;
       }
     }
     for (const ValueId id : instruction.inputs) {
@@ -92,9 +93,9 @@ Cost follow(const Program& program, Cost cost, const CostLimits& limits, bool ta
 }  // namespace
 
 void check_cost(const Program& program, const CostLimits& limits) {
-  follow(program, {}, limits, false);
+  accumulate_cost(program, {}, limits, false);
   try {
-    follow(program, {}, limits, true);
+    accumulate_cost(program, {}, limits, true);
   } catch (const TooCostly& error) {
     throw Unrecordable(error.what());
   }
@@ -104,7 +105,7 @@ void check_cost(const Function& function, std::span<const TensorSpec> inputs, De
                 const CostLimits& limits) {
   Program program;
   try {
-    const MemoryBudget budget(kBytesToRecord);
+    const MemoryBudget budget(kMaxRecordingBytes);
     program = record(function, inputs, device);
   } catch (const Unrecordable&) {
     return;
@@ -112,7 +113,7 @@ void check_cost(const Function& function, std::span<const TensorSpec> inputs, De
     if (error.code() == ErrorCode::out_of_memory) throw;
     return;
   }
-  follow(program, {}, limits, false);
+  accumulate_cost(program, {}, limits, false);
 }
 
 }  // namespace nestrnn::internal::graph

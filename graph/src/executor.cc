@@ -14,9 +14,10 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// In cycles: waking a thread takes tens of microseconds, and meeting one that is awake under one.
-constexpr double kLeastWorkToWake = 200'000;
-constexpr double kLeastWorkToShare = 40'000;
+// In cycles. Waking a thread takes tens of microseconds; synchronising with one that is already
+// awake takes under one.
+constexpr double kMinCyclesToWake = 200'000;
+constexpr double kMinCyclesToShare = 40'000;
 
 // The tensors of one tile's streams.
 struct TileIo {
@@ -25,14 +26,14 @@ struct TileIo {
   Context context;
   std::span<const Ring> inputs;
   std::span<std::byte* const> outputs;
-  std::byte* scratch;  // for a range of each lane that wraps round
+  std::byte* scratch;  // to join each lane's range, where it wraps around its ring
 
   void load(size_t input) const {
     const Port& port = ports.inputs[input];
     const int64_t lanes = schedule.lanes;
     const int64_t bytes = port.element_bytes();
     auto* tile = context.at<std::byte>(schedule.inputs[input]);
-    std::array<const std::byte*, kWidestTile> rows;
+    std::array<const std::byte*, kMaxTileLanes> rows;
     for (const auto [begin, count] : port.ranges) {
       for (int64_t lane = 0; lane < context.streams; ++lane) {
         const Ring& ring = inputs[lane * ports.inputs.size() + input];
@@ -54,7 +55,7 @@ struct TileIo {
   void store(size_t output) const {
     const Port& port = ports.outputs[output];
     if (port.used == 0) return;
-    std::array<std::byte*, kWidestTile> rows;
+    std::array<std::byte*, kMaxTileLanes> rows;
     for (int64_t lane = 0; lane < context.streams; ++lane)
       rows[lane] = outputs[lane * ports.outputs.size() + output];
     deinterleave(context.at<std::byte>(schedule.outputs[output]), schedule.lanes, port.used,
@@ -75,15 +76,15 @@ struct TileIo {
   }
 };
 
-// Helpers watch for work until they are told to rest.
-class Resting {
+// Pool threads spin, waiting for work, until `rest` is called. This calls it at the end of a scope.
+class RestGuard {
  public:
-  explicit Resting(ThreadPool* pool) : pool_(pool) {}
-  ~Resting() {
+  explicit RestGuard(ThreadPool* pool) : pool_(pool) {}
+  ~RestGuard() {
     if (pool_ != nullptr) pool_->rest();
   }
-  Resting(const Resting&) = delete;
-  Resting& operator=(const Resting&) = delete;
+  RestGuard(const RestGuard&) = delete;
+  RestGuard& operator=(const RestGuard&) = delete;
 
  private:
   ThreadPool* pool_;
@@ -99,11 +100,12 @@ std::byte* Buffer::reserve(int64_t bytes) {
   return raw(memory_);
 }
 
-// Each thread's share of the streams is cut apart, so that no wide tile leaves a thread idle.
-double Executor::cut_into_tiles(const Plan& plan, int64_t streams, int64_t threads) {
+// Returns the estimated cycles. Each thread's share of the streams is tiled separately, so that no
+// wide tile leaves a thread idle.
+double Executor::split_into_tiles(const Plan& plan, int64_t streams, int64_t threads) {
   tiles_.clear();
   double cycles = 0;
-  const int64_t share = streams >= threads * kWidestTile ? streams : ceil_div(streams, threads);
+  const int64_t share = streams >= threads * kMaxTileLanes ? streams : ceil_div(streams, threads);
   for (int64_t first = 0; first < streams; first += tiles_.back().streams) {
     const int64_t left = std::min(share - first % share, streams - first);
     const Schedule& schedule = plan.schedule_for(left);
@@ -133,25 +135,25 @@ void Executor::reserve(const Plan& plan, int64_t threads) {
 void Executor::run(const Plan& plan, int64_t streams, std::span<const Ring> inputs,
                    std::span<std::byte* const> outputs, ThreadPool* pool) {
   const FlushDenormals flush;
-  const double cycles = cut_into_tiles(plan, streams, 1);
-  if (cycles < kLeastWorkToShare || Profile::current() != nullptr ||
+  const double cycles = split_into_tiles(plan, streams, 1);
+  if (cycles < kMinCyclesToShare || Profile::current() != nullptr ||
       (pool != nullptr && pool->cores() == 1))
     pool = nullptr;
-  const Resting resting(pool);
-  if (pool != nullptr && !pool->begin_call() && cycles < kLeastWorkToWake) pool = nullptr;
-  if (pool != nullptr) cut_into_tiles(plan, streams, pool->cores());
+  const RestGuard rest_guard(pool);
+  if (pool != nullptr && !pool->begin_call() && cycles < kMinCyclesToWake) pool = nullptr;
+  if (pool != nullptr) split_into_tiles(plan, streams, pool->cores());
   const int64_t threads = pool != nullptr ? std::min(pool->cores(), std::ssize(tiles_)) : 1;
   reserve(plan, threads);
 
   const Ports& ports = plan.ports();
   const auto run_tile = [&](size_t index, const Worker& worker) {
     const auto& [schedule, first, count] = tiles_[index];
-    std::array<int64_t, kWidestTile> iterations{};
+    std::array<int64_t, kMaxTileLanes> iterations{};
     const Context context{worker.arena,
                           schedule->offsets.data(),
                           count,
                           threads == 1 ? pool : nullptr,
-                          turn_ + static_cast<int64_t>(index),
+                          tiles_run_ + static_cast<int64_t>(index),
                           iterations.data()};
     TileIo{ports,
            *schedule,
@@ -161,7 +163,7 @@ void Executor::run(const Plan& plan, int64_t streams, std::span<const Ring> inpu
            worker.scratch}
         .run();
   };
-  turn_ += std::ssize(tiles_);
+  tiles_run_ += std::ssize(tiles_);
   if (pool == nullptr || threads == 1) {
     for (size_t i = 0; i < tiles_.size(); ++i) run_tile(i, workers_[0]);
     return;

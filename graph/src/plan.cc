@@ -11,22 +11,22 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// A tile whose arena is larger gains nothing over narrower ones, since it leaves the caches.
-constexpr int64_t kLargestTileBytes = 16 << 20;
+// A tile with a larger arena falls out of the caches, and so gains nothing over narrower tiles.
+constexpr int64_t kMaxTileBytes = 16 << 20;
 constexpr int64_t kCacheBytes = 1 << 20;
 // A program with more instructions gets just two widths, to save time and memory.
 constexpr size_t kLongProgram = 5'000;
-constexpr int64_t kBytesOfAKernel = 1024;
+constexpr int64_t kBytesPerKernel = 1024;
 // A convolution's kernel has a table with an entry for each position of its result, at most.
-constexpr int64_t kBytesOfAPosition = 16;
-constexpr int64_t kMostPositions = 1 << 25;
+constexpr int64_t kBytesPerPosition = 16;
+constexpr int64_t kMaxPositions = 1 << 25;
 
 int64_t count_positions(const Program& program) {
   int64_t count = 0;
   for (const Instruction& instruction : program.instructions) {
     if (instruction.is<primitive::Convolution>()) {
       const Value& result = program.values[instruction.outputs[0]];
-      count += std::min(result.size() / result.shape[1], kMostPositions);
+      count += std::min(result.size() / result.shape[1], kMaxPositions);
     } else if (const auto* branch = instruction.as<Branch>()) {
       for (const Branch::Side& side : branch->sides)
         count += side.program != nullptr ? count_positions(*side.program) : 0;
@@ -35,7 +35,7 @@ int64_t count_positions(const Program& program) {
   return count;
 }
 
-// For one tile, with moving its inputs and outputs.
+// The estimated cycles for one tile, including loading its inputs and storing its outputs.
 double tile_cycles(const Schedule& schedule, const Ports& ports) {
   int64_t moved = 0;
   for (const std::vector<Port>* all : {&ports.inputs, &ports.outputs}) {
@@ -48,7 +48,7 @@ double tile_cycles(const Schedule& schedule, const Ports& ports) {
 }
 
 int64_t footprint_of(const Schedule& schedule) {
-  int64_t bytes = std::ssize(schedule.kernels) * kBytesOfAKernel;
+  int64_t bytes = std::ssize(schedule.kernels) * kBytesPerKernel;
   for (const Kernel& kernel : schedule.kernels) {
     for (const auto& branch : kernel.branches) bytes += footprint_of(*branch);
   }
@@ -84,23 +84,23 @@ Plan::Plan(const Function& function, std::span<const TensorSpec> inputs, const P
   }
   ports_ = optimize(program, options.state);
   if (!device_.is_cpu()) {
-    footprint_ = program.packed_bytes + std::ssize(program.instructions) * kBytesOfAKernel;
+    footprint_ = program.packed_bytes + std::ssize(program.instructions) * kBytesPerKernel;
     on_device_ = std::make_shared<DevicePlan>(std::move(program), options.state);
     return;
   }
   const int64_t positions = count_positions(program);
-  if (positions >= kMostPositions) throw Unrecordable("its convolutions need too large tables");
+  if (positions >= kMaxPositions) throw Unrecordable("its convolutions need too large tables");
 
   ConstantCopies constants;
   schedules_.push_back(std::make_shared<Schedule>(lower_program(program, 1, constants)));
-  for (int64_t lanes = program.instructions.size() > kLongProgram ? kWidestTile : 2;
-       options.has_streams && lanes <= kWidestTile &&
-       lanes * schedules_[0]->arena_bytes <= kLargestTileBytes;
+  for (int64_t lanes = program.instructions.size() > kLongProgram ? kMaxTileLanes : 2;
+       options.has_streams && lanes <= kMaxTileLanes &&
+       lanes * schedules_[0]->arena_bytes <= kMaxTileBytes;
        lanes *= 2) {
     try {
       schedules_.push_back(std::make_shared<Schedule>(lower_program(program, lanes, constants)));
     } catch (const Unrecordable&) {
-      break;  // streams then take turns
+      break;  // use only the narrower tiles
     }
   }
   choose_tiles();
@@ -108,24 +108,25 @@ Plan::Plan(const Function& function, std::span<const TensorSpec> inputs, const P
   // Tables of offsets and folded constants grow with the values, as the arena does.
   footprint_ = schedules_[0]->arena_bytes + program.packed_bytes;
   for (const auto& schedule : schedules_)
-    footprint_ += footprint_of(*schedule) + positions * kBytesOfAPosition;
+    footprint_ += footprint_of(*schedule) + positions * kBytesPerPosition;
   for (const auto& constant : constants) footprint_ += byte_size(constant.second);
 }
 
-// The cheapest way to cover each number of streams. Two widest tiles are enough to find a pattern.
+// Finds the cheapest tiles to cover each number of streams, by dynamic programming. Twice the
+// widest tile is enough to find the pattern.
 void Plan::choose_tiles() {
-  std::vector<double> least{0};
+  std::vector<double> min_cycles{0};
   first_tile_ = {schedules_[0].get()};
-  for (int64_t streams = 1; streams <= 2 * kWidestTile; ++streams) {
-    least.push_back(std::numeric_limits<double>::infinity());
+  for (int64_t streams = 1; streams <= 2 * kMaxTileLanes; ++streams) {
+    min_cycles.push_back(std::numeric_limits<double>::infinity());
     first_tile_.push_back(first_tile_[0]);
     for (const auto& schedule : schedules_) {
       if (schedule->lanes >= 2 * streams) break;
-      const double cycles =
-          tile_cycles(*schedule, ports_) + least[std::max<int64_t>(streams - schedule->lanes, 0)];
-      // The wider goes first, where the order is all that differs.
-      if (cycles > least.back() * (1 + 1e-9)) continue;
-      least.back() = cycles;
+      const double cycles = tile_cycles(*schedule, ports_) +
+                            min_cycles[std::max<int64_t>(streams - schedule->lanes, 0)];
+      // On a tie, the wider tile goes first.
+      if (cycles > min_cycles.back() * (1 + 1e-9)) continue;
+      min_cycles.back() = cycles;
       first_tile_.back() = schedule.get();
     }
   }

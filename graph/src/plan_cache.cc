@@ -11,10 +11,10 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// A shape is compiled at its second use. Once the cache is full it takes more, so that many shapes
-// in turn don't push each other's plans out.
+// A shape is compiled at its second use. Once the cache is full it needs kManyUses, so that cycling
+// through many shapes doesn't keep evicting plans.
 constexpr int64_t kUsesToCompile = 2;
-constexpr size_t kMostSeen = 32;
+constexpr size_t kMaxSeen = 32;
 constexpr std::chrono::seconds kTimeToCompile(60);
 
 }  // namespace
@@ -42,10 +42,11 @@ std::shared_ptr<const Plan> PlanCache::find(Signature signature) const {
   return entry != nullptr ? entry->plan : nullptr;
 }
 
-// If it is, its entry moves to the plans, so that no other thread compiles it too.
-bool PlanCache::is_due(Signature signature, int64_t uses) const {
+// Counts the uses. If it returns true, the entry has moved to `plans_`, so that no other thread
+// compiles it too.
+bool PlanCache::should_compile(Signature signature, int64_t uses) const {
   if (touch(seen_, signature) == nullptr) seen_.push_front({{signature.begin(), signature.end()}});
-  if (seen_.size() > kMostSeen) seen_.pop_back();
+  if (seen_.size() > kMaxSeen) seen_.pop_back();
   seen_.front().uses += std::min(uses, kManyUses);
   if (seen_.front().uses < (plans_.size() < kMostPlans ? kUsesToCompile : kManyUses)) return false;
   plans_.splice(plans_.begin(), seen_, seen_.begin());
@@ -56,7 +57,7 @@ std::shared_ptr<const Plan> PlanCache::prepare(Signature signature, int64_t uses
   {
     const std::scoped_lock lock(mutex_);
     if (const Entry* entry = touch(plans_, signature)) return entry->plan;
-    if (!is_due(signature, uses)) return nullptr;
+    if (!should_compile(signature, uses)) return nullptr;
   }
   try {
     std::string reason;
@@ -81,7 +82,7 @@ void PlanCache::store(Signature signature, const std::shared_ptr<const Plan>& pl
   auto end = plans_.begin();
   for (int64_t kept = 0, bytes = 0; end != plans_.end(); ++end, ++kept) {
     bytes += kept > 0 && end->plan != nullptr ? end->plan->footprint() : 0;
-    if (kept == kMostPlans || bytes > kMostBytes) break;
+    if (kept == kMostPlans || bytes > kMaxBytes) break;
   }
   dropped.splice(dropped.end(), plans_, end, plans_.end());
 }
@@ -107,7 +108,7 @@ bool PlanCache::fails_for(Signature signature) const {
   bool fails = false;
   try {
     const Deadline deadline(kTimeToCompile);
-    const MemoryBudget budget(kBytesToRecord);
+    const MemoryBudget budget(kMaxRecordingBytes);
     record(function_, with_state(signature), options_.device);
   } catch (const Unrecordable&) {  // NOLINT(bugprone-empty-catch): only running it can tell
   } catch (const Error& error) {
@@ -122,14 +123,14 @@ bool PlanCache::fails_for(Signature signature) const {
 std::shared_ptr<const Plan> PlanCache::compile(Signature signature, std::string& reason) const {
   try {
     const Deadline deadline(kTimeToCompile);
-    const MemoryBudget budget(kBytesToRecord);
+    const MemoryBudget budget(kMaxRecordingBytes);
     return std::make_shared<Plan>(function_, with_state(signature), options_);
   } catch (const TooCostly&) {
     throw;
   } catch (const Unrecordable& error) {
     reason = error.what();
   } catch (const Error& error) {
-    // Any other will come again when the function runs, if it is the input's fault.
+    // If the input is at fault, running the function eagerly reports the error again.
     if (error.code() == ErrorCode::out_of_memory) throw;
     reason = error.what();
   }

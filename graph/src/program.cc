@@ -5,9 +5,9 @@
 namespace nestrnn::internal::graph {
 
 void Instruction::add_nodes(const std::vector<std::string_view>& more) {
-  constexpr size_t kMostNodes = 16;
+  constexpr size_t kMaxNodes = 16;
   for (const std::string_view node : more) {
-    if (nodes.size() < kMostNodes && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
+    if (nodes.size() < kMaxNodes && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
   }
 }
 

@@ -24,7 +24,7 @@ inline constexpr ValueId kNoValue = -1;
 struct Value {
   DType dtype = DType::float32;
   Shape shape{};
-  Tensor constant{};  // undefined unless it is the same for all streams
+  Tensor constant{};  // defined only if the value is the same for all streams
 
   int64_t size() const { return shape.elements(); }
   TensorSpec spec() const { return TensorSpec(shape, dtype); }
@@ -32,11 +32,11 @@ struct Value {
 
 struct Program;
 
-/// Its inputs are the condition, and then those of its programs.
+/// An if-else. Its inputs are the condition, and then the inputs of the sides' programs.
 struct Branch {
   struct Side {
     std::shared_ptr<Program> program;
-    std::exception_ptr error;  // in its place, for a side that can only fail
+    std::exception_ptr error;  // set instead of `program`, for a side that always fails
   };
   std::array<Side, 2> sides;  // for false, and for true
 };
@@ -74,7 +74,7 @@ struct Instruction {
   Operation operation;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  std::vector<std::string_view> nodes{};  // of the model, which it computes
+  std::vector<std::string_view> nodes{};  // the model's nodes that it computes
 
   template <class Kind>
   const Kind* as() const {
@@ -85,17 +85,17 @@ struct Instruction {
     return (std::holds_alternative<Kinds>(operation) || ...);
   }
 
-  /// It keeps the first few alone, so that merging stays linear.
+  /// Keeps only the first few nodes, so that merging instructions takes linear time.
   void add_nodes(const std::vector<std::string_view>& more);
 };
 
 struct Program {
   std::vector<Value> values;
-  std::vector<Instruction> instructions;  // each after those that make its inputs
+  std::vector<Instruction> instructions;  // in topological order
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Device device{};           // of its packed weights; its constants are always on the CPU
-  int64_t packed_bytes = 0;  // of the weights that were packed for it alone
+  int64_t packed_bytes = 0;  // of the weights packed for this program alone
 
   ValueId add_value(DType dtype, const Shape& shape);
   bool is_constant(ValueId value) const { return values[value].constant.defined(); }

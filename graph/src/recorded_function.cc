@@ -15,7 +15,7 @@ namespace nestrnn::internal::graph {
 namespace {
 
 // Longer blocks would take longer to compile, and gain little.
-constexpr int64_t kMostUnrolledInstructions = 2048;
+constexpr int64_t kMaxUnrolledInstructions = 2048;
 
 // Passes change a branch's programs in place, so each plan needs its own.
 Operation with_own_branches(Operation operation) {
@@ -72,7 +72,7 @@ RecordedFunction::RecordedFunction(const Function& function, std::span<const Ten
                                    Device device)
     : inputs_(inputs.begin(), inputs.end()) {
   const FlushDenormals flush;
-  const Transforming transforming;  // so that what is compiled inside it is recorded too
+  const Transforming transforming;  // so that nested compiled functions are recorded too
   const NodeScope scope("compiled code");
   program_ = std::make_shared<Program>(record(function, inputs, device));
 }
@@ -94,7 +94,7 @@ StepPlans RecordedFunction::step_plans(size_t state) const {
       std::ranges::any_of(std::span(program.outputs).last(state), is_constant))
     return plans;
   for (size_t i = 0; const int64_t steps : StepPlans::kBlockSteps) {
-    if (steps * std::ssize(program.instructions) <= kMostUnrolledInstructions)
+    if (steps * std::ssize(program.instructions) <= kMaxUnrolledInstructions)
       plans.blocks[i] = packed.unrolled_plan(steps, state);
     ++i;
   }
@@ -102,7 +102,7 @@ StepPlans RecordedFunction::step_plans(size_t state) const {
 }
 
 bool RecordedFunction::is_row_of(const RecordedFunction& batch, int64_t rows) const {
-  return keeps_rows_apart(*batch.program_) && repeats_program(*batch.program_, *program_, rows);
+  return rows_are_independent(*batch.program_) && repeats_program(*batch.program_, *program_, rows);
 }
 
 std::shared_ptr<const Plan> RecordedFunction::unrolled_plan(int64_t steps, size_t state) const {
@@ -113,7 +113,7 @@ std::shared_ptr<const Plan> RecordedFunction::unrolled_plan(int64_t steps, size_
   specs.insert(specs.end(), inputs_.begin() + static_cast<ptrdiff_t>(leaves), inputs_.end());
 
   const auto function = [&](Inputs in) {
-    // Each step reads a slice of one sequence, which lets a product of it be hoisted.
+    // Each step reads a slice of one sequence, so that a matmul of the input can be hoisted.
     std::vector<Tensor> sequences;
     for (size_t leaf = 0; leaf < leaves; ++leaf) {
       std::vector<Tensor> parts(steps);

@@ -7,7 +7,7 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-constexpr size_t kMostInstructions = 1'000'000;
+constexpr size_t kMaxInstructions = 1'000'000;
 constexpr int64_t kSmallConstant = 8;
 
 bool is_identity(const Op& op, Inputs in) {
@@ -29,14 +29,14 @@ Recorder& Recorder::of(Inputs tensors) {
 Results Recorder::apply(const Op& op, Inputs in) {
   if (op.expand) return op.expand(in);
   if (is_identity(op, in)) return in[0];
-  const auto add_it = [&]<class Kind>(const Kind& kind) -> Results {
+  const auto add_primitive = [&]<class Kind>(const Kind& kind) -> Results {
     if constexpr (std::is_same_v<Kind, std::monostate>) {
       throw Unrecordable(fmt::format("{} can't be compiled", op.name));
     } else {
       return add(kind, in, {&op.result, 1});
     }
   };
-  return std::visit(add_it, op.primitive);
+  return std::visit(add_primitive, op.primitive);
 }
 
 Tensor Recorder::add_input(const TensorSpec& spec) {
@@ -46,8 +46,8 @@ Tensor Recorder::add_input(const TensorSpec& spec) {
 }
 
 Results Recorder::add(Operation operation, Inputs in, std::span<const TensorSpec> results) {
-  if (program_.instructions.size() == kMostInstructions)
-    throw Unrecordable(fmt::format("it takes more than {} ops", kMostInstructions));
+  if (program_.instructions.size() == kMaxInstructions)
+    throw Unrecordable(fmt::format("it takes more than {} ops", kMaxInstructions));
   Instruction instruction{std::move(operation), {}, {}, {NodeScope::current()}};
   for (const Tensor& tensor : in) instruction.inputs.push_back(id_of(tensor));
   Results out;
@@ -94,9 +94,10 @@ ValueId Recorder::add_constant(const Tensor& tensor) {
 }
 
 Tensor Recorder::tensor_for(ValueId value) {
-  Value& it = program_.values[value];
-  if (it.size() == 0) return (it.constant = Tensor::empty(it.shape, it.dtype)).to(program_.device);
-  return wrap(Tensor::empty({0}, it.dtype, program_.device), it.shape, value);
+  Value& info = program_.values[value];
+  if (info.size() == 0)
+    return (info.constant = Tensor::empty(info.shape, info.dtype)).to(program_.device);
+  return wrap(Tensor::empty({0}, info.dtype, program_.device), info.shape, value);
 }
 
 Program record(const Function& function, std::span<const TensorSpec> inputs, Device device) {

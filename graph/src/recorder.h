@@ -12,7 +12,7 @@ class Recorder final : public Transform {
  public:
   explicit Recorder(Device device = {}) { program_.device = device; }
 
-  /// The one whose wrapper is among these tensors.
+  /// The recorder of the first recorded tensor. There must be one.
   static Recorder& of(Inputs tensors);
 
   bool batches() const override { return false; }
@@ -30,10 +30,12 @@ class Recorder final : public Transform {
   Tensor tensor_for(ValueId value);
 
   Program program_;
-  // Small constants by their elements, since ops make each number afresh, and others by identity.
+  // Constants are deduplicated: small ones by value, since ops make a new tensor for each scalar,
+  // and the others by identity.
   std::unordered_map<std::string, ValueId> small_constants_;
   std::unordered_map<const void*, ValueId> constants_;
-  std::vector<Tensor> originals_;  // of those on a GPU, so that no other tensor takes their address
+  // GPU constants, kept alive so that no other tensor reuses an address that is a key above.
+  std::vector<Tensor> originals_;
 };
 
 }  // namespace nestrnn::internal::graph

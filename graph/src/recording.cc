@@ -73,7 +73,7 @@ Results record_branch(const Tensor& condition, const Function& then_branch,
   std::vector<Tensor> in{condition};
   in.insert(in.end(), operands.begin(), operands.end());
   Results out = Recorder::of(in).add(branch, in, results);
-  // So that sizes which pass through stay known.
+  // Constant-fold results that both sides agree on, so that sizes which pass through stay known.
   for (size_t i = 0; i < out.size(); ++i) {
     if (Tensor constant = common_constant(branch, i); constant.defined())
       out[i] = std::move(constant);

@@ -28,7 +28,7 @@ struct Skeleton {
   std::vector<int64_t> numbers;  // for each value, in the order in which they are computed
 };
 
-// Whether `many` is `one`, or repeats it along axes of size 1.
+// Whether `many` equals `one`, broadcast along its axes of size 1.
 bool repeats_constant(const Tensor& many, const Tensor& one) {
   if (many.is(one)) return true;
   const Shape own = one.rank() + 1 == many.rank() ? one.shape().with_axis(0, 1) : one.shape();

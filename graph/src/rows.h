@@ -5,12 +5,12 @@
 
 namespace nestrnn::internal::graph {
 
-/// Whether row i of each output depends on row i of the inputs alone, and in the same way for each
-/// i. The time rules tell, with the rows in the place of the steps.
-bool keeps_rows_apart(const Program& batch);
+/// Whether row i of each output depends only on row i of the inputs, and in the same way for each
+/// i. It applies the time rules, treating rows as steps.
+bool rows_are_independent(const Program& batch);
 
-/// Whether `batch` has the arithmetic of `row`, on so many times the elements. It has not if the
-/// function computes with the size of its batch, or branches on it.
+/// Whether `batch` has the same arithmetic as `row`, on `rows` times as many elements. It doesn't
+/// if the function computes with its batch size, or branches on it.
 bool repeats_program(const Program& batch, const Program& row, int64_t rows);
 
 }  // namespace nestrnn::internal::graph

@@ -14,23 +14,24 @@
 
 namespace nestrnn::internal::graph {
 
-inline constexpr int64_t kWidestTile = 16;
+inline constexpr int64_t kMaxTileLanes = 16;
 
-/// In a buffer of the arena, or else in a constant.
+/// A location in a buffer of the arena, or in a constant if `buffer` is negative.
 struct Address {
   int32_t buffer = -1;
   int64_t offset = 0;  // in bytes
   std::byte* constant = nullptr;
 };
 
-/// What a kernel runs in.
+/// What a kernel is given when it runs on one tile.
 struct Context {
   std::byte* arena;
   const int64_t* offsets;  // of each buffer
-  /// The lanes from this one on repeat the last stream, so no lane holds values that no stream has.
+  /// The number of streams in the tile. Any further lanes repeat the last stream, so every lane
+  /// holds valid values.
   int64_t streams;
   ThreadPool* pool;     // for a kernel to share its work with; may be null
-  int64_t turn;         // counts the runs
+  int64_t run_index;    // counts the tiles that the executor has run
   int64_t* iterations;  // for each lane; see region_iterations
 
   template <class T = float>
@@ -46,7 +47,7 @@ struct Kernel {
   std::function<void(const Context&)> run;
   std::string name;
   std::vector<std::string_view> nodes;
-  std::string serial_reason{};  // if it takes a stream at a time
+  std::string serial_reason{};  // why it runs one stream at a time, if it does
   std::vector<std::shared_ptr<const Schedule>> branches{};
 };
 
@@ -60,7 +61,7 @@ struct Schedule {
   std::vector<Tensor> constants{};
   double cycles = 0;  // an estimate for one tile
 
-  /// An error names the node.
+  /// Runs the kernels in order. An error names the model's node.
   void run(const Context& context) const;
 };
 

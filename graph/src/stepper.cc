@@ -19,16 +19,16 @@ Ring ring_in(const StateRows& state, int64_t stream, size_t leaf, const Port& po
 }
 
 // Makes element i of `to` what element i + shift of `from` is.
-void shift_ring(const Port& port, const Ring& from, int64_t shift, Ring& to, bool may_turn) {
+void shift_ring(const Port& port, const Ring& from, int64_t shift, Ring& to, bool may_move_head) {
   const int64_t head = floor_mod(from.head + shift, port.size);
   const int64_t cut = head * port.element_bytes();
   const int64_t bytes = row_bytes(port);
-  to.head = from.data == to.data && may_turn ? head : 0;
+  to.head = from.data == to.data && may_move_head ? head : 0;
   if (from.data != to.data) {
     std::memcpy(to.data, from.data + cut, bytes - cut);
     std::memcpy(to.data + bytes - cut, from.data, cut);
-  } else if (!may_turn) {
-    // Its head is 0, and what would wrap round is about to be written.
+  } else if (!may_move_head) {
+    // The head stays 0. The elements that would wrap around are about to be overwritten.
     const int64_t distance = std::abs(shift) * port.element_bytes();
     std::memmove(to.data + (shift < 0 ? distance : 0), to.data + (shift < 0 ? 0 : distance),
                  bytes - distance);
@@ -54,13 +54,13 @@ std::byte* Stepper::next_state(int64_t stream, size_t leaf) const {
   return parts_[outputs_ + leaf] + stream * port.used * port.element_bytes();
 }
 
-void Stepper::advance(int64_t stream, size_t leaf, Ring& to, bool may_turn) const {
+void Stepper::advance(int64_t stream, size_t leaf, Ring& to, bool may_move_head) const {
   const Port& port = state_port(leaf);
   if (port.size == 0) return;
   const Ring& from = states_[stream * leaves_ + leaf];
-  if (!has_moved_[stream]) return shift_ring(port, from, 0, to, may_turn);
+  if (!has_moved_[stream]) return shift_ring(port, from, 0, to, may_move_head);
   to.head = 0;
-  if (port.shift) shift_ring(port, from, *port.shift, to, may_turn);
+  if (port.shift) shift_ring(port, from, *port.shift, to, may_move_head);
   write_ranges(port, next_state(stream, leaf), to);
 }
 
@@ -118,9 +118,9 @@ void Stepper::add_state(int64_t stream, bool is_block) {
   has_moved_[stream] = !is_block;
 }
 
-// Each call of `plan` takes so many steps, for all the streams that have them left.
-void Stepper::run_while_steps_last(const Plan& plan, int64_t steps, const Sequences& inputs,
-                                   ThreadPool* pool) {
+// Calls `plan`, which takes `steps` steps, until no stream has that many left.
+void Stepper::run_while_steps_remain(const Plan& plan, int64_t steps, const Sequences& inputs,
+                                     ThreadPool* pool) {
   while (true) {
     call_inputs_.clear();
     call_outputs_.clear();
@@ -154,12 +154,13 @@ void Stepper::run(StepPlans plans, const Sequences& inputs, const StateRows& sta
 
   for (size_t i = 0; i < plans.blocks.size(); ++i) {
     if (plans.blocks[i] != nullptr && steps_ >= StepPlans::kBlockSteps[i])
-      run_while_steps_last(*plans.blocks[i], StepPlans::kBlockSteps[i], inputs, pool);
+      run_while_steps_remain(*plans.blocks[i], StepPlans::kBlockSteps[i], inputs, pool);
   }
-  run_while_steps_last(*plan_, 1, inputs, pool);
+  run_while_steps_remain(*plan_, 1, inputs, pool);
 }
 
-// The last step's results, and in a ring also those of the steps before, in the stream's own copy.
+// Checks the last step's results. Earlier steps' results that remain in the state are in the
+// stream's own copy, so that is checked too.
 std::optional<bool> Stepper::computed_nan(int64_t stream) const {
   if (taken_[stream] == 0) return std::nullopt;
   for (size_t leaf = 0; leaf < leaves_; ++leaf) {

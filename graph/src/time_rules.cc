@@ -16,15 +16,15 @@ using Kind = TimeFact::Kind;
 
 const TimeFact kSummary{Kind::summary};
 
-// Axes along which it is broadcast have size 1.
-Tensor without_repeats(Tensor x) {
+// A view of `x` with each broadcast axis shrunk to size 1.
+Tensor unbroadcast(Tensor x) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.strides()[axis] == 0 && x.shape(axis) > 1) x = narrow(x, axis, 0, 1);
   }
   return x;
 }
 
-TimeFact moved(TimeFact fact, int axis) {
+TimeFact with_time_axis(TimeFact fact, int axis) {
   fact.axis = axis;
   return fact;
 }
@@ -41,17 +41,17 @@ class Rules {
 
   TimeFact operator()(const p::Unary&) { return fact(0); }
   TimeFact operator()(const p::Cast&) { return fact(0); }
-  TimeFact operator()(const p::Binary&) { return join(); }
-  TimeFact operator()(const p::Select&) { return join(); }
-  TimeFact operator()(const p::Broadcast&) { return join(); }
+  TimeFact operator()(const p::Binary&) { return broadcast_inputs(); }
+  TimeFact operator()(const p::Select&) { return broadcast_inputs(); }
+  TimeFact operator()(const p::Broadcast&) { return broadcast_inputs(); }
 
   TimeFact operator()(const p::Transpose& op) {
-    return moved(fact(0),
-                 static_cast<int>(std::ranges::find(op.order, fact(0).axis) - op.order.begin()));
+    return with_time_axis(
+        fact(0), static_cast<int>(std::ranges::find(op.order, fact(0).axis) - op.order.begin()));
   }
 
-  // Time keeps its place in the row-major order: after the same number of outer elements. Later
-  // axes may merge into it, or split off from it as frames.
+  // Time keeps its position in row-major order: after the same number of outer elements. Later axes
+  // may merge into it, or split off from it as frames.
   TimeFact operator()(const p::Reshape&) {
     TimeFact time = fact(0);
     const int64_t before = split_at(shape(0), time.axis).outer * time.outer;
@@ -64,11 +64,11 @@ class Rules {
       if (before % outer != 0 || outer * result()[axis] % before != 0) break;
       time.outer = before / outer;
       time.rate = time.rate * Ratio(result()[axis] / time.outer, steps);
-      return moved(time, axis);
+      return with_time_axis(time, axis);
     }
     if (steps > 1) return refuse("mixes the time axis with others");
     time.outer = 1;
-    return moved(time, units.size() == 1 ? units[0] : TimeFact::kAnyUnitAxis);
+    return with_time_axis(time, units.size() == 1 ? units[0] : TimeFact::kAnyUnitAxis);
   }
 
   TimeFact operator()(const p::Slice& op) {
@@ -80,14 +80,15 @@ class Rules {
       return facts_[id].is_sequence() && facts_[id].axis == op.axis;
     };
     return std::ranges::any_of(instruction_.inputs, is_along) ? refuse("joins sequences along time")
-                                                              : join();
+                                                              : broadcast_inputs();
   }
 
   TimeFact operator()(const p::Gather& op) {
-    if (!fact(0).is_sequence()) return moved(fact(1), op.axis + fact(1).axis);
+    if (!fact(0).is_sequence()) return with_time_axis(fact(1), op.axis + fact(1).axis);
     if (fact(1).is_sequence()) return refuse("indexes one sequence by another");
     const int axis = fact(0).axis;
-    if (axis != op.axis) return moved(fact(0), axis < op.axis ? axis : axis + shape(1).rank() - 1);
+    if (axis != op.axis)
+      return with_time_axis(fact(0), axis < op.axis ? axis : axis + shape(1).rank() - 1);
     const Tensor& index = value(1).constant;
     if (!index.defined() || index.size() != 1)
       return refuse("reorders the steps, or picks them by the data");
@@ -112,17 +113,19 @@ class Rules {
   }
 
   TimeFact operator()(const p::Reduce& op) {
-    return unless(fact(0).axis >= op.first && fact(0).axis <= op.last,
-                  "is a reduction over all the steps");
+    return refuse_if(fact(0).axis >= op.first && fact(0).axis <= op.last,
+                     "is a reduction over all the steps");
   }
-  TimeFact operator()(const p::TopK&) { return unless(is_last_axis(), "sorts all the steps"); }
+  TimeFact operator()(const p::TopK&) { return refuse_if(is_last_axis(), "sorts all the steps"); }
   TimeFact operator()(const p::Linear&) {
-    return unless(is_last_axis(), "multiplies all the steps together");
+    return refuse_if(is_last_axis(), "multiplies all the steps together");
   }
-  TimeFact operator()(const p::CumSum& op) { return unless(fact(0).axis == op.axis, kInSubgraph); }
+  TimeFact operator()(const p::CumSum& op) {
+    return refuse_if(fact(0).axis == op.axis, kInSubgraph);
+  }
   TimeFact operator()(const p::Dft& op) {
-    return unless(fact(0).axis == op.axis || is_last_axis(),
-                  "is a Fourier transform of all the steps");
+    return refuse_if(fact(0).axis == op.axis || is_last_axis(),
+                     "is a Fourier transform of all the steps");
   }
   TimeFact operator()(const p::Convolution& op) { return windows(op.windows); }
   TimeFact operator()(const p::MaxPool& op) { return windows(op.windows); }
@@ -133,9 +136,9 @@ class Rules {
       if (!fact(side).is_sequence() || from_end < -2) continue;
       if (from_end != (side == 0 ? -2 : -1) || fact(1 - side).is_sequence())
         return refuse("multiplies steps with other steps, as attention does");
-      return moved(fact(side), result().rank() + from_end);
+      return with_time_axis(fact(side), result().rank() + from_end);
     }
-    return join();
+    return broadcast_inputs();
   }
 
   TimeFact operator()(const Recurrent&) {
@@ -145,7 +148,7 @@ class Rules {
       return refuse(kInSubgraph);
     }
     for (const ValueId state : std::span(instruction_.outputs).subspan(1))
-      facts_[state] = moved(fact(0), 0);
+      facts_[state] = with_time_axis(fact(0), 0);
     return fact(0);
   }
 
@@ -170,7 +173,7 @@ class Rules {
   TimeFact operator()(const Region& region) {
     return refuse("can't be followed: " + region.reason);
   }
-  // Passes make these, after any time rules.
+  // Only passes make Map and Assemble, and they run after the time rules.
   TimeFact operator()(const Map&) { return refuse("is fused"); }
   TimeFact operator()(const Assemble&) { return refuse("is fused"); }
 
@@ -188,7 +191,7 @@ class Rules {
   TimeFact fact(size_t input) const { return facts_[instruction_.inputs[input]]; }
   bool is_last_axis() const { return fact(0).axis == shape(0).rank() - 1; }
 
-  TimeFact unless(bool is_refused, std::string_view reason) {
+  TimeFact refuse_if(bool is_refused, std::string_view reason) {
     return is_refused ? refuse(reason) : fact(0);
   }
 
@@ -200,18 +203,20 @@ class Rules {
 
   TimeFact windows(const Windows& windows) {
     const int axis = fact(0).axis;
-    if (axis < 2) return unless(axis == 1, "takes the steps as channels");
+    if (axis < 2) return refuse_if(axis == 1, "takes the steps as channels");
     const WindowAxis& window = windows[axis - 2];
-    return unless(window.taps > 1 || window.stride > 1 || result()[axis] != shape(0)[axis],
-                  kInSubgraph);
+    return refuse_if(window.taps > 1 || window.stride > 1 || result()[axis] != shape(0)[axis],
+                     kInSubgraph);
   }
 
-  // For inputs whose last axes line up: the sequences agree, and the others are alike at each step.
-  TimeFact join() {
+  // For inputs that broadcast together: the sequences must agree, and the other inputs must be the
+  // same at each step.
+  TimeFact broadcast_inputs() {
     TimeFact time;
     for (size_t i = 0; i < instruction_.inputs.size(); ++i) {
       if (!fact(i).is_sequence()) continue;
-      const TimeFact own = moved(fact(i), fact(i).axis + result().rank() - shape(i).rank());
+      const TimeFact own =
+          with_time_axis(fact(i), fact(i).axis + result().rank() - shape(i).rank());
       const bool is_free = !time.is_sequence() || time.is_uniform || own.is_uniform;
       if (shape(i)[fact(i).axis] != result()[own.axis] ||
           (time.is_sequence() && own.axis != time.axis) || (!is_free && own != time))
@@ -223,9 +228,9 @@ class Rules {
       if (fact(i).is_sequence() || axis < 0 || shape(i)[axis] == 1 || value(i).size() == 0)
         continue;
       const Tensor& constant = value(i).constant;
-      if (!constant.defined() || !reduce_all(equal(without_repeats(constant),
-                                                   narrow(without_repeats(constant), axis, 0, 1)))
-                                      .item<bool>())
+      if (!constant.defined() ||
+          !reduce_all(equal(unbroadcast(constant), narrow(unbroadcast(constant), axis, 0, 1)))
+               .item<bool>())
         return refuse("uses a table with an entry for each position");
     }
     return time;
@@ -244,7 +249,7 @@ void follow_instruction(const Program& program, const Instruction& instruction,
   for (const ValueId input : instruction.inputs) {
     if (input == kNoValue) continue;
     if (program.is_constant(input))
-      effects.constants.push_back(without_repeats(program.values[input].constant));
+      effects.constants.push_back(unbroadcast(program.values[input].constant));
     has_summary = has_summary || facts[input].kind == Kind::summary;
     if (facts[input].is_sequence() && sequence.axis != TimeFact::kAnyUnitAxis)
       sequence = facts[input];
@@ -273,7 +278,7 @@ void follow_program(const Program& program, size_t first, std::vector<TimeFact>&
 
 }  // namespace
 
-bool keeps_rows_apart(const Program& batch) {
+bool rows_are_independent(const Program& batch) {
   const TimeFact rows{Kind::sequence};
   std::vector<TimeFact> facts(batch.values.size());
   for (const ValueId input : batch.inputs) {
@@ -281,7 +286,7 @@ bool keeps_rows_apart(const Program& batch) {
   }
   TimeEffects effects;
   follow_program(batch, 0, facts, effects);
-  // A rate that is no whole number has put parts of several rows into one frame.
+  // A fractional rate means that parts of several rows were put into one frame.
   return effects.refusal.empty() && effects.cuts.empty() &&
          std::ranges::all_of(facts, [](const TimeFact& fact) { return fact.rate.is_whole(); }) &&
          std::ranges::all_of(batch.outputs, [&](ValueId output) {

@@ -17,7 +17,7 @@ inline void check_structure(std::string_view root, const Structure& expected,
   if (expected != actual) fail_structure(root, expected, actual);
 }
 
-/// "state[1].c".
+/// The root name and the path to a leaf, such as "state[1].c".
 std::string leaf_name(std::string_view root, const Structure& structure, size_t leaf);
 
 /// Throws "root[1].c: expected `expected`, got float32[4,32]".
@@ -60,7 +60,7 @@ void check_device(std::string_view root, const Nest<Tensor>& nest, Device device
 /// Throws unless each leaf is on `device`, and has `rows` rows; or any number, for kUnknown.
 void check_rows(std::string_view root, const Nest<Tensor>& nest, int64_t rows, Device device);
 
-/// Throws if a leaf holds NaN. It waits for the device, and passes over leaves that are traced.
+/// Throws if a leaf holds NaN. It waits for the device, and skips traced leaves.
 void check_no_nan(std::string_view root, const Nest<Tensor>& nest);
 
 /// A nest of this structure, with None for each leaf.
@@ -68,7 +68,8 @@ inline Nest<Tensor> blank_like(const Structure& structure) {
   return {structure, detail::SmallVector<Tensor>(structure.leaf_count())};
 }
 
-/// Has `run(in, out)` transform all the leaves with two axes or more at once. The others stay.
+/// Passes all the leaves of rank 2 or more to one call of `run(in, out)`. Other leaves are
+/// unchanged.
 template <class Run>
 Nest<Tensor> map_sequences(const Nest<Tensor>& nest, const Run& run) {
   const auto is_sequence = [](const Tensor& leaf) { return leaf.defined() && leaf.rank() >= 2; };

@@ -1,4 +1,4 @@
-// Between a nest of [N, ...] and N nests of [...].
+// Converts between a nest of [N, ...] and N nests of [...].
 #pragma once
 
 #include <cstdint>
@@ -11,14 +11,14 @@
 
 namespace nestrnn::internal {
 
-/// The parts must be alike, and there is at least one. None stays None. `root` names them in an
-/// error.
+/// Stacks one or more nests with the same structure, dtypes and shapes. A None leaf stays None.
+/// `root` names the parts in an error.
 Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> parts);
 
-/// What stacking no parts like this one gives.
-Nest<Tensor> no_rows_of(const Nest<Tensor>& part);
+/// The result of stacking zero nests like `part`: each leaf is [0, ...].
+Nest<Tensor> empty_stack_like(const Nest<Tensor>& part);
 
-/// Each leaf has `count` rows.
+/// Splits a nest whose leaves all have `count` rows.
 std::vector<Nest<Tensor>> unstack_nest(const Nest<Tensor>& nest, int64_t count);
 
 /// The first leaf. Throws unless there is one, and it has rows.
@@ -27,11 +27,11 @@ const Tensor& leading_leaf(std::string_view root, const Nest<Tensor>& nest);
 /// The number of rows, which all leaves must share.
 int64_t count_rows(std::string_view root, const Nest<Tensor>& nest);
 
-/// `where` on each leaf of two nests that are alike, by one bool scalar.
+/// `where(flag, yes, no)` on each leaf of two matching nests. `flag` is a bool scalar.
 Nest<Tensor> choose_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no);
 
-/// For a result that a loop keeps: copies each leaf that is a view of something much larger, which
-/// would otherwise live as long.
+/// Copies each leaf that is a view of a much larger tensor, so that a result which a loop stores
+/// doesn't keep that tensor alive.
 Nest<Tensor> compact(Nest<Tensor> nest);
 
 }  // namespace nestrnn::internal

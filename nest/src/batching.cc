@@ -14,7 +14,7 @@ namespace {
 
 using Group = std::vector<Nest<Tensor>>;
 
-// Consecutive groups, with the sizes taken in a cycle, each made into a result by `join`.
+// A generator of `join(group)` for consecutive groups of elements, cycling through `sizes`.
 template <class Join>
 auto grouped(std::string_view op, NestGenerator elements, const std::vector<int64_t>& sizes,
              bool drop_remainder, Join join) {
@@ -22,8 +22,8 @@ auto grouped(std::string_view op, NestGenerator elements, const std::vector<int6
   require(!sizes.empty(), "{}: expected at least one batch size", op);
   for (const int64_t size : sizes)
     require(size > 0, "{}: expected a batch size of 1 or more, got {}", op, size);
-  return [=, elements = std::move(elements), turn = size_t{0}]() mutable -> Result {
-    const int64_t size = sizes[turn % sizes.size()];
+  return [=, elements = std::move(elements), batch_index = size_t{0}]() mutable -> Result {
+    const int64_t size = sizes[batch_index % sizes.size()];
     Group group;
     while (std::ssize(group) < size) {
       std::optional<Nest<Tensor>> element = elements.next();
@@ -31,7 +31,8 @@ auto grouped(std::string_view op, NestGenerator elements, const std::vector<int6
       group.push_back(std::move(*element));
     }
     if (group.empty() || (drop_remainder && std::ssize(group) < size)) return std::nullopt;
-    return with_context(fmt::format("{}: batch {}", op, turn++), [&] { return join(group); });
+    return with_context(fmt::format("{}: batch {}", op, batch_index++),
+                        [&] { return join(group); });
   };
 }
 
@@ -44,8 +45,8 @@ Shape padded_shape(const Group& group, size_t i, const Shape* wanted) {
   Shape limit = first.shape();
   std::ranges::fill(limit, kUnknown);
   const TensorSpec bound(wanted != nullptr ? *wanted : limit, first.dtype());
-  const auto is_within = [](int64_t size, int64_t most) {
-    return most == kUnknown || size <= most;
+  const auto is_within = [](int64_t size, int64_t max_size) {
+    return max_size == kUnknown || size <= max_size;
   };
   Shape shape = bound.shape();
   for (size_t row = 0; row < group.size(); ++row) {

@@ -10,7 +10,7 @@ bool same_keys(const Structure& a, const Structure& b) {
   return detail::StructureNode::of(a)->keys == detail::StructureNode::of(b)->keys;
 }
 
-// Nothing if two containers pair up, child by child.
+// The error code if the children of two containers can't be paired up, or else nothing.
 std::optional<ErrorCode> mismatch(const Structure& a, const Structure& b, bool check_types,
                                   bool check_keys) {
   const NestKind kind = a.kind();
@@ -31,8 +31,8 @@ std::optional<ErrorCode> mismatch(const Structure& a, const Structure& b, bool c
 
 class Comparison {
  public:
-  // With `parts`, the expected structure is a shallow one, and they receive what lies at its
-  // leaves.
+  // If `parts` is given, `expected` is a shallow structure, and `parts` receives the subtree of
+  // `actual` at each of its leaves.
   Comparison(std::string_view root, const StructureOptions& options,
              std::vector<const Structure*>* parts = nullptr)
       : root_(root), options_(options), parts_(parts) {}
@@ -51,7 +51,7 @@ class Comparison {
                      detail::describe_container(expected), detail::describe_container(actual));
     }
     for (size_t i = 0; i < expected.size(); ++i) {
-      path_.push_back(detail::step_to(expected, i));
+      path_.push_back(detail::path_element(expected, i));
       check(expected.child(i), actual.child(i));
       path_.pop_back();
     }
@@ -71,8 +71,8 @@ void assert_same_structure(const Structure& expected, const Structure& actual,
   Comparison("nest", options).check(expected, actual);
 }
 
-std::vector<const Structure*> detail::parts_at(const Structure& shallow, const Structure& deep,
-                                               const StructureOptions& options) {
+std::vector<const Structure*> detail::subtrees_at(const Structure& shallow, const Structure& deep,
+                                                  const StructureOptions& options) {
   std::vector<const Structure*> parts;
   Comparison("nest", options, &parts).check(shallow, deep);
   return parts;

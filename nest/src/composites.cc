@@ -1,5 +1,5 @@
-// Sparse and ragged tensors to and from dense ones. Each way is one gather, by places that the host
-// works out.
+// Converts sparse and ragged tensors to and from dense ones. Each conversion is one gather, with
+// indices computed on the host.
 #include "nestrnn/nest/composites.h"
 
 #include <algorithm>
@@ -23,11 +23,11 @@ Tensor as_tensor(const std::vector<int64_t>& values, const Shape& shape, Device 
   return Tensor::of<int64_t>(values, shape).to(device);
 }
 
-// The rows of `values` at `places`, in which one past the last row stands for `filler`.
-Tensor spread(const Tensor& values, const Tensor& places, Scalar filler) {
+// Gathers rows of `values`. An index one past the last row gives a row of `filler`.
+Tensor gather_or_fill(const Tensor& values, const Tensor& flat_indices, Scalar filler) {
   const Tensor extra =
       full(values.shape().without_axis(0).with_axis(0, 1), filler, values.dtype(), values.device());
-  return gather(concat({values, extra}, 0), places.to(values.device()));
+  return gather(concat({values, extra}, 0), flat_indices.to(values.device()));
 }
 
 Padded pad_rows(const Tensor& values, const Tensor& row_splits, Scalar padding) {
@@ -38,12 +38,12 @@ Padded pad_rows(const Tensor& values, const Tensor& row_splits, Scalar padding) 
   std::vector<int64_t> lengths(splits.size() - 1);
   std::transform(splits.begin() + 1, splits.end(), splits.begin(), lengths.begin(), std::minus<>());
   const Shape shape{std::ssize(lengths), lengths.empty() ? 0 : std::ranges::max(lengths)};
-  std::vector<int64_t> places(shape.elements(), values.shape(0));
+  std::vector<int64_t> flat_indices(shape.elements(), values.shape(0));
   for (int64_t row = 0; row < shape[0]; ++row) {
-    const auto start = places.begin() + row * shape[1];
+    const auto start = flat_indices.begin() + row * shape[1];
     std::iota(start, start + lengths[row], splits[row]);
   }
-  return {spread(values, Tensor::of<int64_t>(places, shape), padding),
+  return {gather_or_fill(values, Tensor::of<int64_t>(flat_indices, shape), padding),
           as_tensor(lengths, {shape[0]}, row_splits.device())};
 }
 
@@ -65,17 +65,18 @@ SparseTensor::SparseTensor(Tensor indices, Tensor values, Tensor dense_shape)
 SparseTensor SparseTensor::from_dense(const Tensor& dense) {
   const Shape& shape = dense.shape();
   const std::vector<bool> present = cast(dense, DType::boolean).to_vector<bool>();
-  std::vector<int64_t> places;
+  std::vector<int64_t> flat_indices;
   std::vector<int64_t> indices;
-  for (int64_t place = 0; place < dense.size(); ++place) {
-    if (!present[place]) continue;
-    places.push_back(place);
+  for (int64_t flat_index = 0; flat_index < dense.size(); ++flat_index) {
+    if (!present[flat_index]) continue;
+    flat_indices.push_back(flat_index);
     for (int64_t stride = dense.size(); const int64_t size : shape)
-      indices.push_back(place / (stride /= size) % size);
+      indices.push_back(flat_index / (stride /= size) % size);
   }
   const Device device = dense.device();
-  return {as_tensor(indices, {std::ssize(places), shape.rank()}, device),
-          gather(reshape(dense, {dense.size()}), as_tensor(places, {std::ssize(places)}, device)),
+  return {as_tensor(indices, {std::ssize(flat_indices), shape.rank()}, device),
+          gather(reshape(dense, {dense.size()}),
+                 as_tensor(flat_indices, {std::ssize(flat_indices)}, device)),
           as_tensor({shape.begin(), shape.end()}, {shape.rank()}, device)};
 }
 
@@ -83,20 +84,20 @@ Tensor SparseTensor::to_dense(Scalar default_value) const {
   const Shape shape(integers_of(dense_shape_));
   const std::vector<int64_t> indices = integers_of(indices_);
   const int64_t count = values_.size();
-  Tensor places = full({shape.elements()}, count, DType::int64);
-  const std::span<int64_t> sources = places.mutable_data<int64_t>();
+  Tensor flat_indices = full({shape.elements()}, count, DType::int64);
+  const std::span<int64_t> sources = flat_indices.mutable_data<int64_t>();
   for (int64_t i = 0; i < count; ++i) {
     const Shape index(std::span<const int64_t>(indices).subspan(i * shape.rank(), shape.rank()));
-    int64_t place = 0;
+    int64_t flat_index = 0;
     for (int axis = 0; axis < shape.rank(); ++axis) {
       require(0 <= index[axis] && index[axis] < shape[axis],
               "SparseTensor: index {} is out of range for shape {}", index, shape);
-      place = place * shape[axis] + index[axis];
+      flat_index = flat_index * shape[axis] + index[axis];
     }
-    require(std::exchange(sources[place], i) == count, "SparseTensor: index {} is given twice",
+    require(std::exchange(sources[flat_index], i) == count, "SparseTensor: index {} is given twice",
             index);
   }
-  return spread(values_, reshape(places, shape), default_value);
+  return gather_or_fill(values_, reshape(flat_indices, shape), default_value);
 }
 
 RaggedTensor::RaggedTensor(Tensor flat_values, std::vector<Tensor> nested_row_splits)
@@ -119,17 +120,17 @@ RaggedTensor RaggedTensor::from_padded(const Padded& padded) {
   const int64_t steps = values.shape(1);
   if (padded.lengths.defined()) check_lengths(padded.lengths, rows);
   std::vector<int64_t> splits{0};
-  std::vector<int64_t> places;
+  std::vector<int64_t> flat_indices;
   for (const int64_t length :
        padded.lengths.defined() ? integers_of(padded.lengths) : std::vector(rows, steps)) {
     const int64_t row = std::ssize(splits) - 1;
     check_length(length, row, steps);
-    for (int64_t t = 0; t < length; ++t) places.push_back(row * steps + t);
-    splits.push_back(std::ssize(places));
+    for (int64_t t = 0; t < length; ++t) flat_indices.push_back(row * steps + t);
+    splits.push_back(std::ssize(flat_indices));
   }
-  return {
-      gather(merge_leading_axes(values), as_tensor(places, {std::ssize(places)}, values.device())),
-      {as_tensor(splits, {rows + 1}, values.device())}};
+  return {gather(merge_leading_axes(values),
+                 as_tensor(flat_indices, {std::ssize(flat_indices)}, values.device())),
+          {as_tensor(splits, {rows + 1}, values.device())}};
 }
 
 Padded RaggedTensor::to_padded(Scalar padding) const {

@@ -27,7 +27,8 @@ Tensor as_scalar(std::string_view op, const Predicate& predicate) {
 }
 
 // Each example takes `yes` or `no`, by its own flag.
-Nest<Tensor> choose(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no) {
+Nest<Tensor> where_per_example(const Tensor& flag, const Nest<Tensor>& yes,
+                               const Nest<Tensor>& no) {
   check_alike("with a condition that differs between examples, the result", no, yes);
   return choose_leaves(flag, yes, no);
 }
@@ -54,28 +55,32 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
                         const std::function<Nest<Tensor>(const Nest<Tensor>&)>& body,
                         Nest<Tensor> values, const WhileLoopOptions& options) {
   return with_context("while_loop", [&] {
-    const int64_t most = options.maximum_iterations.value_or(std::numeric_limits<int64_t>::max());
-    require(most >= 0, "expected maximum_iterations of 0 or more, got {}", most);
+    const int64_t max_iterations =
+        options.maximum_iterations.value_or(std::numeric_limits<int64_t>::max());
+    require(max_iterations >= 0, "expected maximum_iterations of 0 or more, got {}",
+            max_iterations);
     require(condition && body, "expected a condition and a body, got an empty function");
     if (options.shape_invariants) check_accepts("values", *options.shape_invariants, values);
-    // Under vectorized_map, an example that has stopped stays so. The body must still run on it,
-    // and gets the last values that it really ran on, since the final ones may be out of its range.
-    Tensor going;
-    Nest<Tensor> fed;
-    for (int64_t i = 0; i < most; ++i) {
+    // Under vectorized_map, an example that has stopped stays stopped, but the body still runs on
+    // it. It gets the inputs of its last real iteration, since its final values may be invalid
+    // inputs for the body.
+    Tensor active;
+    Nest<Tensor> body_inputs;
+    for (int64_t i = 0; i < max_iterations; ++i) {
       Deadline::check();
       const Tensor holds = as_scalar("while_loop", condition(values));
-      going = is_batched(going) ? logical_and(going, holds.to(going.device())) : holds;
-      if (!any_true(going)) break;
-      fed = i > 0 && is_batched(going) && !options.shape_invariants ? choose(going, values, fed)
-                                                                    : values;
-      Nest<Tensor> next = body(fed);
+      active = is_batched(active) ? logical_and(active, holds.to(active.device())) : holds;
+      if (!any_true(active)) break;
+      body_inputs = i > 0 && is_batched(active) && !options.shape_invariants
+                        ? where_per_example(active, values, body_inputs)
+                        : values;
+      Nest<Tensor> next = body(body_inputs);
       if (options.shape_invariants) {
         check_accepts("the body's result", *options.shape_invariants, next);
       } else {
         check_alike("the body's result", values, next, ErrorCode::type_mismatch);
       }
-      values = is_batched(going) ? choose(going, next, values) : std::move(next);
+      values = is_batched(active) ? where_per_example(active, next, values) : std::move(next);
     }
     return std::move(values);
   });
@@ -91,7 +96,7 @@ Nest<Tensor> cond(const Predicate& predicate, const std::function<Nest<Tensor>()
     Nest<Tensor> yes = if_true();
     Nest<Tensor> no = if_false();
     check_branches(yes, no);
-    if (is_batched(choice)) return choose(choice, yes, no);
+    if (is_batched(choice)) return where_per_example(choice, yes, no);
     return choice.item<bool>() ? yes : no;
   });
 }
@@ -101,20 +106,20 @@ Nest<Tensor> scan(const std::function<Nest<Tensor>(const Nest<Tensor>&, const Ne
   return with_context("scan", [&] {
     require(step != nullptr, "expected a step, got an empty function");
     const int64_t count = count_rows("elements", elements);
-    const bool seeded = !is_none(options.initializer);
-    require(count > 0 || seeded, "elements: expected at least one row, or an initializer");
+    const bool has_initializer = !is_none(options.initializer);
+    require(count > 0 || has_initializer, "elements: expected at least one row, or an initializer");
     const std::vector<Nest<Tensor>> rows = unstack_nest(elements, count);
-    const auto place = [&](int64_t n) { return options.reverse ? count - 1 - n : n; };
-    Nest<Tensor> accumulator = seeded ? options.initializer : rows[place(0)];
-    if (count == 0) return no_rows_of(accumulator);
+    const auto row_index = [&](int64_t n) { return options.reverse ? count - 1 - n : n; };
+    Nest<Tensor> accumulator = has_initializer ? options.initializer : rows[row_index(0)];
+    if (count == 0) return empty_stack_like(accumulator);
     TensorArray results(count);
     for (int64_t n = 0; n < count; ++n) {
-      if (seeded || n > 0) {
-        Nest<Tensor> next = step(accumulator, rows[place(n)]);
+      if (has_initializer || n > 0) {
+        Nest<Tensor> next = step(accumulator, rows[row_index(n)]);
         check_alike("the step's result", accumulator, next, ErrorCode::type_mismatch);
         accumulator = std::move(next);
       }
-      results.write(place(n), accumulator);
+      results.write(row_index(n), accumulator);
     }
     return results.stack();
   });

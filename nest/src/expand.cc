@@ -7,7 +7,7 @@
 namespace nestrnn {
 namespace {
 
-// Saved nests hold these names, and those of the parts.
+// Saved files hold these names and the component names, so they must not change.
 constexpr std::string_view kSparse = "SparseTensor";
 constexpr std::string_view kRagged = "RaggedTensor";
 

@@ -1,6 +1,5 @@
-// Making a structure. A cell builds its state afresh on every step, so each thread remembers the
-// small containers that it made last: the same literal then costs no allocation, and compares
-// equal by pointer.
+// Builds containers. A cell rebuilds its state on every step, so each thread caches its recent
+// small containers: the same literal then costs no allocation, and compares equal by pointer.
 #include <algorithm>
 #include <array>
 
@@ -13,11 +12,11 @@ namespace {
 
 using internal::fail;
 
-constexpr size_t kHeaviestRemembered = 8192;
+constexpr size_t kMaxCachedBytes = 8192;
 
-// Sets of four, so that the literals of one cell don't evict each other.
-using RecentSet = std::array<Structure, 4>;
-using Recent = std::array<RecentSet, 32>;
+// The cache is 4-way set-associative, so that the literals of one cell don't evict each other.
+using CacheSet = std::array<Structure, 4>;
+using Cache = std::array<CacheSet, 32>;
 
 struct Request {
   NestKind kind;
@@ -59,8 +58,9 @@ bool matches(const Structure& known, const Request& request, size_t hash) {
 void check_distinct(const std::vector<std::string>& keys) {
   std::vector<std::string_view> sorted(keys.begin(), keys.end());
   if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
-  if (const auto twin = std::ranges::adjacent_find(sorted); twin != sorted.end()) {
-    fail(ErrorCode::invalid_argument, "the key '{}' is given twice", internal::printable(*twin));
+  if (const auto duplicate = std::ranges::adjacent_find(sorted); duplicate != sorted.end()) {
+    fail(ErrorCode::invalid_argument, "the key '{}' is given twice",
+         internal::printable(*duplicate));
   }
 }
 
@@ -69,16 +69,16 @@ Structure build(const Request& request, size_t hash) {
   node->kind = request.kind;
   node->name = request.name;
   node->hash = hash;
-  node->weight = sizeof(StructureNode) + request.name.size();
+  node->approximate_bytes = sizeof(StructureNode) + request.name.size();
   node->depth = 1;
   size_t leaves = 0;
   for (const Child& child : request.children) {
     if (has_keys(request.kind)) node->keys.emplace_back(child.key);
     node->children.push_back(*child.structure);
     node->first_leaves.push_back(std::exchange(leaves, leaves + child.structure->leaf_count()));
-    node->weight += 64 + child.key.size();
+    node->approximate_bytes += 64 + child.key.size();
     if (const StructureNode* inner = StructureNode::of(*child.structure)) {
-      node->weight += inner->weight;
+      node->approximate_bytes += inner->approximate_bytes;
       node->depth = std::max(node->depth, inner->depth + 1);
     }
   }
@@ -109,15 +109,15 @@ Structure make_container(NestKind kind, std::string_view name, std::span<Child> 
   if (kind == NestKind::dict) std::ranges::sort(children, {}, &Child::key);
   const Request request{kind, name, children};
   const size_t hash = hash_of(request);
-  auto* recent = internal::per_thread<Recent>();
-  if (recent == nullptr) return build(request, hash);
+  auto* cache = internal::per_thread<Cache>();
+  if (cache == nullptr) return build(request, hash);
 
-  RecentSet& set = (*recent)[hash % recent->size()];
+  CacheSet& set = (*cache)[hash % cache->size()];
   for (const Structure& known : set) {
     if (matches(known, request, hash)) return known;
   }
   Structure made = build(request, hash);
-  if (StructureNode::of(made)->weight <= kHeaviestRemembered) {
+  if (StructureNode::of(made)->approximate_bytes <= kMaxCachedBytes) {
     std::ranges::rotate(set, set.end() - 1);
     set[0] = made;
   }

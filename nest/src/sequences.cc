@@ -25,7 +25,7 @@ Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> pa
   return result;
 }
 
-Nest<Tensor> no_rows_of(const Nest<Tensor>& part) {
+Nest<Tensor> empty_stack_like(const Nest<Tensor>& part) {
   return map_structure(
       [](const Tensor& x) { return x.defined() ? broadcast_to(x, x.shape().with_axis(0, 0)) : x; },
       part);

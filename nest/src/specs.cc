@@ -13,12 +13,12 @@ using namespace internal;
 
 namespace {
 
-bool may_agree(const TensorSpec& a, const TensorSpec& b) {
+bool specs_compatible(const TensorSpec& a, const TensorSpec& b) {
   return a.dtype() == b.dtype() &&
          (!a.has_rank() || !b.has_rank() || std::ranges::equal(a.shape(), b.shape(), sizes_agree));
 }
 
-// Two specs of one rank, size by size.
+// Combines two specs of the same rank, size by size.
 template <class Choose>
 TensorSpec combined(const TensorSpec& a, const TensorSpec& b, const Choose& choose) {
   Shape shape = a.shape();
@@ -26,8 +26,8 @@ TensorSpec combined(const TensorSpec& a, const TensorSpec& b, const Choose& choo
   return TensorSpec(shape, a.dtype());
 }
 
-// Whether a cast keeps what `x` means.
-bool converts(const Tensor& x, DType dtype) {
+// Whether `x` may be cast to `dtype`, by the rules of `convert_to_signature`.
+bool can_convert(const Tensor& x, DType dtype) {
   if (is_floating(dtype) || x.dtype() == dtype) return true;
   if (is_floating(x.dtype()) || dtype == DType::boolean) return false;
   const Tensor wide = cast(x, DType::int64);
@@ -48,7 +48,7 @@ void reorder(const Structure& wanted, const Nest<Tensor>& given, Path& path,
   }
   if (wanted.is_leaf()) leaves.push_back(given.leaf());
   for (size_t i = 0; i < wanted.size(); ++i) {
-    path.push_back(detail::step_to(wanted, i));
+    path.push_back(detail::path_element(wanted, i));
     reorder(wanted.child(i), by_name ? given[wanted.key(i)] : given[i], path, leaves);
     path.pop_back();
   }
@@ -60,7 +60,7 @@ void internal::check_compatible(std::string_view root, const Nest<TensorSpec>& e
                                 const Nest<TensorSpec>& actual) {
   check_structure(root, expected.structure(), actual.structure());
   for (size_t i = 0; i < expected.leaves().size(); ++i) {
-    if (may_agree(expected.leaves()[i], actual.leaves()[i])) continue;
+    if (specs_compatible(expected.leaves()[i], actual.leaves()[i])) continue;
     fail(ErrorCode::invalid_argument, "{}: expected {}, got {}",
          leaf_name(root, expected.structure(), i), expected.leaves()[i], actual.leaves()[i]);
   }
@@ -78,7 +78,8 @@ Nest<TensorSpec> specs_of(const Nest<DType>& dtypes) {
 }
 
 bool is_compatible(const Nest<TensorSpec>& a, const Nest<TensorSpec>& b) {
-  return a.structure() == b.structure() && std::ranges::equal(a.leaves(), b.leaves(), may_agree);
+  return a.structure() == b.structure() &&
+         std::ranges::equal(a.leaves(), b.leaves(), specs_compatible);
 }
 
 Nest<TensorSpec> merge_specs(const Nest<TensorSpec>& a, const Nest<TensorSpec>& b) {
@@ -127,7 +128,7 @@ Nest<Tensor> convert_to_signature(const Nest<TensorSpec>& signature, const Nest<
   for (size_t i = 0; i < result.leaves().size(); ++i) {
     Tensor& leaf = result.leaves()[i];
     const DType dtype = signature.leaves()[i].dtype();
-    if (!leaf.defined() || !converts(leaf, dtype)) {
+    if (!leaf.defined() || !can_convert(leaf, dtype)) {
       fail_leaf(kRoot, nest, i, fmt::format("values that {} can hold", dtype),
                 ErrorCode::type_mismatch);
     }

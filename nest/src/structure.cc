@@ -55,14 +55,14 @@ Path Structure::path_of(size_t leaf) const {
   for (const Structure* part = this; !part->is_leaf();) {
     const std::vector<size_t>& firsts = part->node_->first_leaves;
     const size_t index = std::ranges::upper_bound(firsts, leaf) - firsts.begin() - 1;
-    path.push_back(detail::step_to(*part, index));
+    path.push_back(detail::path_element(*part, index));
     leaf -= firsts[index];
     part = &part->child(index);
   }
   return path;
 }
 
-bool Structure::equals_slowly(const Structure& other) const {
+bool Structure::deep_equals(const Structure& other) const {
   if (is_leaf() || other.is_leaf()) return false;
   const detail::StructureNode& a = *node_;
   const detail::StructureNode& b = *other.node_;
@@ -82,7 +82,7 @@ std::optional<size_t> find_key(const Structure& structure, std::string_view key)
   return found - keys.begin();
 }
 
-Path::value_type step_to(const Structure& structure, size_t index) {
+Path::value_type path_element(const Structure& structure, size_t index) {
   if (has_keys(structure.kind())) return std::string(structure.key(index));
   return static_cast<int64_t>(index);
 }

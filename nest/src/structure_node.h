@@ -18,7 +18,7 @@ struct StructureNode {
   std::vector<Structure> children;
   std::vector<size_t> first_leaves;
   size_t hash = 0;
-  size_t weight = 0;  // roughly the bytes of the whole tree
+  size_t approximate_bytes = 0;  // of the whole tree
   int depth = 0;
 
   static const StructureNode* of(const Structure& structure) { return structure.node_.get(); }
@@ -31,13 +31,13 @@ struct StructureNode {
   }
 };
 
-/// The child with this key or field name.
+/// The index of the child with this key or field name, if there is one.
 std::optional<size_t> find_key(const Structure& structure, std::string_view key);
 
-/// The container alone, for a message: "a tuple of 2", "a dict {a, b}".
+/// The root container alone, for a message: "a tuple of 2", "a dict {a, b}".
 std::string describe_container(const Structure& structure);
 
-/// What leads to a child in a path.
-Path::value_type step_to(const Structure& structure, size_t index);
+/// The path element that selects a child: its key, or else its index.
+Path::value_type path_element(const Structure& structure, size_t index);
 
 }  // namespace nestrnn::detail

@@ -52,7 +52,7 @@ Nest<Tensor> TensorArray::read(int64_t index) const {
 }
 
 Nest<Tensor> TensorArray::stack() const {
-  if (size() == 0) return no_rows_of(zeros());
+  if (size() == 0) return empty_stack_like(zeros());
   std::vector<Nest<Tensor>> parts;
   parts.reserve(size());
   for (int64_t i = 0; i < size(); ++i) parts.push_back(read(i));

@@ -15,10 +15,10 @@ namespace {
 
 using Function = std::function<Nest<Tensor>(const Nest<Tensor>&)>;
 
-Tensor constant(const Tensor& x) {
+Tensor stop_leaf_gradient(const Tensor& x) {
   if (!is_traced(x)) return x;
   return trace_one(broadcasting({.name = "stop_gradient",
-                                 .run = [](Inputs in) { return constant(in[0]); },
+                                 .run = [](Inputs in) { return stop_leaf_gradient(in[0]); },
                                  .is_constant = true}),
                    {x});
 }
@@ -37,14 +37,14 @@ int64_t count_examples(const Nest<Tensor>& elements) {
 }
 
 Nest<Tensor> map_at_once(const Function& function, const Nest<Tensor>& elements, int64_t count,
-                         bool may_loop, bool is_part = false) {
+                         bool may_loop, bool is_chunk = false) {
   Structure structure;
   const auto on_leaves = [&](Inputs leaves) -> Results {
     const Nest<Tensor> result = function(pack_sequence_as(elements, leaves));
     structure = result.structure();
     return {result.leaves().begin(), result.leaves().end()};
   };
-  const Results leaves = vectorize(on_leaves, elements.leaves(), count, may_loop, is_part);
+  const Results leaves = vectorize(on_leaves, elements.leaves(), count, may_loop, is_chunk);
   return pack_sequence_as(structure, leaves);
 }
 
@@ -60,10 +60,10 @@ Nest<Tensor> map_in_chunks(const Function& function, const Nest<Tensor>& element
 
   std::vector<int64_t> sizes(count / chunk, chunk);
   if (count % chunk > 0) sizes.push_back(count % chunk);
-  const auto cut = [&](const Tensor& x) {
+  const auto split_rows = [&](const Tensor& x) {
     return x.shape(0) == count ? split(x, sizes, 0) : std::vector(sizes.size(), x);
   };
-  const Nest<std::vector<Tensor>> parts = map_structure(cut, elements);
+  const Nest<std::vector<Tensor>> parts = map_structure(split_rows, elements);
   Nest<std::vector<Tensor>> results;
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Nest<Tensor> part =
@@ -83,7 +83,8 @@ Nest<Tensor> map_in_chunks(const Function& function, const Nest<Tensor>& element
       results);
 }
 
-// The gradients of y's elements, or of each row's with `batch_axes` at 1, in one pfor.
+// Computes the gradient of each element of y in one pfor. `batch_axes` is 1 for `batch_jacobian`,
+// and otherwise 0.
 Nest<Tensor> jacobian_of(const std::function<Tensor(const Nest<Tensor>&)>& function,
                          const Nest<Tensor>& inputs, const VectorizedMapOptions& options,
                          int batch_axes) {
@@ -92,11 +93,11 @@ Nest<Tensor> jacobian_of(const std::function<Tensor(const Nest<Tensor>&)>& funct
   require(y.defined() && is_floating(y.dtype()) && y.rank() >= batch_axes,
           "expected the function to return floats{}, got {}", batch_axes > 0 ? " [B, ...]" : "", y);
   if (batch_axes > 0) check_rows("inputs", inputs, y.shape(0), y.device());
-  const Shape own = batch_axes > 0 ? y.shape().without_axis(0) : y.shape();
-  const Tensor indices = arange(own.elements(), DType::int64, y.device());
+  const Shape example_shape = batch_axes > 0 ? y.shape().without_axis(0) : y.shape();
+  const Tensor indices = arange(example_shape.elements(), DType::int64, y.device());
   const auto gradients_of = [&](const Tensor& index) {
     const auto element = [&](const Nest<Tensor>& x) {
-      return reduce_sum(where(reshape(equal(indices, index), own), function(x), 0));
+      return reduce_sum(where(reshape(equal(indices, index), example_shape), function(x), 0));
     };
     return value_and_grad(element, inputs).gradients;
   };
@@ -122,7 +123,9 @@ ValueAndGrad value_and_grad(const std::function<Tensor(const Nest<Tensor>&)>& fu
   });
 }
 
-Nest<Tensor> stop_gradient(const Nest<Tensor>& nest) { return map_structure(constant, nest); }
+Nest<Tensor> stop_gradient(const Nest<Tensor>& nest) {
+  return map_structure(stop_leaf_gradient, nest);
+}
 
 Nest<Tensor> vectorized_map(const Function& function, const Nest<Tensor>& elements,
                             const VectorizedMapOptions& options) {

@@ -1,5 +1,5 @@
-// The blocks share out the units, and each keeps the weights of its own in shared memory for the
-// whole sequence. They meet once a step, to exchange h.
+// The units are divided among the blocks, and each block keeps its units' weights in shared memory
+// for the whole sequence. The grid synchronises once a step, to exchange h.
 #include <type_traits>
 
 #include <cooperative_groups.h>
@@ -15,10 +15,10 @@ class Block {
  public:
   __device__ explicit Block(const CooperativeArgs& args)
       : args_(args),
-        layout_(args.gates, args.units_in_a_block, static_cast<int>(args.sequence.batch)),
+        layout_(args.gates, args.units_per_block, static_cast<int>(args.sequence.batch)),
         units_(args.gates.units),
         batch_(static_cast<int>(args.sequence.batch)),
-        first_unit_(static_cast<int>(blockIdx.x) * args.units_in_a_block) {}
+        first_unit_(static_cast<int>(blockIdx.x) * args.units_per_block) {}
 
   __device__ void run() const {
     load_weights();
@@ -27,7 +27,7 @@ class Block {
     for (int64_t step = 0; step < args_.steps; ++step) {
       for_each(batch_ * units_, [&](int i) { h()[i] = before[i]; });
       __syncthreads();
-      for (int slot = 0; slot < batch_; slot += kMostRowsInABlock) multiply(slot);
+      for (int slot = 0; slot < batch_; slot += kMaxRowsPerBlock) multiply(slot);
       update(step, after);
       cooperative_groups::this_grid().sync();  // h is whole
       float* const written = after;
@@ -52,17 +52,17 @@ class Block {
 
   template <class Visit>
   __device__ void for_each_unit(const Visit& visit) const {
-    for_each(batch_ * args_.units_in_a_block, [&](int i) {
-      const int slot = i / args_.units_in_a_block;
-      const int unit = first_unit_ + i % args_.units_in_a_block;
+    for_each(batch_ * args_.units_per_block, [&](int i) {
+      const int slot = i / args_.units_per_block;
+      const int unit = first_unit_ + i % args_.units_per_block;
       if (unit < units_) visit(slot, unit, slot * units_ + unit);
     });
   }
 
   // Which of the layer's G * H sums this is, or -1 in the last block's padding.
   __device__ int column_of(int sum) const {
-    const int unit = first_unit_ + sum % args_.units_in_a_block;
-    return unit < units_ ? sum / args_.units_in_a_block * units_ + unit : -1;
+    const int unit = first_unit_ + sum % args_.units_per_block;
+    return unit < units_ ? sum / args_.units_per_block * units_ + unit : -1;
   }
 
   __device__ void load_weights() const {
@@ -73,7 +73,7 @@ class Block {
       if constexpr (std::is_same_v<Weight, float>) {
         weights()[i] = weight;
       } else {
-        weights()[i] = __float2half_rn(weight);  // which it was before it was widened
+        weights()[i] = __float2half_rn(weight);  // exact: it was stored as float16
       }
     });
   }
@@ -86,9 +86,9 @@ class Block {
     }
   }
 
-  // This block's sums for a few slots. Each thread takes every so many terms of one sum.
+  // This block's sums for a few slots. Each thread adds every `slices`-th term of one sum.
   __device__ void multiply(int first_slot) const {
-    constexpr int kRows = kMostRowsInABlock;
+    constexpr int kRows = kMaxRowsPerBlock;
     const int parts = layout_.sums * layout_.slices;
     for_each(parts, [&](int part) {
       float sums[kRows] = {};
@@ -143,14 +143,14 @@ class Block {
 
 template <class Weight>
 __global__ void __launch_bounds__(kThreads, 1)
-    run_together(const __grid_constant__ CooperativeArgs args) {
+    run_cooperative(const __grid_constant__ CooperativeArgs args) {
   Block<Weight>(args).run();
 }
 
 }  // namespace
 
-Kernel<CooperativeArgs> cooperative_kernel(bool holds_halves) {
-  return holds_halves ? run_together<__half> : run_together<float>;
+Kernel<CooperativeArgs> cooperative_kernel(bool has_float16_weights) {
+  return has_float16_weights ? run_cooperative<__half> : run_cooperative<float>;
 }
 
 }  // namespace nestrnn::internal::cuda

@@ -10,9 +10,9 @@ namespace {
 
 // Where one element of the result lies in each operand.
 template <size_t N>
-class Place {
+class ElementOffsets {
  public:
-  __device__ Place(const Operands<N>& operands, int64_t index) : operands_(operands) {
+  __device__ ElementOffsets(const Operands<N>& operands, int64_t index) : operands_(operands) {
     const Walk<N>& walk = operands.walk;
     for (int axis = 0; axis < walk.rank; ++axis) {
       // The last axis needs no division, so a contiguous walk has none.
@@ -58,19 +58,19 @@ __device__ void write_as(DType dtype, void* out, int64_t at, From x) {
 
 __global__ void cast_elements(const __grid_constant__ CopyArgs args) {
   for_each_index(args.tensors.count, [&](int64_t i) {
-    const Place<2> place(args.tensors, i);
-    const auto put = [&](auto x) { write_as(args.to_dtype, args.to, place.offset(1), x); };
+    const ElementOffsets<2> element(args.tensors, i);
+    const auto put = [&](auto x) { write_as(args.to_dtype, args.to, element.offset(1), x); };
     switch (args.from_dtype) {
-      case DType::float32: return put(place.read<float>(0));
-      case DType::float64: return put(place.read<double>(0));
-      case DType::float16: return put(__half2float(place.read<__half>(0)));
-      case DType::bfloat16: return put(__bfloat162float(place.read<__nv_bfloat16>(0)));
-      case DType::int32: return put(place.read<int32_t>(0));
-      case DType::int64: return put(place.read<int64_t>(0));
-      case DType::uint8: return put(static_cast<int32_t>(place.read<uint8_t>(0)));
-      case DType::int8: return put(static_cast<int32_t>(place.read<int8_t>(0)));
-      case DType::int16: return put(static_cast<int32_t>(place.read<int16_t>(0)));
-      case DType::boolean: return put(place.read<bool>(0));
+      case DType::float32: return put(element.read<float>(0));
+      case DType::float64: return put(element.read<double>(0));
+      case DType::float16: return put(__half2float(element.read<__half>(0)));
+      case DType::bfloat16: return put(__bfloat162float(element.read<__nv_bfloat16>(0)));
+      case DType::int32: return put(element.read<int32_t>(0));
+      case DType::int64: return put(element.read<int64_t>(0));
+      case DType::uint8: return put(static_cast<int32_t>(element.read<uint8_t>(0)));
+      case DType::int8: return put(static_cast<int32_t>(element.read<int8_t>(0)));
+      case DType::int16: return put(static_cast<int32_t>(element.read<int16_t>(0)));
+      case DType::boolean: return put(element.read<bool>(0));
     }
   });
 }
@@ -78,8 +78,8 @@ __global__ void cast_elements(const __grid_constant__ CopyArgs args) {
 template <class Bits>
 __global__ void copy_elements(const __grid_constant__ CopyArgs args) {
   for_each_index(args.tensors.count, [&](int64_t i) {
-    const Place<2> place(args.tensors, i);
-    write(args.to, place.offset(1), place.read<Bits>(0));
+    const ElementOffsets<2> element(args.tensors, i);
+    write(args.to, element.offset(1), element.read<Bits>(0));
   });
 }
 
@@ -91,16 +91,16 @@ __global__ void fill_elements(const __grid_constant__ FillArgs args) {
 template <class T>
 __global__ void unary_elements(const __grid_constant__ UnaryArgs args) {
   for_each_index(args.in.count, [&](int64_t i) {
-    write(args.out, i, apply(args.function, Place<1>(args.in, i).read<T>(0)));
+    write(args.out, i, apply(args.function, ElementOffsets<1>(args.in, i).read<T>(0)));
   });
 }
 
 template <class T>
 __global__ void binary_elements(const __grid_constant__ BinaryArgs args) {
   for_each_index(args.in.count, [&](int64_t i) {
-    const Place<2> place(args.in, i);
-    const T a = place.read<T>(0);
-    const T b = place.read<T>(1);
+    const ElementOffsets<2> element(args.in, i);
+    const T a = element.read<T>(0);
+    const T b = element.read<T>(1);
     if (is_comparison(args.op)) return write(args.out, i, compare(args.op, a, b));
     write(args.out, i, combine(args.op, a, b));
   });
@@ -109,8 +109,8 @@ __global__ void binary_elements(const __grid_constant__ BinaryArgs args) {
 template <class Bits>
 __global__ void select_elements(const __grid_constant__ SelectArgs args) {
   for_each_index(args.in.count, [&](int64_t i) {
-    const Place<3> place(args.in, i);
-    write(args.out, i, place.read<bool>(0) ? place.read<Bits>(1) : place.read<Bits>(2));
+    const ElementOffsets<3> element(args.in, i);
+    write(args.out, i, element.read<bool>(0) ? element.read<Bits>(1) : element.read<Bits>(2));
   });
 }
 

@@ -1,4 +1,5 @@
-// The arithmetic of one unit, and the ends of one row, for both kinds of fused kernel.
+// The gate arithmetic of one unit, and helpers for a row's initial state and padding. All the fused
+// kernels share them.
 #pragma once
 
 #include "cuda/src/kernels/recurrent.h"
@@ -16,7 +17,7 @@ __device__ inline int64_t time_of(const Sequence& sequence, RowLength row, int64
   return sequence.reverse ? row.length - 1 - step : step;
 }
 
-__device__ inline float initial(const float* state, int64_t at) {
+__device__ inline float value_or_zero(const float* state, int64_t at) {
   return state != nullptr ? state[at] : 0;
 }
 
@@ -25,7 +26,7 @@ __device__ inline float clipped(float x, float limit) {
   return limit > 0 && x < -limit ? -limit : x;
 }
 
-/// One unit of one row, with the products of the row's input and state: [G * H] each.
+/// One unit of one row. `from_input` and `from_state` are the row's matmul results, [G * H] each.
 struct Unit {
   const Gates& gates;
   const float* from_input;
@@ -39,28 +40,30 @@ struct Unit {
 
   __device__ float state_sum(int gate) const {
     const int at = gate * gates.units + index;
-    return from_state[at] + initial(gates.recurrent_bias, at);
+    return from_state[at] + value_or_zero(gates.recurrent_bias, at);
   }
 
-  __device__ float open(int gate, float extra = 0) const {
+  __device__ float gate_value(int gate, float extra = 0) const {
     return apply(gates.gate_activation, input_sum(gate) + state_sum(gate) + extra);
   }
 
-  __device__ float peep(int peephole, float c) const {
+  __device__ float peephole_term(int peephole, float c) const {
     return gates.peepholes != nullptr ? gates.peepholes[peephole * gates.units + index] * c : 0;
   }
 
-  /// The next h, before any projection. `carried` is c for an LSTM, which it updates, and else h.
+  /// The next h, before any projection. `carried` is an LSTM's c, which this updates, or else h.
   __device__ float next(float& carried) const {
     if (gates.kind == CellKind::rnn) return apply(gates.activation, input_sum(0) + state_sum(0));
     if (gates.kind == CellKind::lstm) {
       const float c = carried;
-      const float fresh = apply(gates.activation, input_sum(2) + state_sum(2));
-      carried = clipped(open(1, peep(1, c)) * c + open(0, peep(0, c)) * fresh, gates.cell_clip);
-      return open(3, peep(2, carried)) * apply(gates.activation, carried);
+      const float candidate = apply(gates.activation, input_sum(2) + state_sum(2));
+      carried = clipped(
+          gate_value(1, peephole_term(1, c)) * c + gate_value(0, peephole_term(0, c)) * candidate,
+          gates.cell_clip);
+      return gate_value(3, peephole_term(2, carried)) * apply(gates.activation, carried);
     }
-    const float reset = gates.kind == CellKind::gru_reset_after ? open(0) : 1;
-    const float z = open(1);
+    const float reset = gates.kind == CellKind::gru_reset_after ? gate_value(0) : 1;
+    const float z = gate_value(1);
     return z * carried + (1 - z) * apply(gates.activation, input_sum(2) + reset * state_sum(2));
   }
 };

@@ -10,7 +10,7 @@ namespace nestrnn::internal::cuda {
 namespace {
 
 template <class T>
-__global__ void sum_along(const __grid_constant__ CumSumArgs args) {
+__global__ void cumsum(const __grid_constant__ CumSumArgs args) {
   for_each_index(args.lines, [&](int64_t line) {
     const int64_t first = line / args.inner * args.size * args.inner + line % args.inner;
     const T* x = static_cast<const T*>(args.x) + first;
@@ -25,7 +25,7 @@ __global__ void sum_along(const __grid_constant__ CumSumArgs args) {
 }
 
 template <class T>
-__global__ void update_blocks(const __grid_constant__ UpdateArgs args) {
+__global__ void scatter(const __grid_constant__ ScatterArgs args) {
   for_each_index(args.width, [&](int64_t column) {
     const int64_t* indices = args.indices + column % args.lanes;
     for (int64_t i = 0; i < args.count; ++i) {
@@ -42,24 +42,27 @@ __global__ void update_blocks(const __grid_constant__ UpdateArgs args) {
 }
 
 template <class T>
-__global__ void transform_lines(const __grid_constant__ DftArgs args) {
+__global__ void dft(const __grid_constant__ DftArgs args) {
   // A real result comes from half a spectrum, most of whose bins stand for their mirror images too.
   const bool is_real = args.out_parts == 1;
   const int64_t needed = is_real ? args.length / 2 + 1 : args.length;
   const int64_t terms = args.size < needed ? args.size : needed;
   const int64_t step = args.inner * args.parts * args.lanes;
-  const T turn = (args.is_inverse ? 2 : -2) * std::numbers::pi_v<T> / static_cast<T>(args.length);
+  const T angle_step =
+      (args.is_inverse ? 2 : -2) * std::numbers::pi_v<T> / static_cast<T>(args.length);
   for_each_index(args.outer * args.bins * args.inner * args.lanes, [&](int64_t i) {
     const int64_t lane = i % args.lanes;
-    const int64_t place = i / args.lanes;
-    const int64_t bin = place / args.inner % args.bins;
-    const T* x = static_cast<const T*>(args.x) + place / args.inner / args.bins * args.size * step +
-                 place % args.inner * args.parts * args.lanes + lane;
+    const int64_t position = i / args.lanes;
+    const int64_t bin = position / args.inner % args.bins;
+    const T* x = static_cast<const T*>(args.x) +
+                 position / args.inner / args.bins * args.size * step +
+                 position % args.inner * args.parts * args.lanes + lane;
     T real = 0;
     T imaginary = 0;
     for (int64_t n = 0, phase = 0; n < terms; ++n, x += step) {
       // The phase is an exact integer, from -length / 2 to length / 2.
-      const T angle = turn * static_cast<T>(2 * phase > args.length ? phase - args.length : phase);
+      const T angle =
+          angle_step * static_cast<T>(2 * phase > args.length ? phase - args.length : phase);
       const T cosine = std::cos(angle);
       const T sine = 2 * phase == args.length ? 0 : std::sin(angle);
       const T weight = is_real && n > 0 && 2 * n != args.length ? 2 : 1;
@@ -70,7 +73,7 @@ __global__ void transform_lines(const __grid_constant__ DftArgs args) {
       phase += phase + bin < args.length ? bin : bin - args.length;
     }
     const T scale = args.is_inverse ? 1 / static_cast<T>(args.length) : 1;
-    T* out = static_cast<T*>(args.out) + place * args.out_parts * args.lanes + lane;
+    T* out = static_cast<T*>(args.out) + position * args.out_parts * args.lanes + lane;
     out[0] = real * scale;
     if (!is_real) out[args.lanes] = imaginary * scale;
   });
@@ -79,15 +82,15 @@ __global__ void transform_lines(const __grid_constant__ DftArgs args) {
 }  // namespace
 
 Kernel<CumSumArgs> cumsum_kernel(DType dtype) {
-  return visit_number(dtype, []<class T>(T) -> Kernel<CumSumArgs> { return sum_along<T>; });
+  return visit_number(dtype, []<class T>(T) -> Kernel<CumSumArgs> { return cumsum<T>; });
 }
 
-Kernel<UpdateArgs> update_kernel(DType dtype) {
-  return visit_element(dtype, []<class T>(T) -> Kernel<UpdateArgs> { return update_blocks<T>; });
+Kernel<ScatterArgs> scatter_kernel(DType dtype) {
+  return visit_element(dtype, []<class T>(T) -> Kernel<ScatterArgs> { return scatter<T>; });
 }
 
 Kernel<DftArgs> dft_kernel(DType dtype) {
-  return visit_float(dtype, []<class T>(T) -> Kernel<DftArgs> { return transform_lines<T>; });
+  return visit_float(dtype, []<class T>(T) -> Kernel<DftArgs> { return dft<T>; });
 }
 
 }  // namespace nestrnn::internal::cuda

@@ -1,5 +1,5 @@
-// Kernels in which a thread goes along a whole line, in order, while its neighbours take the lines
-// beside it.
+// Kernels in which each thread walks along one axis in order, while neighbouring threads take
+// neighbouring lines.
 #pragma once
 
 #include "core/internal/functions.h"
@@ -17,7 +17,7 @@ struct CumSumArgs {
 
 /// Writes updates [count, width] over rows of out [blocks, width], or combines them. Column c takes
 /// the indices [count, lanes] of lane c % lanes.
-struct UpdateArgs {
+struct ScatterArgs {
   const int64_t* indices;
   const void* updates;
   int64_t count, blocks, width, lanes;
@@ -27,8 +27,8 @@ struct UpdateArgs {
   int64_t* status;
 };
 
-/// x [outer, size, inner, parts, lanes] to out [outer, bins, inner, out_parts, lanes], by the
-/// transform's definition, in which each bin is a sum over a whole line.
+/// x [outer, size, inner, parts, lanes] to out [outer, bins, inner, out_parts, lanes]. It is a
+/// direct DFT, not an FFT: each bin is a sum over a whole line.
 struct DftArgs {
   const void* x;
   int64_t outer, size, inner, parts, lanes;
@@ -38,7 +38,7 @@ struct DftArgs {
 };
 
 Kernel<CumSumArgs> cumsum_kernel(DType dtype);
-Kernel<UpdateArgs> update_kernel(DType dtype);
+Kernel<ScatterArgs> scatter_kernel(DType dtype);
 Kernel<DftArgs> dft_kernel(DType dtype);
 
 }  // namespace nestrnn::internal::cuda

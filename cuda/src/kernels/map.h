@@ -8,8 +8,8 @@
 
 namespace nestrnn::internal::cuda {
 
-inline constexpr int kMostMapSteps = 16;
-inline constexpr int kMostMapInputs = 33;
+inline constexpr int kMaxMapSteps = 16;
+inline constexpr int kMaxMapInputs = 33;
 
 struct MapInput {
   const void* data;
@@ -29,8 +29,8 @@ struct MapArgs {
   int64_t count;
   int32_t rank, input_count, step_count;
   uint32_t sizes[kMaxRank];
-  MapInput inputs[kMostMapInputs];
-  MapInstruction steps[kMostMapSteps];
+  MapInput inputs[kMaxMapInputs];
+  MapInstruction steps[kMaxMapSteps];
   void* out;
   bool gives_bools;
 };

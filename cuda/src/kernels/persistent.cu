@@ -4,7 +4,7 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-template <int kHeld, int kRows>
+template <int kRegisterWeights, int kRows>
 class Block {
  public:
   __device__ explicit Block(const PersistentArgs& args)
@@ -16,9 +16,9 @@ class Block {
       return k < gates_.units ? args.weights[k * gates_.sums + thread_] : 0;
     };
 #pragma unroll
-    for (int k = 0; k < kHeld; ++k) held_[k] = weight(k);
-    for (int k = kHeld; k < layout_.depth; ++k)
-      weights()[(k - kHeld) * gates_.sums + thread_] = weight(k);
+    for (int k = 0; k < kRegisterWeights; ++k) register_weights_[k] = weight(k);
+    for (int k = kRegisterWeights; k < layout_.depth; ++k)
+      weights()[(k - kRegisterWeights) * gates_.sums + thread_] = weight(k);
   }
 
   __device__ void run() {
@@ -37,7 +37,8 @@ class Block {
       if (!waits_for_reset) multiply(h());
       __syncthreads();  // the sums are whole
       if (resets_first) {
-        for_each_unit([&](int r, int u, int at) { reset_h()[at] = unit(r, u).open(0) * h()[at]; });
+        for_each_unit(
+            [&](int r, int u, int at) { reset_h()[at] = unit(r, u).gate_value(0) * h()[at]; });
         __syncthreads();
         if (waits_for_reset) multiply(reset_h());
         __syncthreads();
@@ -64,7 +65,7 @@ class Block {
     return {gates_, from_input() + r * gates_.sums, from_state() + r * gates_.sums, u};
   }
 
-  // Calls `visit(row, unit, its place in the state)` for this thread's share of the block's units.
+  // Calls `visit(row, unit, its index in the state)` for this thread's share of the block's units.
   template <class Visit>
   __device__ void for_each_unit(const Visit& visit) const {
     for (int i = thread_; i < kRows * gates_.units; i += gates_.sums) {
@@ -79,8 +80,8 @@ class Block {
     __syncthreads();
     for_each_unit([&](int r, int u, int at) {
       const int64_t from = row_at(r).row * gates_.units + u;
-      h()[at] = initial(sequence_.initial_h, from);
-      if (is_lstm()) c()[at] = initial(sequence_.initial_c, from);
+      h()[at] = value_or_zero(sequence_.initial_h, from);
+      if (is_lstm()) c()[at] = value_or_zero(sequence_.initial_c, from);
     });
   }
 
@@ -118,10 +119,12 @@ class Block {
       }
     };
 #pragma unroll
-    for (int k = 0; k < kHeld; k += 4) add(k, held_[k], held_[k + 1], held_[k + 2], held_[k + 3]);
+    for (int k = 0; k < kRegisterWeights; k += 4)
+      add(k, register_weights_[k], register_weights_[k + 1], register_weights_[k + 2],
+          register_weights_[k + 3]);
     const int stride = gates_.sums;
-    for (int k = kHeld; k < layout_.depth; k += 4) {
-      const float* w = weights() + (k - kHeld) * stride + thread_;
+    for (int k = kRegisterWeights; k < layout_.depth; k += 4) {
+      const float* w = weights() + (k - kRegisterWeights) * stride + thread_;
       add(k, w[0], w[stride], w[2 * stride], w[3 * stride]);
     }
 #pragma unroll
@@ -142,21 +145,22 @@ class Block {
   const Sequence& sequence_;
   PersistentLayout layout_;
   int thread_;
-  float held_[kHeld];
+  float register_weights_[kRegisterWeights];
 };
 
-template <int kHeld, int kRows>
-__global__ void __launch_bounds__(kMostPersistentThreads, 1)
+template <int kRegisterWeights, int kRows>
+__global__ void __launch_bounds__(kMaxPersistentThreads, 1)
     run_sequence(const __grid_constant__ PersistentArgs args) {
-  Block<kHeld, kRows>(args).run();
+  Block<kRegisterWeights, kRows>(args).run();
 }
 
 }  // namespace
 
-Kernel<PersistentArgs> persistent_kernel(int held, int rows) {
-  constexpr int kMany = kMostRowsInABlock;
-  if (held == 32) return rows == 1 ? run_sequence<32, 1> : run_sequence<32, kMany>;
-  return rows == 1 ? run_sequence<most_held(1), 1> : run_sequence<most_held(kMany), kMany>;
+Kernel<PersistentArgs> persistent_kernel(int register_weights, int rows) {
+  constexpr int kMany = kMaxRowsPerBlock;
+  if (register_weights == 32) return rows == 1 ? run_sequence<32, 1> : run_sequence<32, kMany>;
+  return rows == 1 ? run_sequence<max_register_weights(1), 1>
+                   : run_sequence<max_register_weights(kMany), kMany>;
 }
 
 }  // namespace nestrnn::internal::cuda

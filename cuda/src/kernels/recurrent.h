@@ -26,7 +26,7 @@ struct Sequence {
   int64_t batch;
   bool reverse;
   const RowLength* rows;             // for each slot; null if all are full
-  SequenceBuffer<const float> sums;  // the inputs' product, with no bias
+  SequenceBuffer<const float> sums;  // the inputs times their weights, with no bias
   SequenceBuffer<float> y;
   const float* initial_h;
   const float* initial_c;
@@ -42,34 +42,34 @@ struct PersistentArgs {
   const float* weights;  // [H, G * H]
 };
 
-inline constexpr int kMostPersistentThreads = 512;
-inline constexpr int kMostRowsInABlock = 4;
+inline constexpr int kMaxPersistentThreads = 512;
+inline constexpr int kMaxRowsPerBlock = 4;
 
-/// The weights that fit in a thread's 128 registers, beside the sums of so many rows.
-NESTRNN_ANY_DEVICE constexpr int most_held(int rows) { return rows == 1 ? 64 : 48; }
+/// How many weights fit in a thread's 128 registers, beside the sums of `rows` rows.
+NESTRNN_ANY_DEVICE constexpr int max_register_weights(int rows) { return rows == 1 ? 64 : 48; }
 
 /// How a block's shared memory is divided, in floats.
 struct PersistentLayout {
   NESTRNN_ANY_DEVICE PersistentLayout(const Gates& gates, int rows)
-      : held(gates.units <= 32 ? 32 : most_held(rows)),
-        depth(gates.units <= held ? held : (gates.units + 3) / 4 * 4),
+      : register_weights(gates.units <= 32 ? 32 : max_register_weights(rows)),
+        depth(gates.units <= register_weights ? register_weights : (gates.units + 3) / 4 * 4),
         state(rows * depth),
         sums(rows * gates.sums),
-        weights((depth - held) * gates.sums) {}
+        weights((depth - register_weights) * gates.sums) {}
 
   NESTRNN_ANY_DEVICE int total() const { return 3 * state + 2 * sums + weights; }
 
-  int held;   // weights in a thread's registers
-  int depth;  // H, padded
-  int state;  // for each of h, c and the reset h
-  int sums;   // for each of the input's and the state's
+  int register_weights;  // weights in a thread's registers
+  int depth;             // H, padded
+  int state;             // for each of h, c and the reset h
+  int sums;              // for each of the input's sums and the state's sums
   int weights;
 };
 
-/// `rows` is 1 or kMostRowsInABlock.
-Kernel<PersistentArgs> persistent_kernel(int held, int rows);
+/// `rows` is 1 or kMaxRowsPerBlock.
+Kernel<PersistentArgs> persistent_kernel(int register_weights, int rows);
 
-/// The stepwise kernels run between cuBLAS products. They read the sequence from device memory, so
+/// The stepwise kernels run between cuBLAS GEMMs. They read the sequence from device memory, so
 /// that a graph of them can be replayed for any input, output and step.
 struct Progress {
   Sequence sequence;
@@ -80,7 +80,7 @@ struct StepwiseMemory {
   Progress* progress;
   float* h;      // [batch, P]
   float* c;      // [batch, H]
-  float* sums;   // [batch, max(G * H, P)]: the state's product
+  float* sums;   // [batch, max(G * H, P)]: the state times its weights
   float* spare;  // [batch, H]: the reset h, or the h to project
   int64_t sums_stride;
 };
@@ -88,8 +88,8 @@ struct StepwiseMemory {
 enum class Phase : uint8_t {
   reset,              // a GRU's r * h
   update,             // the gates, and the new state
-  before_projection,  // the same, leaving the h that is still to be projected
-  after_projection,   // takes that product as the new h
+  before_projection,  // like `update`, but leaves h in `spare` to be projected
+  after_projection,   // takes the projection as the new h
 };
 
 struct StepArgs {
@@ -110,26 +110,26 @@ struct AdvanceArgs {
   int64_t steps;
 };
 
-/// The cooperative kernel takes the place of all the steps between `begin_kernel` and `end_kernel`.
-/// It is for a few rows of a layer whose weights fit in the shared memory of all blocks together.
+/// The cooperative kernel replaces all the steps between `begin_kernel` and `end_kernel`. It is for
+/// a few rows of a layer whose weights fit in the shared memory of all blocks together.
 struct CooperativeArgs {
   Gates gates;
   Sequence sequence;
   StepwiseMemory memory;  // with `spare` for the next h
   const float* weights;   // [H, G * H]
   int64_t steps;
-  int32_t units_in_a_block;
+  int32_t units_per_block;
 };
 
-inline constexpr int kMostCooperativeRows = 8;
+inline constexpr int kMaxCooperativeRows = 8;
 
 /// How a block's shared memory is divided, in elements.
 struct CooperativeLayout {
-  NESTRNN_ANY_DEVICE CooperativeLayout(const Gates& gates, int units_in_a_block, int rows)
-      : sums(gates.sums / gates.units * units_in_a_block),
+  NESTRNN_ANY_DEVICE CooperativeLayout(const Gates& gates, int units_per_block, int rows)
+      : sums(gates.sums / gates.units * units_per_block),
         slices(sums < kThreads ? kThreads / sums : 1),
         state(rows * gates.units),
-        partial_sums(kMostRowsInABlock * sums * slices) {}
+        partial_sums(kMaxRowsPerBlock * sums * slices) {}
 
   int sums;    // that a block computes for each row
   int slices;  // the threads that share one sum
@@ -137,7 +137,7 @@ struct CooperativeLayout {
   int partial_sums;  // and then `sums` weights for each of the H inputs
 };
 
-Kernel<CooperativeArgs> cooperative_kernel(bool holds_halves);
+Kernel<CooperativeArgs> cooperative_kernel(bool has_float16_weights);
 
 Kernel<EndpointArgs> begin_kernel();
 Kernel<StepArgs> step_kernel();

@@ -7,7 +7,7 @@ namespace {
 
 // Merges the values of the lanes of each group. Every thread of the block must call it.
 template <class T, class Merge>
-__device__ T merge_lanes(T value, const Merge& merge) {
+__device__ T reduce_lanes(T value, const Merge& merge) {
   T* lanes = shared<T>() + threadIdx.y * blockDim.x;
   lanes[threadIdx.x] = value;
   __syncthreads();
@@ -26,7 +26,7 @@ template <class T, class Term>
 __device__ T sum_over(int64_t count, const Term& term) {
   T sum = 0;
   for (int64_t i = threadIdx.x; i < count; i += blockDim.x) sum += static_cast<T>(term(i));
-  return merge_lanes(sum, [](T a, T b) { return a + b; });
+  return reduce_lanes(sum, [](T a, T b) { return a + b; });
 }
 
 template <class T>
@@ -37,7 +37,7 @@ struct Candidate {
 
 // The first largest or smallest of x[0], x[stride], ..., or the first NaN.
 template <class T>
-__device__ Candidate<T> extreme(const T* x, int64_t count, int64_t stride, bool smallest) {
+__device__ Candidate<T> arg_max_or_min(const T* x, int64_t count, int64_t stride, bool smallest) {
   const auto better = [=](Candidate<T> a, Candidate<T> b) {
     const Candidate<T> early = a.index < b.index ? a : b;
     const Candidate<T> late = a.index < b.index ? b : a;
@@ -47,10 +47,10 @@ __device__ Candidate<T> extreme(const T* x, int64_t count, int64_t stride, bool 
   };
   Candidate<T> best{x[0], 0};
   for (int64_t i = threadIdx.x; i < count; i += blockDim.x) best = better(best, {x[i * stride], i});
-  return merge_lanes(best, better);
+  return reduce_lanes(best, better);
 }
 
-// A group past the end repeats the last one's reading, to reach the barriers, and writes nothing.
+// A group past the end rereads the last group's input, to reach the barriers, and writes nothing.
 struct Group {
   __device__ explicit Group(int64_t count) {
     index = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
@@ -72,7 +72,7 @@ __global__ void reduce(const __grid_constant__ ReduceArgs args) {
     if (writes) static_cast<T*>(args.out)[group.index] = static_cast<T>(sum);
     return;
   }
-  const Candidate<T> best = extreme(x, args.size, args.inner, args.op == ReduceOp::min);
+  const Candidate<T> best = arg_max_or_min(x, args.size, args.inner, args.op == ReduceOp::min);
   if (writes && args.op == ReduceOp::argmax) {
     static_cast<int64_t*>(args.out)[group.index] = best.index;
   } else if (writes) {
@@ -80,7 +80,7 @@ __global__ void reduce(const __grid_constant__ ReduceArgs args) {
   }
 }
 
-// A pass for each result, which takes the best of those that rank after the one before.
+// One pass for each of the k results, which selects the best element ranked after the previous one.
 template <class T>
 __global__ void top_k(const __grid_constant__ TopKArgs args) {
   const Group group(args.rows);
@@ -95,13 +95,13 @@ __global__ void top_k(const __grid_constant__ TopKArgs args) {
     for (int64_t i = threadIdx.x; i < args.width; i += blockDim.x) {
       if (last < 0 || precedes(last, i)) best = better(best, i);
     }
-    last = merge_lanes(best, better);
+    last = reduce_lanes(best, better);
     if (group.writes && threadIdx.x == 0) args.indices[group.index * args.k + rank] = last;
   }
 }
 
 template <class T>
-__global__ void scatter_add(const __grid_constant__ ScatterArgs args) {
+__global__ void scatter_add(const __grid_constant__ ScatterAddArgs args) {
   for_each_index(args.columns, [&](int64_t column) {
     const int64_t block = column / args.inner;
     const T* from =
@@ -135,12 +135,12 @@ __global__ void normalize(const __grid_constant__ NormalizeArgs args) {
              (offset != nullptr ? offset[i] : 0);
     });
   }
-  const T top = extreme(x, width, 1, false).value;
-  const T total = sum_over<T>(width, [&](int64_t i) { return std::exp(x[i] - top); });
+  const T max_value = arg_max_or_min(x, width, 1, false).value;
+  const T total = sum_over<T>(width, [&](int64_t i) { return std::exp(x[i] - max_value); });
   if (args.kind == Normalization::softmax)
-    return write_row([&](int64_t i) { return std::exp(x[i] - top) / total; });
+    return write_row([&](int64_t i) { return std::exp(x[i] - max_value) / total; });
   const T logarithm = std::log(total);
-  write_row([&](int64_t i) { return x[i] - top - logarithm; });
+  write_row([&](int64_t i) { return x[i] - max_value - logarithm; });
 }
 
 }  // namespace
@@ -153,8 +153,8 @@ Kernel<TopKArgs> top_k_kernel(DType dtype) {
   return visit_number(dtype, []<class T>(T) -> Kernel<TopKArgs> { return top_k<T>; });
 }
 
-Kernel<ScatterArgs> scatter_kernel(DType dtype) {
-  return visit_float(dtype, []<class T>(T) -> Kernel<ScatterArgs> { return scatter_add<T>; });
+Kernel<ScatterAddArgs> scatter_add_kernel(DType dtype) {
+  return visit_float(dtype, []<class T>(T) -> Kernel<ScatterAddArgs> { return scatter_add<T>; });
 }
 
 Kernel<NormalizeArgs> normalize_kernel(DType dtype) {

@@ -1,4 +1,5 @@
-// A block is (lanes, kThreads / lanes): each result, or row, belongs to a power of two of lanes.
+// A block is (lanes, kThreads / lanes). A group of `lanes` threads, a power of two, computes each
+// result or row.
 #pragma once
 
 #include "core/internal/functions.h"
@@ -24,10 +25,10 @@ struct TopKArgs {
   int64_t* indices;
 };
 
-/// Adds values [outer, count, inner] into out [outer, size, inner]. A thread takes one of the
-/// `outer * inner` columns through all the indices, so that the sums need no atomics and have one
-/// order.
-struct ScatterArgs {
+/// Adds values [outer, count, inner] into out [outer, size, inner]. Each thread handles all the
+/// indices for one of the `outer * inner` columns, so the sums need no atomics and are
+/// deterministic.
+struct ScatterAddArgs {
   const void* values;
   const int64_t* indices;
   int64_t columns, count, size, inner;
@@ -50,7 +51,7 @@ struct NormalizeArgs {
 
 Kernel<ReduceArgs> reduce_kernel(DType dtype);
 Kernel<TopKArgs> top_k_kernel(DType dtype);
-Kernel<ScatterArgs> scatter_kernel(DType dtype);
+Kernel<ScatterAddArgs> scatter_add_kernel(DType dtype);
 Kernel<NormalizeArgs> normalize_kernel(DType dtype);
 
 }  // namespace nestrnn::internal::cuda

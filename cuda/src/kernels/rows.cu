@@ -5,9 +5,9 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-__device__ int64_t pick(const RowArgs& args, int64_t i) {
-  return args.picks_are_wide ? static_cast<const int64_t*>(args.picks)[i]
-                             : static_cast<const int32_t*>(args.picks)[i];
+__device__ int64_t index_at(const RowArgs& args, int64_t i) {
+  return args.indices_are_int64 ? static_cast<const int64_t*>(args.indices)[i]
+                                : static_cast<const int32_t*>(args.indices)[i];
 }
 
 // The row of `in` that a row of the result comes from, or -1 after reporting a fault.
@@ -18,12 +18,12 @@ __device__ int64_t source_row(const RowArgs& args, const RowLeaf& leaf, int64_t 
   if constexpr (kMove == RowMove::swap) {
     return column * leaf.source_rows + outer;
   } else if constexpr (kMove == RowMove::gather) {
-    const int64_t index = pick(args, column);
+    const int64_t index = index_at(args, column);
     if (index >= 0 && index < leaf.source_rows) return outer * leaf.source_rows + index;
     *args.status = status_word(Fault::index, index);
     return -1;
   } else {
-    const int64_t length = pick(args, column);
+    const int64_t length = index_at(args, column);
     if (length >= 0 && length <= leaf.source_rows) {
       return (outer < length ? length - 1 - outer : outer) * leaf.columns + column;
     }
@@ -37,7 +37,7 @@ template <RowMove kMove, class Unit>
 __device__ const Unit* source_of(const RowArgs& args, const RowLeaf& leaf, int64_t i) {
   const int64_t row = i / leaf.row_units;
   if constexpr (kMove == RowMove::select) {
-    const void* chosen = static_cast<const bool*>(args.picks)[row] ? leaf.in : leaf.other;
+    const void* chosen = static_cast<const bool*>(args.indices)[row] ? leaf.in : leaf.other;
     return chosen != nullptr ? static_cast<const Unit*>(chosen) + i : nullptr;
   } else if constexpr (kMove == RowMove::scatter) {
     return static_cast<const Unit*>(leaf.in) + i;
@@ -51,22 +51,22 @@ __device__ const Unit* source_of(const RowArgs& args, const RowLeaf& leaf, int64
 template <RowMove kMove>
 __device__ int64_t destination_of(const RowArgs& args, const RowLeaf& leaf, int64_t i) {
   const int64_t row = i / leaf.row_units;
-  return kMove == RowMove::scatter ? i + (pick(args, row) - row) * leaf.row_units : i;
+  return kMove == RowMove::scatter ? i + (index_at(args, row) - row) * leaf.row_units : i;
 }
 
 // All of a thread's loads are in flight before its first store.
 template <RowMove kMove, class Unit>
 __device__ void copy_rows(const RowArgs& args, const RowLeaf& leaf, int64_t block) {
-  const int64_t first = block * kThreads * kUnitsInAThread + threadIdx.x;
-  Unit units[kUnitsInAThread];
+  const int64_t first = block * kThreads * kUnitsPerThread + threadIdx.x;
+  Unit units[kUnitsPerThread];
 #pragma unroll
-  for (int k = 0; k < kUnitsInAThread; ++k) {
+  for (int k = 0; k < kUnitsPerThread; ++k) {
     const int64_t i = first + k * kThreads;
     const Unit* source = i < leaf.units ? source_of<kMove, Unit>(args, leaf, i) : nullptr;
     units[k] = source != nullptr ? *source : Unit{};
   }
 #pragma unroll
-  for (int k = 0; k < kUnitsInAThread; ++k) {
+  for (int k = 0; k < kUnitsPerThread; ++k) {
     const int64_t i = first + k * kThreads;
     if (i < leaf.units)
       static_cast<Unit*>(leaf.out)[destination_of<kMove>(args, leaf, i)] = units[k];
@@ -75,7 +75,7 @@ __device__ void copy_rows(const RowArgs& args, const RowLeaf& leaf, int64_t bloc
 
 // A square of narrow rows is read along one axis and written along the other, both coalesced.
 template <class Unit>
-__device__ void swap_tile(const RowLeaf& leaf, int64_t block) {
+__device__ void transpose_tile(const RowLeaf& leaf, int64_t block) {
   const int64_t tiles_across = (leaf.source_rows + kTileRows - 1) / kTileRows;
   const int64_t first_a = block / tiles_across * kTileRows;
   const int64_t first_b = block % tiles_across * kTileRows;
@@ -109,7 +109,7 @@ template <RowMove kMove, class Unit>
 __device__ void move_units(const RowArgs& args, const RowLeaf& leaf) {
   const int64_t block = blockIdx.x - leaf.first_block;
   if constexpr (kMove == RowMove::swap) {
-    if (leaf.tiled) return swap_tile<Unit>(leaf, block);
+    if (leaf.tiled) return transpose_tile<Unit>(leaf, block);
   }
   copy_rows<kMove, Unit>(args, leaf, block);
 }

@@ -6,20 +6,21 @@
 namespace nestrnn::internal::cuda {
 
 enum class RowMove : uint8_t {
-  select,   // out [rows]: row r of `in` where picks[r], else of `other`, or zeros
-  gather,   // out [outer, columns]: from in [outer, source_rows], by picks [columns]
-  scatter,  // in [columns]: to the rows picks [columns] of out
+  select,   // out [rows]: row r of `in` where indices[r], else of `other`, or zeros
+  gather,   // out [outer, columns]: from in [outer, source_rows], by indices [columns]
+  scatter,  // in [columns]: to the rows indices [columns] of out
   swap,     // out [source_rows, columns]: from in [columns, source_rows]
-  reverse,  // out [source_rows, columns]: steps by rows, with the lengths in picks [columns]
+  reverse,  // out [source_rows, columns]: steps by rows, with the lengths in indices [columns]
 };
 
-/// Rows are measured in units: the widest access, up to 16 bytes, that their size and place allow.
+/// Rows are measured in units: the widest access, up to 16 bytes, that their size and alignment
+/// allow.
 struct RowLeaf {
   const void* in;
   const void* other;
   void* out;
   int64_t first_block;
-  int64_t units;  // all that are moved
+  int64_t units;  // the total to move
   int64_t row_units;
   int64_t columns;
   int64_t source_rows;
@@ -27,16 +28,16 @@ struct RowLeaf {
   bool tiled;  // a swap of narrow rows, through shared memory
 };
 
-inline constexpr int kLeavesInALaunch = 48;
-inline constexpr int kUnitsInAThread = 4;
+inline constexpr int kLeavesPerLaunch = 48;
+inline constexpr int kUnitsPerThread = 4;
 inline constexpr int kTileRows = 32;
 
 struct RowArgs {
-  const void* picks;
-  bool picks_are_wide;  // int64 and not int32
+  const void* indices;
+  bool indices_are_int64;  // int64 and not int32
   int32_t leaf_count;
   int64_t* status;
-  RowLeaf leaves[kLeavesInALaunch];
+  RowLeaf leaves[kLeavesPerLaunch];
 };
 
 static_assert(sizeof(RowArgs) <= 4096, "the limit on a kernel's parameters");

@@ -10,12 +10,13 @@ namespace nestrnn::internal::cuda {
 
 enum class Fault : uint8_t { none, index, length, update };
 
-/// One store, so that the reports of many threads can't mix. It keeps 62 bits of the value.
+/// Packs a fault into one word, so that the reports of many threads can't mix. The value is clamped
+/// to 62 bits.
 NESTRNN_ANY_DEVICE inline int64_t status_word(Fault fault, int64_t value) {
-  constexpr int64_t kLargest = (int64_t{1} << 61) - 1;
-  const int64_t kept =
-      combine(BinaryOp::maximum, combine(BinaryOp::minimum, value, kLargest), -kLargest);
-  return kept * 4 + static_cast<int64_t>(fault);
+  constexpr int64_t kMaxValue = (int64_t{1} << 61) - 1;
+  const int64_t clamped =
+      combine(BinaryOp::maximum, combine(BinaryOp::minimum, value, kMaxValue), -kMaxValue);
+  return clamped * 4 + static_cast<int64_t>(fault);
 }
 
 inline Fault fault_of(int64_t word) { return static_cast<Fault>(word & 3); }

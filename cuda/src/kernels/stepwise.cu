@@ -17,7 +17,7 @@ __global__ void begin_sequence(const __grid_constant__ EndpointArgs args) {
   if (blockIdx.x == 0 && threadIdx.x == 0) *memory.progress = {sequence, 0};
   const auto load = [&](const float* state, int width, float* to) {
     for_each_element(args.sequence, width, [&](int64_t slot, RowLength row, int i) {
-      to[slot * width + i] = initial(state, row.row * width + i);
+      to[slot * width + i] = value_or_zero(state, row.row * width + i);
     });
   };
   load(sequence.initial_h, gates.outputs, memory.h);
@@ -38,7 +38,7 @@ __global__ void take_step(const __grid_constant__ StepArgs args) {
     const Unit unit{gates, sequence.sums.at(time, row.row), memory.sums + slot * memory.sums_stride,
                     i};
     if (args.phase == Phase::reset) {
-      memory.spare[at] = unit.open(0) * memory.h[at];
+      memory.spare[at] = unit.gate_value(0) * memory.h[at];
     } else if (args.phase == Phase::before_projection) {
       memory.spare[at] = unit.next(memory.c[at]);
     } else {

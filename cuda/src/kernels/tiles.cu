@@ -38,8 +38,8 @@ struct Square {
     first_lane = block % across * kSquare;
   }
 
-  // Calls `visit(element, lane, its place in shared memory)`. Neighbouring threads take
-  // neighbouring lanes, or else neighbouring elements.
+  // Calls `visit(element, lane, its cell in shared memory)`. Neighbouring threads take neighbouring
+  // lanes if `by_lanes`, and otherwise neighbouring elements.
   template <class Visit>
   __device__ void for_each(bool by_lanes, const Visit& visit) const {
     for (unsigned y = threadIdx.y; y < kSquare; y += blockDim.y) {

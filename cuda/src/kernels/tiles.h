@@ -1,5 +1,5 @@
-// Kernels that move the elements of tiles [size, lanes]. The two at the ends of a plan read all
-// that differs between calls from device memory, so that one CUDA graph serves every call and step.
+// Kernels that move the elements of tiles [size, lanes]. The load and store kernels read all that
+// differs between calls from device memory, so that one CUDA graph serves every call and step.
 #pragma once
 
 #include <cstddef>
@@ -9,21 +9,21 @@
 
 namespace nestrnn::internal::cuda {
 
-/// A block turns a square of so many elements of so many lanes, through shared memory.
+/// A block transposes kSquare elements by kSquare lanes, through shared memory.
 inline constexpr int kSquare = 32;
 inline constexpr int64_t kSquareSharedBytes = int64_t{8} * kSquare * (kSquare + 1);
 
 /// An input or output of a plan.
 struct TilePort {
   std::byte* tile;
-  /// For state alone, the port on the plan's other side. Otherwise null.
+  /// For state, the tile of the matching output or input. Otherwise null.
   const std::byte* partner;
   int64_t size;
   int64_t first_block;
   int32_t element_bytes;
 };
 
-/// The start of a call's description, which the memory of each port and then the streams follow.
+/// The start of a call's description. A PortMemory for each port follows, and then the streams.
 struct CallHeader {
   int64_t step;  // which the graph advances
   int64_t streams;
@@ -44,16 +44,16 @@ struct NextStepArgs {
   CallHeader* call;
 };
 
-inline constexpr int kMostAssembled = 64;
+inline constexpr int kMaxAssembleInputs = 64;
 
-/// Element i of `out` is element sources[2 i + 1] of input sources[2 i] - first_input. It leaves
-/// alone those that come from other inputs than these.
+/// Element i of `out` is element sources[2 i + 1] of inputs[sources[2 i] - first_input]. Elements
+/// whose input is not in this launch are left unchanged.
 struct AssembleArgs {
   const int32_t* sources;
   int64_t size, lanes;
   int32_t first_input, input_count, element_bytes;
-  const std::byte* inputs[kMostAssembled];
-  bool has_lanes[kMostAssembled];
+  const std::byte* inputs[kMaxAssembleInputs];
+  bool has_lanes[kMaxAssembleInputs];
   std::byte* out;
 };
 

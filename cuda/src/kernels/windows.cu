@@ -31,7 +31,7 @@ __device__ void fill_images(const Images& out, const Compute& compute) {
   });
 }
 
-// The input that a tap brings to a result, or -1 for padding.
+// The input index that a tap reads for a result, or -1 for padding.
 __device__ int64_t source(const Window& window, int64_t size, int64_t result, int64_t tap,
                           bool is_transposed = false) {
   int64_t at = result * window.stride + tap * window.dilation - window.before;
@@ -42,7 +42,7 @@ __device__ int64_t source(const Window& window, int64_t size, int64_t result, in
   return at >= 0 && at < size ? at : -1;
 }
 
-// Calls `visit(tap, h, w)` for each tap of a result that meets no padding.
+// Calls `visit(tap, h, w)` for each tap of a result that is not in the padding.
 template <class Visit>
 __device__ void for_each_tap(const WindowArgs& args, Index result, bool is_transposed,
                              const Visit& visit) {
@@ -55,7 +55,7 @@ __device__ void for_each_tap(const WindowArgs& args, Index result, bool is_trans
   }
 }
 
-__global__ void convolve_images(const __grid_constant__ ConvolutionArgs args) {
+__global__ void conv(const __grid_constant__ ConvolutionArgs args) {
   const WindowArgs& windows = args.windows;
   const int64_t channels = windows.x.sizes[1] / args.groups;
   const int64_t outputs = windows.out.sizes[1] / args.groups;
@@ -73,7 +73,7 @@ __global__ void convolve_images(const __grid_constant__ ConvolutionArgs args) {
 }
 
 template <class T>
-__global__ void pool_images(const __grid_constant__ WindowArgs args) {
+__global__ void max_pool(const __grid_constant__ WindowArgs args) {
   fill_images<T>(args.out, [&](Index at) {
     T largest = -std::numeric_limits<T>::infinity();
     for_each_tap(args, at, false, [&](int64_t /*tap*/, int64_t h, int64_t w) {
@@ -83,7 +83,7 @@ __global__ void pool_images(const __grid_constant__ WindowArgs args) {
   });
 }
 
-__global__ void unfold_images(const __grid_constant__ WindowArgs args) {
+__global__ void im2col(const __grid_constant__ WindowArgs args) {
   fill_images<float>(args.out, [&](Index at) {
     const int64_t line = at.c / args.across.taps;
     const int64_t channel = line / args.down.taps;
@@ -95,11 +95,11 @@ __global__ void unfold_images(const __grid_constant__ WindowArgs args) {
 
 }  // namespace
 
-Kernel<ConvolutionArgs> convolution_kernel() { return convolve_images; }
-Kernel<WindowArgs> im2col_kernel() { return unfold_images; }
+Kernel<ConvolutionArgs> convolution_kernel() { return conv; }
+Kernel<WindowArgs> im2col_kernel() { return im2col; }
 
 Kernel<WindowArgs> max_pool_kernel(DType dtype) {
-  return visit_float(dtype, []<class T>(T) -> Kernel<WindowArgs> { return pool_images<T>; });
+  return visit_float(dtype, []<class T>(T) -> Kernel<WindowArgs> { return max_pool<T>; });
 }
 
 }  // namespace nestrnn::internal::cuda

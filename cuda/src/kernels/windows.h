@@ -38,7 +38,8 @@ struct ConvolutionArgs {
 Kernel<ConvolutionArgs> convolution_kernel();
 Kernel<WindowArgs> max_pool_kernel(DType dtype);
 
-/// The operand of a convolution as a product: `out` has a channel for each tap of each of x's.
+/// Unfolds x so that a convolution becomes a GEMM: `out` has a channel for each tap of each of x's
+/// channels.
 Kernel<WindowArgs> im2col_kernel();
 
 }  // namespace nestrnn::internal::cuda

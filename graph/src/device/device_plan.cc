@@ -12,10 +12,10 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-constexpr int64_t kMostLanes = 8192;
-// For the values of a tile. The kernels count a value's elements in 32 bits.
-constexpr int64_t kMostTileBytes = (int64_t{1} << 31) - 1;
-constexpr size_t kMostIdleGraphs = 8;
+constexpr int64_t kMaxDeviceLanes = 8192;
+// The limit on a tile's values, since the kernels index a value's elements in 32 bits.
+constexpr int64_t kMaxDeviceTileBytes = (int64_t{1} << 31) - 1;
+constexpr size_t kMaxIdleGraphs = 8;
 
 // 1, 4, 16, 64, 256, and then each power of two. A small batch is bound by its launches, so spare
 // lanes cost it little.
@@ -43,9 +43,10 @@ std::vector<PortMemory> memory_of(Inputs sequences, Inputs state, bool time_majo
 DevicePlan::DevicePlan(Program program, size_t state)
     : program_(std::make_unique<TileProgram>(std::move(program))), state_(state) {
   const int64_t bytes = std::max<int64_t>(program_->peak_bytes(), 1);
-  if (bytes > kMostTileBytes) throw Unrecordable("its values take too much memory");
-  widest_ = kMostLanes;
-  while (widest_ * bytes > kMostTileBytes || lanes_for(widest_) != widest_) widest_ /= 2;
+  if (bytes > kMaxDeviceTileBytes) throw Unrecordable("its values take too much memory");
+  max_lanes_ = kMaxDeviceLanes;
+  while (max_lanes_ * bytes > kMaxDeviceTileBytes || lanes_for(max_lanes_) != max_lanes_)
+    max_lanes_ /= 2;
   synchronize(program_->device());  // since any queue may read the constants next
 }
 
@@ -53,19 +54,19 @@ DevicePlan::~DevicePlan() = default;
 
 DevicePlan::Graph DevicePlan::record(int64_t lanes) const {
   const Device device = program_->device();
-  const Tensor counting = arange(lanes * program_->most_rows(), DType::int64, device);
+  const Tensor iota = arange(lanes * program_->max_rows(), DType::int64, device);
   const std::vector<Tensor> inputs = program_->allocate_inputs(lanes);
   const auto function = [&] {
-    std::vector<Tensor> outputs = program_->run(inputs, lanes, counting);
+    std::vector<Tensor> outputs = program_->run(inputs, lanes, iota);
     for (Tensor& tile : outputs) {
-      // The next step loads its state from these, over the inputs.
+      // The next step copies its state from the outputs to the inputs, so they must not overlap.
       const auto is_input = [&](const Tensor& input) { return overlap(input, tile); };
       tile = broadcast_to(tile, tile.shape().without_axis(-1).with_axis(-1, lanes));
       tile = std::ranges::any_of(inputs, is_input) ? tile.clone() : tile.contiguous();
     }
     return outputs;
   };
-  return {lanes, cuda_backend(device.index()).record_tile(inputs, state_, function), counting};
+  return {lanes, cuda_backend(device.index()).record_tile(inputs, state_, function), iota};
 }
 
 bool DevicePlan::run_tile(const TileCall& call) const {
@@ -88,7 +89,7 @@ bool DevicePlan::run_tile(const TileCall& call) const {
   const bool succeeded = own.front().graph->run(call);
   lock.lock();
   idle_.splice(idle_.begin(), own);
-  if (idle_.size() > kMostIdleGraphs) own.splice(own.end(), idle_, std::prev(idle_.end()));
+  if (idle_.size() > kMaxIdleGraphs) own.splice(own.end(), idle_, std::prev(idle_.end()));
   lock.unlock();
   return succeeded;
 }
@@ -110,9 +111,9 @@ bool DevicePlan::run(const Sequences& inputs, const StateRows& before, Inputs ou
   }
   const std::vector<PortMemory> from = memory_of(inputs.leaves, before.leaves, inputs.time_major);
   const std::vector<PortMemory> to = memory_of(outputs, after.leaves, inputs.time_major);
-  for (int64_t first = 0; first < batch; first += widest_) {
+  for (int64_t first = 0; first < batch; first += max_lanes_) {
     Deadline::check();
-    const auto some = std::span(streams).subspan(first, std::min(widest_, batch - first));
+    const auto some = std::span(streams).subspan(first, std::min(max_lanes_, batch - first));
     if (!run_tile({from, to, some, longest.length, inputs.reverse})) return false;
   }
   return true;
@@ -136,7 +137,7 @@ bool DevicePlan::call(Inputs inputs, std::span<Tensor> outputs) const {
 std::string DevicePlan::describe() const {
   return fmt::format(
       "one CUDA graph of {} ops, for up to {} streams at once, in {} bytes a stream\n",
-      program_->instruction_count(), widest_, program_->peak_bytes());
+      program_->instruction_count(), max_lanes_, program_->peak_bytes());
 }
 
 }  // namespace nestrnn::internal::graph

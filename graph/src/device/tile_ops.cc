@@ -34,25 +34,25 @@ class Rules {
       : site_(site),
         in_(site.inputs),
         lanes_(site.lanes),
-        device_(site.counting.device()),
+        device_(site.iota.device()),
         backend_(cuda_backend(device_.index())) {}
 
   Tensor operator()(const Map& map) const {
-    return filled([&](const Tensor& out) { backend_.map(map.steps, in_, out); });
+    return make_output([&](const Tensor& out) { backend_.map(map.steps, in_, out); });
   }
   Tensor operator()(const p::Unary& op) const {
-    return filled([&](const Tensor& out) { backend_.unary(op.function, in_[0], out); });
+    return make_output([&](const Tensor& out) { backend_.unary(op.function, in_[0], out); });
   }
   Tensor operator()(const p::Binary& op) const {
     if (is_integer(dtype()) && (op.op == BinaryOp::divide || op.op == BinaryOp::mod))
-      fault_where(equal(in_[1], 0));
-    return filled([&](const Tensor& out) { backend_.binary(op.op, in_[0], in_[1], out); });
+      fail_if_any(equal(in_[1], 0));
+    return make_output([&](const Tensor& out) { backend_.binary(op.op, in_[0], in_[1], out); });
   }
   Tensor operator()(const p::Select& /*op*/) const {
-    return filled([&](const Tensor& out) { backend_.select(in_[0], in_[1], in_[2], out); });
+    return make_output([&](const Tensor& out) { backend_.select(in_[0], in_[1], in_[2], out); });
   }
   Tensor operator()(const p::Cast& /*op*/) const {
-    return filled([&](const Tensor& out) { backend_.copy(in_[0], out); });
+    return make_output([&](const Tensor& out) { backend_.copy(in_[0], out); });
   }
 
   Tensor operator()(const p::Reshape& /*op*/) const { return reshape(tile(0), shape()); }
@@ -65,7 +65,7 @@ class Rules {
   }
 
   Tensor operator()(const p::Concat& op) const {
-    return filled([&](const Tensor& out) {
+    return make_output([&](const Tensor& out) {
       for (int64_t begin = 0; const Tensor& part : in_) {
         if (part.size() > 0) backend_.copy(part, narrow(out, op.axis, begin, part.shape(op.axis)));
         begin += part.shape(op.axis);
@@ -77,7 +77,8 @@ class Rules {
     Tensors dense;
     dense.reserve(in_.size());
     for (const Tensor& x : in_) dense.push_back(x.contiguous());
-    return filled([&](const Tensor& out) { backend_.assemble(site_.extras.sources, dense, out); });
+    return make_output(
+        [&](const Tensor& out) { backend_.assemble(site_.extras.sources, dense, out); });
   }
 
   Tensor operator()(const p::Gather& op) const {
@@ -85,14 +86,14 @@ class Rules {
     if (indices.shape(-1) == 1) return gather(tile(0), squeeze(indices, -1), op.axis);
     const auto [outer, size, rest] = split_at(in_[0].shape(), op.axis);
     const Tensor x = reshape(in_[0], {outer, size, rest / in_[0].shape(-1), in_[0].shape(-1)});
-    Tensor picks = reshape(cast(indices, DType::int64), {indices.size() / lanes_, lanes_});
+    Tensor row_indices = reshape(cast(indices, DType::int64), {indices.size() / lanes_, lanes_});
     if (x.shape(3) > 1) {
-      // Each lane picks among rows of its own. An index out of range must not reach another's.
-      picks = where(logical_and(greater_equal(picks, 0), less(picks, size)),
-                    picks * lanes_ + narrow(site_.counting, 0, 0, lanes_), -1);
+      // Each lane gathers from its own rows. An index out of range must not reach another lane's.
+      row_indices = where(logical_and(greater_equal(row_indices, 0), less(row_indices, size)),
+                          row_indices * lanes_ + narrow(site_.iota, 0, 0, lanes_), -1);
     }
     const Tensor rows = reshape(swap_last_axes(x), {outer, size * x.shape(3), x.shape(2)});
-    return reshape(swap_last_axes(gather(rows, picks, 1)), shape());
+    return reshape(swap_last_axes(gather(rows, row_indices, 1)), shape());
   }
 
   Tensor operator()(const p::Scatter& op) const {
@@ -108,7 +109,7 @@ class Rules {
     const Tensor x = tile(0).contiguous();
     AxisSplit split{split_at(x.shape(), op.first).outer, 0, split_at(x.shape(), op.last).inner};
     split.size = x.size() / (split.outer * split.inner);
-    return filled([&](const Tensor& out) { backend_.reduce(op.op, x, split, out); });
+    return make_output([&](const Tensor& out) { backend_.reduce(op.op, x, split, out); });
   }
   Tensor operator()(const p::TopK& /*op*/) const {
     const Tensor rows = swap_last_axes(tile(0));
@@ -119,7 +120,7 @@ class Rules {
   }
   Tensor operator()(const p::CumSum& op) const { return cumsum(tile(0), op.axis); }
   Tensor operator()(const p::Dft& op) const {
-    return filled([&](const Tensor& out) { backend_.dft(tile(0).contiguous(), op, out); });
+    return make_output([&](const Tensor& out) { backend_.dft(tile(0).contiguous(), op, out); });
   }
 
   // The lanes become the innermost axis of the batch of matrices.
@@ -179,10 +180,10 @@ class Rules {
     const Tensor condition = reshape(in_[0], {-1});
     const auto& sides = site_.extras.sides;
     const auto run = [&](size_t side) {
-      return sides[side]->run(Inputs(in_).subspan(1), lanes_, site_.counting);
+      return sides[side]->run(Inputs(in_).subspan(1), lanes_, site_.iota);
     };
     if (sides[0] == nullptr || sides[1] == nullptr) {  // that side can only fail
-      fault_where(sides[0] == nullptr ? logical_not(condition) : condition);
+      fail_if_any(sides[0] == nullptr ? logical_not(condition) : condition);
       return run(sides[0] == nullptr ? 1 : 0);
     }
     Tensors results = run(0);
@@ -199,32 +200,32 @@ class Rules {
   const Shape& shape() const { return site_.results[0].shape(); }
   DType dtype() const { return site_.results[0].dtype(); }
 
-  // With all its lanes, even if it is a constant.
+  // Input i, broadcast to all the lanes if it is a constant.
   Tensor tile(size_t i) const {
     return broadcast_to(in_[i], in_[i].shape().without_axis(-1).with_axis(-1, lanes_));
   }
 
   template <class Fill>
-  Tensor filled(const Fill& fill) const {
+  Tensor make_output(const Fill& fill) const {
     Tensor out = Tensor::empty(shape(), dtype(), device_);
     fill(out);
     return out;
   }
 
-  // Fails the call if any flag is set, by an index that is out of range.
-  void fault_where(const Tensor& flags) const {
-    gather(narrow(site_.counting, 0, 0, 1), cast(flags, DType::int32));
+  // Fails the call if any flag is set, by gathering with an index that is then out of range.
+  void fail_if_any(const Tensor& flags) const {
+    gather(narrow(site_.iota, 0, 0, 1), cast(flags, DType::int32));
   }
 
-  // As RowLength, for each row.
+  // A RowLength for each row. A length out of range fails the call.
   Tensor checked_lengths(int64_t steps, int64_t rows) const {
     const Tensor given = reshape(cast(tile(1), DType::int64), {rows});
     const Tensor lengths = minimum(maximum(given, 0), steps);
-    fault_where(not_equal(given, lengths));
-    return stack({narrow(site_.counting, 0, 0, rows), lengths}, 1);
+    fail_if_any(not_equal(given, lengths));
+    return stack({narrow(site_.iota, 0, 0, rows), lengths}, 1);
   }
 
-  // Each lane of each image is an image, with the batch innermost in memory.
+  // Folds the lanes into the batch of images, which is innermost in memory.
   template <class Run>
   Tensor on_images(const Run& run) const {
     const auto as_images = [](const Tensor& x) {  // from [C, H, W, N, lanes]

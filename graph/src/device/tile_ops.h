@@ -12,10 +12,10 @@ struct TileSite {
   std::vector<TensorSpec> results;  // with their lanes
   const TileProgram::Extras& extras;
   int64_t lanes;
-  const Tensor& counting;  // as in TileProgram::run
+  const Tensor& iota;  // as in TileProgram::run
 };
 
-/// It may change an input that nothing else holds.
+/// Runs one operation. It may overwrite an input that nothing else refers to.
 std::vector<Tensor> run_on_tiles(const Operation& operation, const TileSite& site);
 
 }  // namespace nestrnn::internal::graph

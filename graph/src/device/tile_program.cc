@@ -10,7 +10,7 @@ namespace nestrnn::internal::graph {
 namespace {
 
 // CUDA takes seconds to instantiate a larger graph.
-constexpr int64_t kMostLaunches = 20'000;
+constexpr int64_t kMaxLaunches = 20'000;
 
 int64_t bytes_of(const Value& value) { return value.size() * size_of(value.dtype); }
 
@@ -24,7 +24,7 @@ TileProgram::TileProgram(Program program)
   int64_t launches = 0;
   for (const Instruction& instruction : program_.instructions) {
     launches += instruction.is<Recurrent>() ? program_.values[instruction.inputs[0]].shape[0] : 1;
-    if (launches > kMostLaunches) throw Unrecordable("it has too many steps for one CUDA graph");
+    if (launches > kMaxLaunches) throw Unrecordable("it has too many steps for one CUDA graph");
     for (const ValueId input : instruction.inputs) upload(input);
     extras_.push_back(prepare(instruction));
   }
@@ -41,7 +41,7 @@ void TileProgram::upload(ValueId value) {
 TileProgram::Extras TileProgram::prepare(const Instruction& instruction) {
   if (const auto* region = instruction.as<Region>()) throw Unrecordable(region->reason);
   if (instruction.is<Recurrent>())
-    most_rows_ = std::max(most_rows_, program_.values[instruction.inputs[0]].shape[1]);
+    max_rows_ = std::max(max_rows_, program_.values[instruction.inputs[0]].shape[1]);
   Extras extras;
   if (const auto* assemble = instruction.as<Assemble>()) {
     const std::vector<Assemble::Source>& sources = assemble->sources;
@@ -53,7 +53,7 @@ TileProgram::Extras TileProgram::prepare(const Instruction& instruction) {
     for (const size_t i : {0, 1}) {
       if (branch->sides[i].program == nullptr) continue;
       extras.sides[i] = std::make_unique<TileProgram>(*branch->sides[i].program);
-      most_rows_ = std::max(most_rows_, extras.sides[i]->most_rows_);
+      max_rows_ = std::max(max_rows_, extras.sides[i]->max_rows_);
     }
   }
   return extras;
@@ -92,7 +92,7 @@ std::vector<Tensor> TileProgram::allocate_inputs(int64_t lanes) const {
   return tiles;
 }
 
-std::vector<Tensor> TileProgram::run(Inputs inputs, int64_t lanes, const Tensor& counting) const {
+std::vector<Tensor> TileProgram::run(Inputs inputs, int64_t lanes, const Tensor& iota) const {
   std::vector<Tensor> tiles = constants_;
   const auto tiles_of = [&](std::span<const ValueId> ids) {
     std::vector<Tensor> found;
@@ -104,7 +104,7 @@ std::vector<Tensor> TileProgram::run(Inputs inputs, int64_t lanes, const Tensor&
   }
   for (size_t i = 0; i < extras_.size(); ++i) {
     const Instruction& instruction = program_.instructions[i];
-    TileSite site{tiles_of(instruction.inputs), {}, extras_[i], lanes, counting};
+    TileSite site{tiles_of(instruction.inputs), {}, extras_[i], lanes, iota};
     for (const ValueId id : instruction.outputs) {
       const Value& value = program_.values[id];
       site.results.emplace_back(value.shape.with_axis(-1, lanes), value.dtype);

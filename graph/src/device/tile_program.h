@@ -12,7 +12,7 @@ namespace nestrnn::internal::graph {
 /// constant is a tile of one lane, which broadcasts. Immutable.
 class TileProgram {
  public:
-  /// What an instruction has beside its operation.
+  /// Data that is prepared for an instruction, besides its operation.
   struct Extras {
     Tensor sources{};  // of an Assemble, as int32 [size, 2]
     std::array<std::unique_ptr<const TileProgram>, 2> sides{};  // of a Branch
@@ -29,14 +29,14 @@ class TileProgram {
   /// For one stream: the most bytes that its values take at once, and the largest batch of a
   /// recurrent layer.
   int64_t peak_bytes() const { return peak_bytes_; }
-  int64_t most_rows() const { return most_rows_; }
+  int64_t max_rows() const { return max_rows_; }
 
   /// An input that is None gets a tile with no elements.
   std::vector<Tensor> allocate_inputs(int64_t lanes) const;
 
-  /// It only launches kernels and allocates, so it can be recorded. `counting` is 0, 1, 2 and so on
-  /// as int64, for `most_rows()` of each lane.
-  std::vector<Tensor> run(Inputs inputs, int64_t lanes, const Tensor& counting) const;
+  /// It only launches kernels and allocates, so it can be recorded. `iota` is int64 0, 1, 2, ...,
+  /// with `max_rows()` elements for each lane.
+  std::vector<Tensor> run(Inputs inputs, int64_t lanes, const Tensor& iota) const;
 
  private:
   void upload(ValueId value);
@@ -47,7 +47,7 @@ class TileProgram {
   std::vector<Tensor> constants_;  // by value
   std::vector<Extras> extras_;     // by instruction
   int64_t peak_bytes_ = 0;
-  int64_t most_rows_ = 1;
+  int64_t max_rows_ = 1;
 };
 
 }  // namespace nestrnn::internal::graph

@@ -8,7 +8,7 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// From the row-major index of an element to its offset from the view's first.
+// Maps an element's row-major index to its offset from the view's first element.
 class Offsets {
  public:
   // A table pays only if much of it is read. Many small reads of one view would be quadratic.
@@ -19,14 +19,7 @@ class Offsets {
     if (compute(view.size() - 1) > std::numeric_limits<int32_t>::max())
       throw Unrecordable("a view spans too many elements");
     if (std::cmp_greater(view.size(), 8 * reads)) return;
-    table_.reserve(view.size());
-    table_.push_back(0);
-    for (int axis = view.rank() - 1; axis >= 0; --axis) {
-      const size_t inner = table_.size();
-      for (int64_t i = 1; i < view.shape[axis]; ++i) {
-        for (size_t j = 0; j < inner; ++j) table_.push_back(table_[j] + i * view.strides[axis]);
-      }
-    }
+    table_ = view.offset_table(view.rank());
   }
 
   int32_t operator()(int32_t index) const {
@@ -47,7 +40,7 @@ class Offsets {
   std::vector<int64_t> table_;
 };
 
-// The result as a view of the one input, if its elements lie evenly there.
+// The result as a strided view of its only input, if there is such a view.
 std::optional<View> as_view(const Assemble& assemble, const View& x, const Shape& shape) {
   const Offsets offsets(x, assemble.sources.size());
   const auto offset_of = [&](int64_t i) { return offsets(assemble.sources[i].index); };
@@ -66,7 +59,7 @@ std::optional<View> as_view(const Assemble& assemble, const View& x, const Shape
   return view;
 }
 
-// The runs that each input gives.
+// For each input, the strided runs of elements to copy from it.
 std::vector<std::vector<CopyRun>> find_runs(const Assemble& assemble, const Views& inputs) {
   std::vector<Offsets> offsets;
   offsets.reserve(inputs.size());
@@ -88,7 +81,8 @@ std::vector<std::vector<CopyRun>> find_runs(const Assemble& assemble, const View
   return runs;
 }
 
-// In a buffer. What is broadcast stays so, since padding is often one number.
+// Gives a constant a lane for each stream. Broadcast axes stay broadcast, since padding is often
+// one number.
 View with_lanes(Builder& builder, const View& x) {
   if (!x.is_constant()) return x;
   View stored = x;

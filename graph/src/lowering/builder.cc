@@ -7,10 +7,10 @@ namespace nestrnn::internal::graph {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
-constexpr double kCyclesToStartAKernel = 40;
+constexpr double kKernelOverheadCycles = 40;
 
 void check_size(int64_t bytes) {
-  if (bytes > kLargestArena) throw Unrecordable("its values take too much memory");
+  if (bytes > kMaxArenaBytes) throw Unrecordable("its values take too much memory");
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ int32_t Builder::add_buffer(int64_t bytes) {
 
 View Builder::allocate(DType dtype, const Shape& shape, const Axes& order) {
   View view = dense_layout(dtype, shape, order);
-  view.buffer = add_buffer(std::min(view.size(), kLargestArena) * size_of(dtype) * lanes());
+  view.buffer = add_buffer(std::min(view.size(), kMaxArenaBytes) * size_of(dtype) * lanes());
   return view;
 }
 
@@ -62,7 +62,7 @@ TensorRef Builder::tile_tensor(const View& view) {
 }
 
 Kernel& Builder::emit(std::string name, double cycles, Run run) {
-  schedule_.cycles += kCyclesToStartAKernel + cycles;
+  schedule_.cycles += kKernelOverheadCycles + cycles;
   schedule_.kernels.push_back({std::move(run), std::move(name), nodes_});
   return schedule_.kernels.back();
 }

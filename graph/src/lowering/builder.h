@@ -27,20 +27,21 @@ class Builder {
   int64_t lanes() const { return schedule_.lanes; }
   ConstantCopies& constants() const { return constants_; }
 
-  /// Whose kernels come next.
+  /// Sets the model's nodes to which the next kernels are attributed.
   void set_nodes(const std::vector<std::string_view>& nodes) { nodes_ = nodes; }
 
-  /// A fresh buffer, after which kSlackFloats may be read and written.
+  /// A new buffer, with padding: kSlackFloats past its end may be read and written.
   View allocate(DType dtype, const Shape& shape, const Axes& order);
   View allocate(DType dtype, const Shape& shape);
-  /// Bytes with no lanes.
+  /// A buffer whose size is given in bytes, and is not multiplied by the lanes.
   View allocate_scratch(int64_t bytes);
 
-  /// Each of these three keeps the view's buffer alive until the next kernel has run.
+  /// `address`, `stream_tensor` and `tile_tensor` keep the view's buffer alive until the next
+  /// kernel has run.
   Address address(const View& view);
-  /// One stream's values at a time.
+  /// The view as a tensor of one stream's values.
   TensorRef stream_tensor(const View& view);
-  /// All the lanes, on one more axis, unless there is just one.
+  /// The view as a tensor with the lanes on an extra last axis, unless there is just one lane.
   TensorRef tile_tensor(const View& view);
 
   Kernel& emit(std::string name, double cycles, Run run);

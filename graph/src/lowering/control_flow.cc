@@ -1,4 +1,4 @@
-// Parts of a program in which streams go their own ways.
+// Branches and eager regions, in which the streams of a tile may diverge.
 #include <bitset>
 #include <cstring>
 
@@ -17,10 +17,10 @@ constexpr double kRegionCycles = 20'000;
 
 constinit thread_local int64_t* iterations_of_stream = nullptr;
 
-using Lanes = std::bitset<kWidestTile>;
+using Lanes = std::bitset<kMaxTileLanes>;
 
-// A row-major tile on either side of a branch.
-struct Passage {
+// A row-major tile that is copied into or out of a branch.
+struct BranchPort {
   Address outside;
   DType dtype;
   int64_t size;
@@ -37,65 +37,65 @@ struct Passage {
   }
 };
 
-// Runs each side that any stream takes, on the whole tile. There, the other lanes get the inputs of
-// one that does take it, so a side never meets values that it would not meet alone.
+// Runs each side that any stream takes, on the whole tile. Lanes that don't take the side get the
+// inputs of one that does, so the side only sees values that some stream would really give it.
 struct BranchKernel {
   int64_t lanes;
   Address condition;
   Address arena;
-  std::vector<Passage> inputs;
-  std::vector<Passage> outputs;
+  std::vector<BranchPort> inputs;
+  std::vector<BranchPort> outputs;
   std::array<std::shared_ptr<const Schedule>, 2> sides;
   std::array<std::exception_ptr, 2> errors;
 
   void operator()(const Context& context) const {
-    std::array<Lanes, 2> taking;
+    std::array<Lanes, 2> active;
     for (int64_t lane = 0; lane < lanes; ++lane)
-      taking[context.at<bool>(condition)[lane] ? 1 : 0].set(lane);
+      active[context.at<bool>(condition)[lane] ? 1 : 0].set(lane);
     for (const size_t side : {0, 1}) {
-      if (taking[side].none()) continue;
+      if (active[side].none()) continue;
       if (errors[side]) std::rethrow_exception(errors[side]);
-      run_side(context, *sides[side], taking[side]);
+      run_side(context, *sides[side], active[side]);
     }
   }
 
-  void run_side(const Context& context, const Schedule& side, Lanes taking) const {
+  void run_side(const Context& context, const Schedule& side, Lanes active) const {
     Context inside = context;
     inside.arena = context.at<std::byte>(arena);
     inside.offsets = side.offsets.data();
-    int64_t model = 0;
-    while (!taking[model]) ++model;
-    for (size_t i = 0; const Passage& input : inputs) {
+    int64_t donor_lane = 0;
+    while (!active[donor_lane]) ++donor_lane;
+    for (size_t i = 0; const BranchPort& input : inputs) {
       auto* to = inside.at<std::byte>(side.inputs[i++]);
       std::memcpy(to, context.at<std::byte>(input.outside), input.bytes(lanes));
       for (int64_t lane = 0; lane < lanes; ++lane) {
-        if (!taking[lane]) input.copy_lane(to, model, to, lane, lanes);
+        if (!active[lane]) input.copy_lane(to, donor_lane, to, lane, lanes);
       }
     }
-    std::array<int64_t, kWidestTile> iterations{};
+    std::array<int64_t, kMaxTileLanes> iterations{};
     for (int64_t lane = 0; lane < lanes; ++lane)
-      iterations[lane] = context.iterations[taking[lane] ? lane : model];
+      iterations[lane] = context.iterations[active[lane] ? lane : donor_lane];
     inside.iterations = iterations.data();
     side.run(inside);
     for (int64_t lane = 0; lane < lanes; ++lane) {
-      if (taking[lane]) context.iterations[lane] = iterations[lane];
+      if (active[lane]) context.iterations[lane] = iterations[lane];
     }
-    const bool is_unanimous = std::cmp_equal(taking.count(), lanes);
-    for (size_t i = 0; const Passage& output : outputs) {
+    const bool all_active = std::cmp_equal(active.count(), lanes);
+    for (size_t i = 0; const BranchPort& output : outputs) {
       const auto* from = inside.at<std::byte>(side.outputs[i++]);
       auto* to = context.at<std::byte>(output.outside);
-      if (is_unanimous) std::memcpy(to, from, output.bytes(lanes));
-      for (int64_t lane = 0; lane < lanes && !is_unanimous; ++lane) {
-        if (taking[lane]) output.copy_lane(from, lane, to, lane, lanes);
+      if (all_active) std::memcpy(to, from, output.bytes(lanes));
+      for (int64_t lane = 0; lane < lanes && !all_active; ++lane) {
+        if (active[lane]) output.copy_lane(from, lane, to, lane, lanes);
       }
     }
   }
 };
 
-// `function` gives a range of tensors.
+// Emits a kernel that calls `function` one stream at a time. It returns a range of tensors.
 template <class Function>
-Views each_stream(const Site& site, std::string_view name, std::string reason, double cycles,
-                  const Function& function) {
+Views emit_per_stream(const Site& site, std::string_view name, std::string reason, double cycles,
+                      const Function& function) {
   Builder& builder = site.builder;
   Views results;
   std::vector<std::optional<TensorRef>> inputs;
@@ -134,14 +134,14 @@ Views each_stream(const Site& site, std::string_view name, std::string reason, d
 
 int64_t& region_iterations() { return *iterations_of_stream; }
 
-View stream_by_stream(const Site& site, std::string_view name, std::string reason, double cycles,
+View lower_per_stream(const Site& site, std::string_view name, std::string reason, double cycles,
                       std::function<Tensor(Inputs)> op) {
-  return each_stream(site, name, std::move(reason), cycles,
-                     [op = std::move(op)](Inputs in) { return std::array{op(in)}; })[0];
+  return emit_per_stream(site, name, std::move(reason), cycles,
+                         [op = std::move(op)](Inputs in) { return std::array{op(in)}; })[0];
 }
 
 Views lower(const Region& region, const Site& site) {
-  return each_stream(site, "eager region", region.reason, kRegionCycles, region.function);
+  return emit_per_stream(site, "eager region", region.reason, kRegionCycles, region.function);
 }
 
 Views lower(const Branch& branch, const Site& site) {
@@ -162,16 +162,17 @@ Views lower(const Branch& branch, const Site& site) {
 
   Views inputs;
   for (const View& input : site.inputs) inputs.push_back(row_major(builder, input));
-  const auto passage = [&](const View& x) {
-    return Passage{builder.address(x), x.dtype, x.size()};
+  const auto branch_port = [&](const View& x) {
+    return BranchPort{builder.address(x), x.dtype, x.size()};
   };
   kernel.condition = builder.address(inputs[0]);
   kernel.arena = builder.address(builder.allocate_scratch(bytes));
-  for (const View& input : std::span(inputs).subspan(1)) kernel.inputs.push_back(passage(input));
+  for (const View& input : std::span(inputs).subspan(1))
+    kernel.inputs.push_back(branch_port(input));
   Views results;
   for (const TensorSpec& spec : site.results) {
     results.push_back(builder.allocate(spec.dtype(), spec.shape()));
-    kernel.outputs.push_back(passage(results.back()));
+    kernel.outputs.push_back(branch_port(results.back()));
   }
   builder.emit("masked branch", cycles, std::move(kernel)).branches = std::move(schedules);
   return results;

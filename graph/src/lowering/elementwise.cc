@@ -22,7 +22,7 @@ View converted(Builder& builder, const View& x, DType dtype, const Axes& order) 
 }
 
 // A constant in the order in which a Map reads it, with slack after it, and with bools as floats.
-View laid_out(Builder& builder, const View& x) {
+View constant_for_map(Builder& builder, const View& x) {
   Shape stored = x.shape;
   for (int axis = 0; axis < x.rank(); ++axis)
     stored[axis] = x.strides[axis] == 0 ? 1 : x.shape[axis];
@@ -48,9 +48,9 @@ void emit_map(Builder& builder, std::string_view name, std::span<const MapStep> 
   std::vector<std::vector<int64_t>> strides;
   std::vector<Address> addresses;
   for (const View& input : inputs) {
-    const View turned = input.transposed(order);
-    const TensorRef x =
-        builder.stream_tensor(input.is_constant() ? laid_out(builder, turned) : turned);
+    const View transposed_input = input.transposed(order);
+    const TensorRef x = builder.stream_tensor(
+        input.is_constant() ? constant_for_map(builder, transposed_input) : transposed_input);
     strides.emplace_back(x.strides.begin(), x.strides.end()).push_back(x.lane_stride);
     addresses.push_back(x.address);
   }
@@ -64,7 +64,8 @@ void emit_map(Builder& builder, std::string_view name, std::span<const MapStep> 
                });
 }
 
-// That of the first input which is not broadcast, so that a transpose costs nothing.
+// The result's memory order: that of the first input which is not broadcast, so that a transpose
+// costs nothing.
 Axes order_for(std::span<const View> inputs, const Shape& shape) {
   for (const View& input : inputs) {
     if (!input.is_constant() && input.size() == shape.elements() &&
@@ -74,8 +75,8 @@ Axes order_for(std::span<const View> inputs, const Shape& shape) {
   return row_major_order(shape.rank());
 }
 
-// An op of N inputs on any dtype. `run` gets the context, a walk over the inputs, and the inputs
-// and then the result, as tiles.
+// Emits an op of N inputs on any dtype. `run` gets the context, a walk over the inputs, and an
+// array of tiles: the inputs and then the result.
 template <size_t N, class Run>
 View emit_strided(const Site& site, std::string_view name, const Run& run) {
   Builder& builder = site.builder;

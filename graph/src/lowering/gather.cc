@@ -20,13 +20,13 @@ struct LaneGather {
   void operator()(const Context& context) const {
     const auto [outer, size, inner] = split_at(spec.shape(), axis);
     for (int64_t at = 0; at < count * lanes; ++at) {
-      const int64_t picked = index(context, at);
-      require(0 <= picked && picked < size, "gather: index {} is out of range for axis {} of {}",
-              picked, axis, spec);
+      const int64_t source_index = index(context, at);
+      require(0 <= source_index && source_index < size,
+              "gather: index {} is out of range for axis {} of {}", source_index, axis, spec);
     }
     const int64_t bytes = size_of(spec.dtype());
     const int64_t row_bytes = inner * bytes * (is_shared ? 1 : lanes);
-    std::array<const std::byte*, kWidestTile> rows;
+    std::array<const std::byte*, kMaxTileLanes> rows;
     auto* out = context.at<std::byte>(to);
     for (int64_t block = 0; block < outer; ++block) {
       const std::byte* first = context.at<std::byte>(from) + block * size * row_bytes;
@@ -48,7 +48,7 @@ struct LaneGather {
   }
 
   // Lane i of the result is lane i of rows[i].
-  void copy_own_lanes(const std::array<const std::byte*, kWidestTile>& rows, int64_t inner,
+  void copy_own_lanes(const std::array<const std::byte*, kMaxTileLanes>& rows, int64_t inner,
                       std::byte* out) const {
     visit_bits(spec.dtype(), [&]<class Bits>(Bits) {
       for (int64_t at = 0; at < inner * lanes; at += lanes) {
@@ -60,17 +60,17 @@ struct LaneGather {
   }
 };
 
-View gather_by_data(int axis, const Site& site) {
+View dynamic_gather(int axis, const Site& site) {
   Builder& builder = site.builder;
   const View x = site[0].is_row_major() ? site[0] : row_major(builder, site[0]);
   const View indices = row_major(builder, site[1]);
   View out = builder.allocate(site.dtype(), site.shape());
   const int64_t rows = split_at(x.shape, axis).outer * indices.size();
-  const double cycles_a_value = x.is_constant() || builder.lanes() == 1 ? 0.25 : 1;
+  const double cycles_per_value = x.is_constant() || builder.lanes() == 1 ? 0.25 : 1;
   builder.emit(
       kernel_name("gather", out),
       static_cast<double>(builder.lanes()) *
-          (8 * static_cast<double>(rows) + cycles_a_value * static_cast<double>(out.size())),
+          (8 * static_cast<double>(rows) + cycles_per_value * static_cast<double>(out.size())),
       LaneGather{builder.address(x), builder.address(indices), builder.address(out), x.spec(), axis,
                  indices.dtype, indices.size(), builder.lanes(), x.is_constant()});
   return out;
@@ -79,7 +79,7 @@ View gather_by_data(int axis, const Site& site) {
 }  // namespace
 
 View lower(const primitive::Gather& op, const Site& site) {
-  if (!site[1].is_constant()) return gather_by_data(op.axis, site);
+  if (!site[1].is_constant()) return dynamic_gather(op.axis, site);
   Builder& builder = site.builder;
   const View x = row_major(builder, site[0]);
   View out = builder.allocate(site.dtype(), site.shape());

@@ -13,7 +13,7 @@ namespace nestrnn::internal::graph {
 
 Schedule lower_program(const Program& program, int64_t lanes, ConstantCopies& constants);
 
-/// What a rule is given.
+/// The arguments of a lowering rule: one instruction's inputs and result specs.
 struct Site {
   Builder& builder;
   std::span<const View> inputs;
@@ -22,7 +22,7 @@ struct Site {
   bool owns_first_input;
 
   const View& operator[](size_t i) const { return inputs[i]; }
-  /// False for one that is left out.
+  /// False for an optional input that is left out.
   bool has(size_t i) const { return !inputs[i].is_constant() || inputs[i].constant.defined(); }
   const Shape& shape() const { return results[0].shape(); }
   DType dtype() const { return results[0].dtype(); }
@@ -38,7 +38,7 @@ View lower(const primitive::Select& op, const Site& site);
 View lower(const primitive::Cast& op, const Site& site);
 /// A copy in a fresh buffer, with its axes nested in this order.
 View copy(Builder& builder, const View& x, const Axes& order);
-/// These two copy only if they have to, and never give a constant.
+/// `in_buffer` and `row_major` copy only if they have to, and never return a constant.
 View in_buffer(Builder& builder, const View& x);
 View row_major(Builder& builder, const View& x);
 
@@ -62,7 +62,7 @@ View lower(const primitive::Slice& op, const Site& site);
 View lower(const primitive::Concat& op, const Site& site);
 View lower(const primitive::Scatter& op, const Site& site);
 View reshape(Builder& builder, const View& x, const Shape& shape);
-/// Between a tile and scratch memory [lanes, ...] in which each stream's elements are adjacent.
+/// Convert between a tile and scratch memory [lanes, ...], in which each stream is contiguous.
 View to_rows(Builder& builder, const View& x);
 View from_rows(Builder& builder, const View& rows, const Shape& shape);
 
@@ -81,7 +81,7 @@ View lower(const primitive::MaxPool& op, const Site& site);
 // dft.cc
 View lower(const primitive::Dft& op, const Site& site);
 
-// products.cc
+// matmul_conv.cc
 View lower(const primitive::MatMul& op, const Site& site);
 View lower(const primitive::Linear& op, const Site& site);
 View lower(const primitive::Convolution& op, const Site& site);
@@ -92,11 +92,11 @@ Views lower(const Recurrent& layer, const Site& site);
 // control_flow.cc
 Views lower(const Branch& branch, const Site& site);
 Views lower(const Region& region, const Site& site);
-/// Runs an op of one result for each stream in turn. `cycles` are those of one stream.
-View stream_by_stream(const Site& site, std::string_view name, std::string reason, double cycles,
+/// Runs an op with one result, one stream at a time. `cycles` is the estimate for one stream.
+View lower_per_stream(const Site& site, std::string_view name, std::string reason, double cycles,
                       std::function<Tensor(Inputs)> op);
 
-/// "name float32[4,64]".
+/// A label such as "name float32[4,64]".
 std::string kernel_name(std::string_view name, const View& result);
 
 }  // namespace nestrnn::internal::graph

@@ -12,12 +12,12 @@ class Arena {
  public:
   int64_t size() const { return size_; }
 
-  int64_t take(int64_t bytes) {
+  int64_t allocate(int64_t bytes) {
     const auto fit = by_size_.lower_bound({bytes, 0});
     if (fit != by_size_.end()) {
-      const auto [room, offset] = *fit;
-      remove_gap(offset, room);
-      if (room > bytes) add_gap(offset + bytes, room - bytes);
+      const auto [gap_bytes, offset] = *fit;
+      remove_gap(offset, gap_bytes);
+      if (gap_bytes > bytes) add_gap(offset + bytes, gap_bytes - bytes);
       return offset;
     }
     int64_t offset = size_;
@@ -29,17 +29,17 @@ class Arena {
     return offset;
   }
 
-  void give(int64_t offset, int64_t bytes) {
+  void release(int64_t offset, int64_t bytes) {
     if (const auto next = gaps_.find(offset + bytes); next != gaps_.end()) {
       bytes += next->second;
       remove_gap(next->first, next->second);
     }
     if (auto before = gaps_.lower_bound(offset); before != gaps_.begin()) {
-      const auto [start, room] = *--before;
-      if (start + room == offset) {
-        remove_gap(start, room);
+      const auto [start, gap_bytes] = *--before;
+      if (start + gap_bytes == offset) {
+        remove_gap(start, gap_bytes);
         offset = start;
-        bytes += room;
+        bytes += gap_bytes;
       }
     }
     add_gap(offset, bytes);
@@ -63,7 +63,7 @@ class Arena {
 }  // namespace
 
 int64_t plan_memory(std::span<const BufferUse> buffers, std::vector<int64_t>& offsets) {
-  // At each kernel, buffers begin before any ends.
+  // At each kernel, all allocations come before any release.
   std::vector<std::tuple<int64_t, bool, size_t>> events;
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i].last < 0) continue;
@@ -76,9 +76,9 @@ int64_t plan_memory(std::span<const BufferUse> buffers, std::vector<int64_t>& of
   offsets.assign(buffers.size(), 0);
   for (const auto& [kernel, ends, i] : events) {
     if (ends) {
-      arena.give(offsets[i], buffers[i].bytes);
+      arena.release(offsets[i], buffers[i].bytes);
     } else {
-      offsets[i] = arena.take(buffers[i].bytes);
+      offsets[i] = arena.allocate(buffers[i].bytes);
     }
   }
   return arena.size();

@@ -8,8 +8,8 @@
 
 namespace nestrnn::internal::graph {
 
-/// A larger program runs eagerly, which takes memory only for the branches that it takes.
-inline constexpr int64_t kLargestArena = int64_t{1} << 30;
+/// A program that needs more runs eagerly, and so uses memory only for the branches it takes.
+inline constexpr int64_t kMaxArenaBytes = int64_t{1} << 30;
 
 /// A buffer, and the first and last kernels that use it.
 struct BufferUse {
@@ -23,7 +23,7 @@ struct BufferUse {
   }
 };
 
-/// Gives each buffer an offset, such that those which are in use together don't overlap. Returns
+/// Gives each buffer an offset, such that buffers which are live together don't overlap. Returns
 /// the size of the arena.
 int64_t plan_memory(std::span<const BufferUse> buffers, std::vector<int64_t>& offsets);
 

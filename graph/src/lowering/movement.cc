@@ -13,8 +13,8 @@ double copy_cycles(const Builder& builder, const View& x) {
 
 // The start of each lane's row.
 template <class Byte>
-std::array<Byte*, kWidestTile> row_starts(Byte* first, int64_t lanes, int64_t row_bytes) {
-  std::array<Byte*, kWidestTile> rows{};
+std::array<Byte*, kMaxTileLanes> row_starts(Byte* first, int64_t lanes, int64_t row_bytes) {
+  std::array<Byte*, kMaxTileLanes> rows{};
   for (int64_t lane = 0; lane < lanes; ++lane) rows[lane] = first + lane * row_bytes;
   return rows;
 }
@@ -76,8 +76,8 @@ View lower(const primitive::Concat& op, const Site& site) {
   View out = builder.allocate(site.dtype(), site.shape());
   std::vector<StridedCopy> copies;
   for (int64_t begin = 0; const View& part : site.inputs) {
-    const View place = out.sliced(op.axis, begin, part.shape[op.axis]);
-    if (part.size() > 0) copies.emplace_back(builder, part, place);
+    const View destination = out.sliced(op.axis, begin, part.shape[op.axis]);
+    if (part.size() > 0) copies.emplace_back(builder, part, destination);
     begin += part.shape[op.axis];
   }
   builder.emit(kernel_name("concat", out), copy_cycles(builder, out),
@@ -90,7 +90,7 @@ View lower(const primitive::Concat& op, const Site& site) {
 View lower(const primitive::Scatter& op, const Site& site) {
   Builder& builder = site.builder;
   if (!site[1].is_constant()) {
-    return stream_by_stream(site, "scatter", "its indices depend on the data",
+    return lower_per_stream(site, "scatter", "its indices depend on the data",
                             static_cast<double>(site[0].size()),
                             [op](Inputs in) { return scatter(in[0], in[1], in[2], op.reduction); });
   }

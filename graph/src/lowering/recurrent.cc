@@ -1,5 +1,5 @@
-// A fused layer runs by columns, with its batch and the streams along the vectors, or by rows, with
-// its units along them. Small layers fill the vectors better the first way.
+// A fused layer runs by columns, vectorised over its batch and the streams, or by rows, vectorised
+// over its units. Small layers fill the vectors better by columns.
 #include <algorithm>
 #include <limits>
 
@@ -14,7 +14,7 @@ namespace {
 enum Input : uint8_t { sequence, lengths, initial_h, initial_c };
 
 // In cycles: waking a thread takes tens of microseconds.
-constexpr double kLeastWorkToShare = 400'000;
+constexpr double kMinCyclesToShare = 400'000;
 
 // Null for a state that is left out.
 using OptionalAddress = std::optional<Address>;
@@ -91,9 +91,9 @@ void sort_rows(const std::byte* lengths, DType dtype, int64_t steps, int64_t bat
   std::ranges::sort(rows, {}, [](RowLength row) { return std::pair(-row.length, row.row); });
 }
 
-// Threads take half the rows each, or else some of the units.
-void run_shared(const PackedRecurrent& kernel, RecurrentCall call, int64_t scratch_size,
-                ThreadPool& pool) {
+// Splits the work between threads: by units if the batch is small, and else half the rows each.
+void run_in_parallel(const PackedRecurrent& kernel, RecurrentCall call, int64_t scratch_size,
+                     ThreadPool& pool) {
   if (call.batch < 4 || (kernel.can_split_units() && call.batch < 24)) {
     call.pool = kernel.can_split_units() ? &pool : nullptr;
     return kernel.run(call);
@@ -113,7 +113,7 @@ Views by_rows(const Recurrent& layer, const Site& site, double cycles) {
   const int64_t batch = site[sequence].shape[1];
   const int64_t rows = batch * builder.lanes();
 
-  // With several streams, sequences are [lanes, B, T, ...], so that all their rows lie evenly.
+  // With several streams, sequences are [lanes, B, T, ...], so that all rows have one stride.
   const Axes order = builder.lanes() > 1 ? Axes{1, 0, 2} : Axes{0, 1, 2};
   View x = site[sequence];
   if (builder.lanes() > 1 || x.is_constant() || (x.shape[2] > 1 && x.strides[2] != 1))
@@ -132,9 +132,9 @@ Views by_rows(const Recurrent& layer, const Site& site, double cycles) {
     results.push_back(
         builder.allocate(DType::float32, spec.shape(), results.empty() ? order : Axes{0, 1}));
 
-  const bool may_share = cycles >= kLeastWorkToShare;
+  const bool may_parallelize = cycles >= kMinCyclesToShare;
   const int64_t scratch_size = round_up(layer.kernel->scratch_size(steps, rows), 16);
-  const View scratch = builder.allocate_scratch(4 * scratch_size * (may_share ? 2 : 1));
+  const View scratch = builder.allocate_scratch(4 * scratch_size * (may_parallelize ? 2 : 1));
   const View sorted = builder.allocate_scratch(given ? rows * int64_t{sizeof(RowLength)} : 0);
   RecurrentCall shape{.steps = steps, .batch = rows, .reverse = layer.reverse};
   std::tie(shape.x.step_stride, shape.x.row_stride) = strides_of(x);
@@ -158,9 +158,9 @@ Views by_rows(const Recurrent& layer, const Site& site, double cycles) {
         call.final_h = pointer(context, states.final_h);
         call.final_c = pointer(context, states.final_c);
         call.scratch = context.at(work);
-        call.turn = context.turn;
-        if (!may_share || context.pool == nullptr) return kernel->run(call);
-        run_shared(*kernel, call, scratch_size, *context.pool);
+        call.turn = context.run_index;
+        if (!may_parallelize || context.pool == nullptr) return kernel->run(call);
+        run_in_parallel(*kernel, call, scratch_size, *context.pool);
       });
 
   results[0] = results[0].transposed(order);
@@ -179,7 +179,7 @@ Views lower(const Recurrent& layer, const Site& site) {
   const double as_rows = steps * layer.kernel->step_cycles(batch);
   const double as_columns = steps * layer.kernel->column_step_cycles(batch).value_or(
                                         std::numeric_limits<double>::infinity());
-  // Inputs and results have to be turned round for one stream's columns, and for a tile's rows.
+  // Inputs and results must be transposed to run one stream by columns, or a tile by rows.
   const auto moved = static_cast<double>(
       batch * (x[0] * (x[2] + layer.outputs) + 2 * (layer.outputs + layer.cells)));
   if (!site.has(lengths) && batch > 1 && as_columns + (lanes == 1 ? moved : -moved / 3) < as_rows)

@@ -7,8 +7,8 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// The reduced axes must be neighbours in memory and in their own order, so that a sum adds up as
-// the eager op's does. Empty if they are not.
+// Splits x's memory into [outer, reduced, inner]. Empty unless the reduced axes are adjacent in
+// memory and in their logical order, which a sum needs to add in the same order as the eager op.
 std::optional<AxisSplit> split_in_memory(const View& x, const primitive::Reduce& op) {
   const Axes order = x.memory_order();
   if (!x.is_dense(order)) return std::nullopt;
@@ -106,7 +106,7 @@ View lower(const primitive::TopK& /*op*/, const Site& site) {
   return from_rows(builder, indices, site.shape());
 }
 
-// A tile is pooled along each axis in turn, as lines that hold all the later axes and the lanes.
+// A tile is pooled one axis at a time, with the later axes and the lanes flattened into a row.
 View lower(const primitive::MaxPool& op, const Site& site) {
   Builder& builder = site.builder;
   View x = row_major(builder, site[0]);

@@ -65,6 +65,21 @@ bool View::is_dense(const Axes& order) const {
 
 bool View::is_row_major() const { return is_dense(row_major_order(rank())); }
 
+std::vector<int64_t> View::offset_table(int axes) const {
+  int64_t count = 1;
+  for (int axis = 0; axis < axes; ++axis) count *= shape[axis];
+  std::vector<int64_t> table;
+  table.reserve(count);
+  table.push_back(0);
+  for (int axis = axes - 1; axis >= 0; --axis) {
+    const size_t inner = table.size();
+    for (int64_t i = 1; i < shape[axis]; ++i) {
+      for (size_t j = 0; j < inner; ++j) table.push_back(table[j] + i * strides[axis]);
+    }
+  }
+  return table;
+}
+
 Axes row_major_order(int rank) {
   Axes order;
   for (int axis = 0; axis < rank; ++axis) order.push_back(axis);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "graph/src/schedule.h"
 #include "nestrnn/core/spec.h"
@@ -27,7 +28,7 @@ struct View {
   View transposed(const Axes& order) const;
   View sliced(int axis, int64_t begin, int64_t count, int64_t step = 1) const;
   View broadcast(const Shape& to) const;
-  /// Empty if that takes a copy.
+  /// Empty if the reshape needs a copy.
   std::optional<View> reshaped(const Shape& to) const;
 
   /// The axes from the outermost in memory to the innermost.
@@ -35,6 +36,9 @@ struct View {
   /// Whether the elements have no gaps, with the axes nested in this order.
   bool is_dense(const Axes& order) const;
   bool is_row_major() const;
+
+  /// For each index into the first `axes` axes, in row-major order: its offset from the first.
+  std::vector<int64_t> offset_table(int axes) const;
 };
 
 /// 0, 1, ..., rank - 1.
@@ -51,10 +55,10 @@ struct TensorRef {
   Strides strides;  // in values
   int64_t lane_stride;
 
-  /// With `lane`, one stream's values, for a reference that has no axis of lanes.
+  /// The tensor. For a reference from `stream_tensor`, `lane` selects the stream.
   Tensor operator()(const Context& context, int64_t lane = 0) const;
 
-  /// For its shape and strides alone: its elements must not be read.
+  /// A tensor for its shape and strides only: its elements must not be read.
   Tensor layout() const;
 };
 

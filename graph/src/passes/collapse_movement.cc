@@ -1,5 +1,5 @@
-// Each element that a chain starts from gets a number. The chain's own ops then run on tensors of
-// those numbers, which tells where each element of its result comes from.
+// Each source element of a chain of data-movement ops gets a number. Running the chain's ops on
+// tensors of those numbers tells where each element of the result comes from.
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
@@ -11,10 +11,10 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-// In elements. Larger values move about as fast by plain copies, but for state, which can then stay
-// where it is. The budget for the whole program keeps the pass linear.
-constexpr int64_t kLargestValue = 1 << 15;
-constexpr int64_t kLargestState = 1 << 21;
+// In elements. Larger values move about as fast by plain copies. State has a higher limit, since
+// collapsing may let it stay in place. The budget for the whole program keeps the pass linear.
+constexpr int64_t kMaxValueElements = 1 << 15;
+constexpr int64_t kMaxStateElements = 1 << 21;
 constexpr int64_t kBudget = 1 << 24;
 
 class Collapser {
@@ -34,15 +34,15 @@ class Collapser {
  private:
   struct Facts {
     bool is_state = false;   // a state input, or moved from one
-    bool is_joined = false;  // by a copy that is followed, or a view of that
+    bool is_joined = false;  // made by a followed copy, or a view of one or of state
     bool is_read = false;    // by anything that is not followed
-    bool is_paid_for = false;
-    int32_t readers = 0;  // that are followed, and still to come
+    bool is_charged = false;
+    int32_t readers = 0;  // followed readers that are still to come
     Tensor numbers{};     // int32, in its shape
     std::vector<std::string_view> nodes{};
   };
 
-  // The inputs whose elements it moves; none if it is no such instruction.
+  // The inputs whose elements the instruction moves; none if it is not a data-movement op.
   std::vector<ValueId> moved_by(const Instruction& instruction) const {
     namespace p = primitive;
     const std::vector<ValueId>& in = instruction.inputs;
@@ -58,11 +58,11 @@ class Collapser {
     return instruction.is<primitive::Concat, primitive::Gather, primitive::Scatter>();
   }
 
-  // It follows the copies, the views that lead to them, and the views of them or of the state.
+  // Chooses what to follow: the copies, the views that lead to them, and views of them or of state.
   void choose_instructions() {
     const std::vector<Instruction>& all = program_.instructions;
     std::vector<bool> fits(all.size());
-    for (size_t i = 0; i < all.size(); ++i) fits[i] = spend_on(all[i]);
+    for (size_t i = 0; i < all.size(); ++i) fits[i] = charge_budget(all[i]);
 
     is_followed_.resize(all.size());
     for (const ValueId output : program_.outputs) values_[output].is_read = true;
@@ -77,7 +77,7 @@ class Collapser {
     }
   }
 
-  bool spend_on(const Instruction& instruction) {
+  bool charge_budget(const Instruction& instruction) {
     const std::vector<ValueId> moved = moved_by(instruction);
     if (moved.empty()) return false;
     int64_t largest = program_.values[instruction.outputs[0]].size();
@@ -87,14 +87,15 @@ class Collapser {
     for (const ValueId input : moved) {
       const int64_t size = program_.values[input].size();
       largest = std::max(largest, size);
-      if (!values_[input].is_paid_for) cost += size;
+      if (!values_[input].is_charged) cost += size;
       is_state = is_state || values_[input].is_state;
       is_joined = is_joined || values_[input].is_joined;
     }
-    if (largest > (is_state ? kLargestState : kLargestValue) || cost > budget_) return false;
+    if (largest > (is_state ? kMaxStateElements : kMaxValueElements) || cost > budget_)
+      return false;
     budget_ -= cost;
-    for (const ValueId input : moved) values_[input].is_paid_for = true;
-    values_[instruction.outputs[0]].is_paid_for = true;
+    for (const ValueId input : moved) values_[input].is_charged = true;
+    values_[instruction.outputs[0]].is_charged = true;
     values_[instruction.outputs[0]].is_state = is_state;
     values_[instruction.outputs[0]].is_joined = is_joined || is_state;
     return true;

@@ -24,7 +24,7 @@ class Key {
   std::string text_;
 };
 
-// The same for instructions that give the same result.
+// A key that is equal for instructions that give the same result.
 std::optional<std::string> key_of(const Program& program, const Instruction& instruction) {
   const std::optional<std::string> operation = operation_key(instruction);
   if (!operation || instruction.outputs.size() != 1) return std::nullopt;

@@ -1,5 +1,5 @@
 // A streamed causal convolution has one window along time, over a cache and the new frame. With a
-// dilation it reads a few lines of that cache, and the others then need never be loaded.
+// dilation it reads only a few frames of that cache, so the others need never be loaded.
 #include <algorithm>
 
 #include "graph/src/passes/passes.h"
@@ -14,7 +14,7 @@ void crop(Program& program, Instruction& instruction, int axis, std::vector<Inst
   const bool is_transposed = weights->is_transposed();
   if (window.outputs != 1 || window.dilation == 1 || (is_transposed && window.stride != 1)) return;
 
-  // The taps meet the lines origin + i * dilation; a transposed window's do so in reverse.
+  // The taps read indices origin + i * dilation, in reverse order for a transposed convolution.
   Shape shape = program.values[instruction.inputs[0]].shape;
   const int64_t origin = is_transposed ? window.before - window.span() + 1 : -window.before;
   const int64_t first = ceil_div(std::max<int64_t>(-origin, 0), window.dilation);
@@ -23,12 +23,12 @@ void crop(Program& program, Instruction& instruction, int axis, std::vector<Inst
   if (end <= first) return;
 
   shape[axis] = end - first;
-  const ValueId lines = program.add_value(DType::float32, shape);
+  const ValueId cropped = program.add_value(DType::float32, shape);
   result.push_back({primitive::Slice{axis, origin + first * window.dilation, window.dilation},
                     instruction.inputs,
-                    {lines},
+                    {cropped},
                     instruction.nodes});
-  instruction.inputs = {lines};
+  instruction.inputs = {cropped};
   window.dilation = 1;
   window.before = is_transposed ? window.taps - 1 - first : first;
 }

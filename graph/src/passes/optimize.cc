@@ -7,7 +7,7 @@ namespace {
 void simplify(Program& program, std::span<const ValueId> state) {
   eliminate_common_subexpressions(program);
   pack_constants(program);
-  hoist_products(program);
+  hoist_matmuls(program);
   crop_windows(program);
   eliminate_dead_code(program);
   collapse_movement(program, state);

@@ -1,5 +1,5 @@
-// A model packs the weights that it knows at load. This finds the others: a matrix on the left of
-// a product, or one that a loop hands from step to step.
+// A model packs the weights that it knows at load. This pass finds the others: a constant on the
+// left of a matmul, or one that a loop carries from step to step.
 #include <map>
 
 #include "core/internal/backend.h"
@@ -22,8 +22,8 @@ ValueId append(Program& program, std::vector<Instruction>& list, const Instructi
   return result;
 }
 
-ValueId append_flip(Program& program, std::vector<Instruction>& list, const Instruction& origin,
-                    ValueId input) {
+ValueId append_transpose(Program& program, std::vector<Instruction>& list,
+                         const Instruction& origin, ValueId input) {
   Shape shape = program.values[input].shape;
   Axes order;
   for (int axis = 0; axis < shape.rank(); ++axis) order.push_back(axis);
@@ -39,9 +39,9 @@ void pack_constants(Program& program) {
   std::vector<Instruction> result;
   for (Instruction& instruction : program.instructions) {
     const std::vector<ValueId>& in = instruction.inputs;
-    const bool is_product = instruction.is<primitive::MatMul>();
-    const bool is_left = is_product && is_weight(program.values[in[0]]);
-    if (!is_left && !(is_product && is_weight(program.values[in[1]]))) {
+    const bool is_matmul = instruction.is<primitive::MatMul>();
+    const bool is_left = is_matmul && is_weight(program.values[in[0]]);
+    if (!is_left && !(is_matmul && is_weight(program.values[in[1]]))) {
       result.push_back(std::move(instruction));
       continue;
     }
@@ -58,11 +58,11 @@ void pack_constants(Program& program) {
                     : backend_of(device).pack(weight.to(device), {}, Precision::float32);
       program.packed_bytes += byte_size(weight);
     }
-    ValueId value = is_left ? append_flip(program, result, instruction, in[1]) : in[0];
+    ValueId value = is_left ? append_transpose(program, result, instruction, in[1]) : in[0];
     Shape shape = program.values[value].shape;
     shape[-1] = weight.shape(0);
     value = append(program, result, instruction, primitive::Linear{weights}, value, shape);
-    if (is_left) value = append_flip(program, result, instruction, value);
+    if (is_left) value = append_transpose(program, result, instruction, value);
     result.push_back({primitive::Reshape{}, {value}, instruction.outputs, instruction.nodes});
   }
   program.instructions = std::move(result);

@@ -7,9 +7,9 @@ namespace nestrnn::internal::graph {
 namespace {
 
 // Below this many elements, moving them all costs no more than keeping track of them.
-constexpr int64_t kLeastToSave = 64;
-// Loading so many elements that nothing reads is cheaper than starting another range.
-constexpr int64_t kLargestGap = 8;
+constexpr int64_t kMinShiftedElements = 64;
+// Loading up to this many unread elements is cheaper than starting another range.
+constexpr int64_t kMaxGap = 8;
 
 Port whole_port(const Program& program, ValueId id) {
   if (id == kNoValue) return {};
@@ -32,9 +32,11 @@ void set_ranges(Port& port, const std::vector<bool>& is_used, int64_t largest_ga
   for (const Range& range : port.ranges) port.used += range.count;
 }
 
-// If `maker` mostly shifts `before`, gives an instruction that makes the other elements alone.
-std::optional<Instruction> split_off_shift(const Instruction& maker, ValueId before, Port& port) {
-  const auto* assemble = maker.as<Assemble>();
+// If `producer` mostly shifts the old state `before`, returns an instruction that computes only the
+// other elements, and updates `port`.
+std::optional<Instruction> split_off_shift(const Instruction& producer, ValueId before,
+                                           Port& port) {
+  const auto* assemble = producer.as<Assemble>();
   if (assemble == nullptr) return std::nullopt;
   const std::vector<Assemble::Source>& sources = assemble->sources;
   std::map<int64_t, int64_t> counts;  // by shift
@@ -42,21 +44,23 @@ std::optional<Instruction> split_off_shift(const Instruction& maker, ValueId bef
     while (i + run < port.size && sources[i + run].input == sources[i].input &&
            sources[i + run].index == sources[i].index + run)
       ++run;
-    if (maker.inputs[sources[i].input] == before) counts[sources[i].index - i] += run;
+    if (producer.inputs[sources[i].input] == before) counts[sources[i].index - i] += run;
   }
-  const auto most = std::ranges::max_element(counts, {}, [](auto entry) { return entry.second; });
-  if (most == counts.end() || most->second < std::max(kLeastToSave, port.size / 4))
+  const auto commonest =
+      std::ranges::max_element(counts, {}, [](auto entry) { return entry.second; });
+  if (commonest == counts.end() || commonest->second < std::max(kMinShiftedElements, port.size / 4))
     return std::nullopt;
 
   Assemble rest;
   std::vector<bool> is_new(port.size);
   for (int64_t i = 0; i < port.size; ++i) {
-    is_new[i] = maker.inputs[sources[i].input] != before || sources[i].index - i != most->first;
+    is_new[i] =
+        producer.inputs[sources[i].input] != before || sources[i].index - i != commonest->first;
     if (is_new[i]) rest.sources.push_back(sources[i]);
   }
   set_ranges(port, is_new, 0);
-  port.shift = most->first;
-  return Instruction{std::move(rest), maker.inputs, {}, maker.nodes};
+  port.shift = commonest->first;
+  return Instruction{std::move(rest), producer.inputs, {}, producer.nodes};
 }
 
 void keep_shifted_state(Program& program, Ports& ports, size_t state) {
@@ -117,7 +121,7 @@ void load_only_what_is_read(Program& program, Ports& ports) {
     const ValueId id = program.inputs[i];
     if (id == kNoValue || !is_trimmed(id)) continue;
     Port& port = ports.inputs[i];
-    set_ranges(port, is_read[id], kLargestGap);
+    set_ranges(port, is_read[id], kMaxGap);
     new_index[id].resize(port.size);
     for (int32_t next = 0; const auto [begin, count] : port.ranges) {
       for (int64_t index = begin; index < begin + count; ++index) new_index[id][index] = next++;

@@ -21,7 +21,7 @@ inline constexpr bool kIsNest = false;
 template <class T>
 inline constexpr bool kIsNest<Nest<T>> = true;
 
-/// `structure` with `at(i)` for leaf i, or nothing if that returns nothing.
+/// A nest of this structure whose leaf i is `at(i)`. Returns void if `at` does.
 template <class At>
 auto collect(const Structure& structure, const At& at) {
   using Result = std::remove_cv_t<decltype(at(0))>;
@@ -47,7 +47,7 @@ auto collect(const Structure& structure, const At& at) {
 
 }  // namespace detail
 
-/// Whether it is a container, even an empty one.
+/// Whether `nest` is a container, even an empty one.
 template <class T>
 bool is_nested(const Nest<T>& nest) {
   return !nest.is_leaf();
@@ -68,12 +68,13 @@ std::span<const T> flatten(const Nest<T>& nest) {
   return nest.leaves();
 }
 
-/// A temporary gives up its leaves, since a view would dangle.
+/// The leaves of a temporary, copied, since a view would dangle.
 template <class T>
 std::vector<T> flatten(const Nest<T>&& nest) {
   return {nest.leaves().begin(), nest.leaves().end()};
 }
 
+/// Each leaf with its path, depth first.
 template <class T>
 std::vector<std::pair<Path, T>> flatten_with_paths(const Nest<T>& nest) {
   std::vector<std::pair<Path, T>> result;
@@ -93,11 +94,13 @@ Nest<std::ranges::range_value_t<Leaves>> pack_sequence_as(const Structure& struc
   return {structure, std::move(packed)};
 }
 
+/// Packs `leaves` into the structure of `like`. Throws if their number is wrong.
 template <class T, std::ranges::input_range Leaves>
 auto pack_sequence_as(const Nest<T>& like, Leaves&& leaves) {
   return pack_sequence_as(like.structure(), std::forward<Leaves>(leaves));
 }
 
+/// Throws if the structures of two nests differ. Their leaf types may differ.
 template <class A, class B>
 void assert_same_structure(const Nest<A>& expected, const Nest<B>& actual,
                            const StructureOptions& options = {}) {
@@ -105,8 +108,8 @@ void assert_same_structure(const Nest<A>& expected, const Nest<B>& actual,
 }
 
 /// Calls `function` on the corresponding leaves of the nests, in order, and returns the results in
-/// the structure of the first; or nothing, if `function` returns nothing. A result that is a nest
-/// becomes a part of the whole.
+/// the structure of the first nest. Returns void if `function` does. A result that is itself a nest
+/// becomes a subtree.
 template <class Function, class First, class... Rest>
 auto map_structure(const StructureOptions& options, Function&& function, const Nest<First>& first,
                    const Nest<Rest>&... rest) {
@@ -116,12 +119,13 @@ auto map_structure(const StructureOptions& options, Function&& function, const N
   });
 }
 
+/// `map_structure` with the default options.
 template <class Function, class First, class... Rest>
 auto map_structure(Function&& function, const Nest<First>& first, const Nest<Rest>&... rest) {
   return map_structure(StructureOptions{}, std::forward<Function>(function), first, rest...);
 }
 
-/// The same, with each leaf's Path as the function's first argument.
+/// Like `map_structure`, with each leaf's Path as the function's first argument.
 template <class Function, class First, class... Rest>
 auto map_structure_with_paths(Function&& function, const Nest<First>& first,
                               const Nest<Rest>&... rest) {
@@ -132,7 +136,8 @@ auto map_structure_with_paths(Function&& function, const Nest<First>& first,
   return map_structure(with_path, first, rest...);
 }
 
-/// For a function that returns a std::tuple, pair or array of n values: a std::tuple of n nests.
+/// Like `map_structure`, for a function that returns a std::tuple, pair or array of n values.
+/// Returns a std::tuple of n nests.
 template <class Function, class First, class... Rest>
 auto map_structure_split(Function&& function, const Nest<First>& first, const Nest<Rest>&... rest) {
   auto joined = map_structure(std::forward<Function>(function), first, rest...);

@@ -11,6 +11,7 @@
 
 namespace nestrnn {
 
+/// A sparse tensor in coordinate (COO) format, like `tf.SparseTensor`.
 class SparseTensor {
  public:
   /// `indices` is int64 [N, rank], `values` is [N], and `dense_shape` is int64 [rank].
@@ -19,11 +20,14 @@ class SparseTensor {
   /// The elements that are not zero, in row-major order.
   static SparseTensor from_dense(const Tensor& dense);
 
-  /// An index that is out of range, or given twice, is an error.
+  /// Fills the gaps with `default_value`. Throws if an index is out of range, or is given twice.
   Tensor to_dense(Scalar default_value = 0) const;
 
+  /// int64 [N, rank]: the coordinates of each value.
   const Tensor& indices() const { return indices_; }
+  /// [N]: the stored elements.
   const Tensor& values() const { return values_; }
+  /// int64 [rank]: the shape of the dense tensor.
   const Tensor& dense_shape() const { return dense_shape_; }
 
  private:
@@ -38,21 +42,26 @@ struct Padded {
   Tensor lengths;  ///< int32 or int64 [B].
 };
 
+/// A tensor whose rows differ in length, like `tf.RaggedTensor`.
 class RaggedTensor {
  public:
-  /// There is a tensor of int32 or int64 splits for each ragged axis, the outermost first. Row i of
-  /// an axis runs from `splits[i]` to before `splits[i + 1]` in the next.
+  /// `nested_row_splits` has an int32 or int64 tensor for each ragged axis, the outermost first.
+  /// Row i of an axis holds entries `splits[i]` to `splits[i + 1] - 1` of the next axis.
   RaggedTensor(Tensor flat_values, std::vector<Tensor> nested_row_splits);
 
-  /// Axis 1 becomes ragged. With no lengths, every row is whole.
+  /// Makes axis 1 ragged. If the lengths are None, every row has the full length.
   static RaggedTensor from_padded(const Padded& padded);
+  /// Makes axis 1 of [B, T, ...] ragged, with every row of length T.
   static RaggedTensor from_dense(const Tensor& dense) { return from_padded({dense, {}}); }
 
   /// Each ragged axis is padded to its longest row. The lengths are those of the outermost.
   Padded to_padded(Scalar padding = 0) const;
+  /// The values of `to_padded`, without the lengths.
   Tensor to_dense(Scalar padding = 0) const { return to_padded(padding).values; }
 
+  /// The values of all the rows, concatenated along axis 0.
   const Tensor& flat_values() const { return flat_values_; }
+  /// The row splits of each ragged axis, the outermost first.
   const std::vector<Tensor>& nested_row_splits() const { return nested_row_splits_; }
 
  private:
@@ -60,14 +69,15 @@ class RaggedTensor {
   std::vector<Tensor> nested_row_splits_;
 };
 
+/// A dense, sparse or ragged tensor.
 using AnyTensor = std::variant<Tensor, SparseTensor, RaggedTensor>;
 
-/// Each composite becomes a container of its parts, of the kind NestKind::composite. So anything
-/// that takes a nest of tensors takes composites: this is TensorFlow's `expand_composites=True`.
-/// Two such containers agree if their class, dtype and number of ragged axes do.
+/// Replaces each sparse or ragged tensor by a NestKind::composite container of its components, so
+/// that any function on nests of tensors accepts it. This is TensorFlow's `expand_composites=True`.
+/// Two such containers match if their class, dtype and number of ragged axes do.
 Nest<Tensor> expand_composites(const Nest<AnyTensor>& nest);
 
-/// The inverse.
+/// The inverse of `expand_composites`.
 Nest<AnyTensor> collapse_composites(const Nest<Tensor>& nest);
 
 }  // namespace nestrnn

@@ -1,5 +1,5 @@
-// Loops and branches over nests of tensors. What a loop carries must keep its structure, dtypes and
-// shapes from step to step: another dtype is a type_mismatch, and the rest are invalid_argument.
+// Loops and branches over nests of tensors. Loop-carried values must keep their structure, dtypes
+// and shapes: a changed dtype is a type_mismatch, and any other change is an invalid_argument.
 #pragma once
 
 #include <concepts>
@@ -18,21 +18,26 @@ namespace nestrnn {
 /// are part of the supported API.
 class Predicate {
  public:
+  /// From a bool tensor of one element, which is checked when it is used.
   Predicate(Tensor value) : value_(std::move(value)) {}
+  /// From a bool. Numbers and pointers don't convert.
   template <std::same_as<bool> Bool>
   Predicate(Bool value) : value_(full({}, value, DType::boolean)) {}
 
+  /// The condition as a tensor.
   const Tensor& value() const { return value_; }
 
  private:
   Tensor value_;
 };
 
+/// Options for `while_loop`.
 struct WhileLoopOptions {
-  /// Specs to hold the values to, in place of their first shapes, so that they may grow.
+  /// Specs that the values must fit, instead of keeping their initial shapes, so they may grow.
   std::optional<Nest<TensorSpec>> shape_invariants{};
 
-  /// TensorFlow's: the loop ends after so many steps, with no error, unlike at a `max_iterations`.
+  /// As in TensorFlow: the loop ends after this many iterations. Unlike reaching a `max_iterations`
+  /// limit, that is not an error.
   std::optional<int64_t> maximum_iterations{};
 };
 
@@ -41,18 +46,20 @@ Nest<Tensor> while_loop(const std::function<Predicate(const Nest<Tensor>&)>& con
                         const std::function<Nest<Tensor>(const Nest<Tensor>&)>& body,
                         Nest<Tensor> values, const WhileLoopOptions& options = {});
 
+/// Options for `cond`.
 struct CondOptions {
   /// Runs both branches, and throws type_mismatch if their structures or dtypes differ.
   bool check_branches = false;
 };
 
-/// The result of the one branch that `predicate` chooses. If that differs between the examples of a
-/// `vectorized_map`, both run on every example, so neither may throw for any.
+/// The result of the branch that `predicate` chooses. If the predicate differs between the examples
+/// of a `vectorized_map`, both branches run on every example, so neither may throw for any.
 Nest<Tensor> cond(const Predicate& predicate, const std::function<Nest<Tensor>()>& if_true,
                   const std::function<Nest<Tensor>()>& if_false, const CondOptions& options = {});
 
+/// Options for `scan`.
 struct ScanOptions {
-  /// The first accumulator. With None, that is the first row, which must then exist.
+  /// The initial accumulator. If None, the first row is used, so there must be at least one.
   Nest<Tensor> initializer{};
 
   /// Goes from the last row to the first. Results stay aligned with their rows.
@@ -65,11 +72,12 @@ Nest<Tensor> scan(const std::function<Nest<Tensor>(const Nest<Tensor>& accumulat
                                                    const Nest<Tensor>& row)>& step,
                   const Nest<Tensor>& elements, const ScanOptions& options = {});
 
+/// Options for `for_loop`.
 struct ForLoopOptions {
-  /// What each result must fit. With no iterations it is needed, to tell the result's shape.
+  /// Specs that each result must fit. Required for zero iterations, to give the result's shape.
   std::optional<Nest<TensorSpec>> result_spec{};
 
-  /// Where such an empty result goes.
+  /// The device of the empty result of zero iterations.
   Device device{};
 };
 

@@ -19,6 +19,7 @@
 #include "nestrnn/nest/literals.h"
 #include "nestrnn/nest/shallow.h"
 
+/// Inside a struct, lists its name and fields for `to_nest` and `from_nest`.
 #define NESTRNN_FIELDS(Type, ...)                                                  \
   static constexpr std::string_view nestrnn_name() { return #Type; }               \
   static constexpr std::string_view nestrnn_field_names() { return #__VA_ARGS__; } \
@@ -27,6 +28,7 @@
 
 namespace nestrnn {
 
+/// A struct that uses NESTRNN_FIELDS.
 template <class S>
 concept HasFields = requires(const S& value) { value.nestrnn_fields(); };
 
@@ -34,7 +36,7 @@ namespace detail {
 
 /// A namedtuple of `S`'s name and fields, with a nest for each.
 template <HasFields S, class T, class... Children>
-Nest<T> named_as(const Children&... children) {
+Nest<T> namedtuple_for(const Children&... children) {
   std::string_view rest = S::nestrnn_field_names();
   const auto next_name = [&] {
     rest.remove_prefix(rest.find_first_not_of(", "));
@@ -46,7 +48,7 @@ Nest<T> named_as(const Children&... children) {
 
 }  // namespace detail
 
-/// Name the leaf type, unless it is Tensor.
+/// The struct as a namedtuple of its fields. Name the leaf type unless it is Tensor.
 template <class T = Tensor, HasFields S>
 Nest<T> to_nest(const S& value) {
   const auto as_nest = []<class Field>(const Field& field) {
@@ -57,11 +59,11 @@ Nest<T> to_nest(const S& value) {
     }
   };
   return std::apply(
-      [&](const auto&... fields) { return detail::named_as<S, T>(as_nest(fields)...); },
+      [&](const auto&... fields) { return detail::namedtuple_for<S, T>(as_nest(fields)...); },
       value.nestrnn_fields());
 }
 
-/// Throws unless `nest` is the namedtuple that `to_nest` makes of an `S`.
+/// The inverse of `to_nest`. Throws unless `nest` is the namedtuple that `to_nest` makes of an `S`.
 template <HasFields S, class T>
 S from_nest(const Nest<T>& nest) {
   S value{};
@@ -77,7 +79,7 @@ S from_nest(const Nest<T>& nest) {
   };
   const auto take_all = [&](auto&... fields) {
     const Nest<bool> outline =
-        detail::named_as<S, bool>((static_cast<void>(fields), Nest<bool>())...);
+        detail::namedtuple_for<S, bool>((static_cast<void>(fields), Nest<bool>())...);
     if (outline.structure() != nest.structure()) assert_shallow_structure(outline, nest);
     (take(fields), ...);
   };

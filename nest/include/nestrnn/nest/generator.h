@@ -12,8 +12,8 @@
 
 namespace nestrnn {
 
-/// Values that are made as they are asked for, and read once: by `next()`, or by a range-for.
-/// Copies share their place. One thread at a time.
+/// A lazy sequence that is read once, by `next()` or by a range-for. Copies share their position.
+/// It is not thread-safe.
 template <class T>
 class Generator {
  public:
@@ -24,32 +24,39 @@ class Generator {
     *next_ = [held = std::make_shared<Function>(std::move(function))] { return (*held)(); };
   }
 
-  /// From any input range. It takes over an rvalue; an lvalue must outlive it.
+  /// From any input range. An rvalue is moved in; an lvalue must outlive the generator.
   template <class Range>
     requires(!std::same_as<std::remove_cvref_t<Range>, Generator> &&
              std::ranges::input_range<Range> &&
              std::convertible_to<std::ranges::range_reference_t<Range>, T>)
   Generator(Range&& range) : Generator(Cursor<Range>{std::forward<Range>(range)}) {}
 
+  /// The next value, or nothing at the end.
   std::optional<T> next() {
     std::optional<T> value = next_ != nullptr && *next_ ? (*next_)() : std::nullopt;
-    if (!value && next_ != nullptr) *next_ = nullptr;  // so that its source is never asked again
+    if (!value && next_ != nullptr) *next_ = nullptr;  // never call the source again
     return value;
   }
 
+  /// The input iterator that a range-for uses.
   class Iterator {
    public:
-    using value_type = T;
-    using difference_type = std::ptrdiff_t;
+    using value_type = T;                    ///< The type of the values.
+    using difference_type = std::ptrdiff_t;  ///< Required of any iterator.
 
+    /// Reads the next value of `source`, which must outlive the iterator.
     explicit Iterator(Generator& source) : source_(&source), value_(source.next()) {}
 
+    /// The current value. The iterator must not be at the end.
     const T& operator*() const { return *value_; }  // NOLINT(bugprone-unchecked-optional-access)
+    /// Reads the next value.
     Iterator& operator++() {
       value_ = source_->next();
       return *this;
     }
+    /// Reads the next value.
     void operator++(int) { ++*this; }
+    /// Whether the generator has ended.
     bool operator==(std::default_sentinel_t) const { return !value_; }
 
    private:
@@ -57,25 +64,27 @@ class Generator {
     std::optional<T> value_;
   };
 
+  /// An iterator at the first unread value, which this call reads.
   Iterator begin() { return Iterator(*this); }
+  /// The sentinel for the end.
   std::default_sentinel_t end() const { return {}; }
 
  private:
-  // It steps only when the next value is wanted, so it never reads ahead.
+  // Advances only when the next value is wanted, so it never reads ahead.
   template <class Range>
   struct Cursor {
     std::optional<T> operator()() {
-      if (place) {
-        ++*place;
+      if (iterator) {
+        ++*iterator;
       } else {
-        place.emplace(std::ranges::begin(range));
+        iterator.emplace(std::ranges::begin(range));
       }
-      if (*place == std::ranges::end(range)) return std::nullopt;
-      return T(**place);
+      if (*iterator == std::ranges::end(range)) return std::nullopt;
+      return T(**iterator);
     }
 
     Range range;
-    std::optional<std::ranges::iterator_t<Range>> place{};
+    std::optional<std::ranges::iterator_t<Range>> iterator{};
   };
 
   using Next = std::function<std::optional<T>()>;

@@ -1,10 +1,10 @@
-// Nests that read almost as in Python. A child is a leaf or another nest.
+// Nest literals, written almost as in Python. A child is a leaf or another nest.
 //
 //   tuple(h, count)
 //   dict({{"memory", memory}, {"core", tuple(h, count)}})
 //   namedtuple<int>("Point", {{"x", 1}, {"y", 2}})
 //
-// A small literal allocates nothing, once its thread has made one of the same structure.
+// A small literal allocates nothing once the same thread has made one of the same structure.
 #pragma once
 
 #include <array>
@@ -72,43 +72,50 @@ using Fields = std::initializer_list<std::pair<std::string_view, Nest<std::type_
 
 }  // namespace detail
 
+/// A tuple of leaves or nests. The leaf type is `T` if given, else the first item's, else Tensor.
 template <class T = void, class... Items>
 auto tuple(Items&&... items) {
   return detail::sequence<T>(NestKind::tuple, std::forward<Items>(items)...);
 }
 
+/// A list of leaves or nests. The leaf type is deduced as for `tuple`.
 template <class T = void, class... Items>
 auto list(Items&&... items) {
   return detail::sequence<T>(NestKind::list, std::forward<Items>(items)...);
 }
 
-/// Name the leaf type, unless it is Tensor: `dict<TensorSpec>({...})`.
+/// A dict, sorted by key. Throws if a key repeats. Name the leaf type unless it is Tensor:
+/// `dict<TensorSpec>({...})`.
 template <class T = Tensor>
 Nest<T> dict(detail::Fields<T> entries) {
   return detail::join<T>(NestKind::dict, {}, entries);
 }
 
+/// A namedtuple, with its fields in the order given. Throws if a field name repeats.
 template <class T = Tensor>
 Nest<T> namedtuple(std::string_view name, detail::Fields<T> fields) {
   return detail::join<T>(NestKind::namedtuple, name, fields);
 }
 
-/// The same four, for children that are known only at run time.
+/// Like `tuple`, for children that are known only at run time.
 template <class T>
 Nest<T> tuple_of(const std::vector<Nest<T>>& children) {
   return detail::join<T>(NestKind::tuple, {}, children);
 }
 
+/// Like `list`, for children that are known only at run time.
 template <class T>
 Nest<T> list_of(const std::vector<Nest<T>>& children) {
   return detail::join<T>(NestKind::list, {}, children);
 }
 
+/// Like `dict`, for entries that are known only at run time.
 template <class T>
 Nest<T> dict_of(const std::vector<std::pair<std::string, Nest<T>>>& entries) {
   return detail::join<T>(NestKind::dict, {}, entries);
 }
 
+/// Like `namedtuple`, for fields that are known only at run time.
 template <class T>
 Nest<T> namedtuple_of(std::string_view name,
                       const std::vector<std::pair<std::string, Nest<T>>>& fields) {

@@ -17,7 +17,7 @@ namespace detail {
 [[noreturn]] void fail_leaf_count(const Structure& structure, size_t count);
 [[noreturn]] void fail_not_a_leaf(const Structure& structure);
 
-/// The part at `path`, and where its leaves start.
+/// The subtree at `path`, and the index of its first leaf.
 std::pair<const Structure*, size_t> locate(const Structure& structure, const Path& path);
 }  // namespace detail
 
@@ -27,13 +27,15 @@ std::pair<const Structure*, size_t> locate(const Structure& structure, const Pat
 template <class T>
 class Nest {
  public:
+  /// The type of the leaves.
   using Leaf = T;
 
-  /// A lone leaf. For tensors, the default one is None.
+  /// A lone leaf with T's default value, which for Tensor is None.
   Nest() : leaves_(1) {}
+  /// A lone leaf with this value.
   Nest(T leaf) { leaves_.emplace_back(std::move(leaf)); }
 
-  /// No part of the supported API: use `pack_sequence_as`.
+  /// Not part of the supported API: use `pack_sequence_as`.
   Nest(Structure structure, detail::SmallVector<T> leaves)
       : structure_(std::move(structure)), leaves_(std::move(leaves)) {
     if (leaves_.size() != structure_.leaf_count()) {
@@ -41,24 +43,28 @@ class Nest {
     }
   }
 
+  /// The containers, without the leaves.
   const Structure& structure() const { return structure_; }
+  /// Whether this is a lone leaf, rather than a container.
   bool is_leaf() const { return structure_.is_leaf(); }
 
-  /// Depth first; dicts in the order of their keys.
+  /// The leaves, depth first, with dicts in the order of their keys.
   std::span<const T> leaves() const& { return leaves_; }
+  /// The leaves, which may be assigned to.
   std::span<T> leaves() & { return leaves_; }
 
-  /// A temporary's leaves would be gone before they were read: use `flatten`.
+  /// Deleted, since a view of a temporary's leaves would dangle: use `flatten`.
   void leaves() const&& = delete;
 
-  /// The value of a nest that is a lone leaf.
+  /// The value of a lone leaf. Throws for a container.
   const T& leaf() const& {
     if (!is_leaf() || leaves_.size() != 1) detail::fail_not_a_leaf(structure_);
     return leaves_[0];
   }
+  /// A copy of a temporary's lone leaf. Throws for a container.
   T leaf() const&& { return leaf(); }
 
-  /// The same, so that `tanh(state["h"])` reads as it would in Python.
+  /// Converts as `leaf()` does, so that `tanh(state["h"])` reads as it would in Python.
   operator T() const
     requires std::is_class_v<T>
   {
@@ -68,19 +74,21 @@ class Nest {
   /// The number of children.
   size_t size() const { return structure_.size(); }
 
-  /// A copy of a child: by place in any container, or by key or field name. It is const, so that
-  /// an assignment to it, which would change nothing, doesn't compile.
+  /// A copy of a child of any container, by index. The result is const, so that assigning to it,
+  /// which would change nothing, doesn't compile.
   const Nest operator[](size_t index) const {
-    return part(structure_.child(index), structure_.first_leaf(index));
+    return subtree(structure_.child(index), structure_.first_leaf(index));
   }
+  /// A copy of a child, by key or field name. Throws if there is none.
   const Nest operator[](std::string_view key) const { return (*this)[structure_.index_of(key)]; }
 
-  /// A copy of the part at a path: `state.at({1, "c"})`.
+  /// A copy of the subtree at a path: `state.at({1, "c"})`.
   const Nest at(const Path& path) const {
     const auto [structure, first] = detail::locate(structure_, path);
-    return part(*structure, first);
+    return subtree(*structure, first);
   }
 
+  /// Whether the structures and all the leaves are equal.
   friend bool operator==(const Nest& a, const Nest& b)
     requires std::equality_comparable<T>
   {
@@ -88,7 +96,7 @@ class Nest {
   }
 
  private:
-  Nest part(const Structure& structure, size_t first) const {
+  Nest subtree(const Structure& structure, size_t first) const {
     return Nest(structure, leaves().subspan(first, structure.leaf_count()), 0);
   }
   Nest(Structure structure, std::span<const T> leaves, int /*unchecked*/)

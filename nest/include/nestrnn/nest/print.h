@@ -21,18 +21,19 @@ std::string format_nest(const Nest<T>& nest, bool as_tree) {
 }
 }  // namespace detail
 
-/// On one line, much as Python prints it: "(1, {a: 2}, Point(x=3, y=4))".
+/// The nest on one line, much as Python prints it: "(1, {a: 2}, Point(x=3, y=4))".
 template <class T>
 std::string to_string(const Nest<T>& nest) {
   return detail::format_nest(nest, false);
 }
 
-/// With a line for each container and leaf, drawn as a tree.
+/// The nest drawn as a tree, with a line for each container and leaf.
 template <class T>
 std::string to_tree(const Nest<T>& nest) {
   return detail::format_nest(nest, true);
 }
 
+/// Writes `to_string(nest)`.
 template <class T>
 std::ostream& operator<<(std::ostream& out, const Nest<T>& nest) {
   return out << to_string(nest);

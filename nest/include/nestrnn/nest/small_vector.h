@@ -10,8 +10,8 @@
 
 namespace nestrnn::detail {
 
-/// A vector whose first few elements lie inline, and the rest in a cached block. Unlike
-/// std::vector, it stores real bools. It is no part of the supported API.
+/// A vector that stores a few elements inline, and moves to a cached block when it outgrows that.
+/// Unlike std::vector, it stores real bools. It is not part of the supported API.
 template <class T, size_t kInline = std::max<size_t>(1, 64 / sizeof(T[1]))>
 class SmallVector {
   static constexpr size_t kBytes = sizeof(T[1]);
@@ -24,7 +24,7 @@ class SmallVector {
     while (size_ < count) emplace_back();
   }
   SmallVector(const SmallVector& other) : SmallVector() { append(other); }
-  SmallVector(SmallVector&& other) noexcept { take(other); }
+  SmallVector(SmallVector&& other) noexcept { move_from(other); }
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) *this = SmallVector(other);
     return *this;
@@ -32,7 +32,7 @@ class SmallVector {
   SmallVector& operator=(SmallVector&& other) noexcept {
     if (this != &other) {
       release();
-      take(other);
+      move_from(other);
     }
     return *this;
   }
@@ -65,7 +65,7 @@ class SmallVector {
     ++size_;
   }
 
-  /// Moves the elements of a range that is an rvalue and owns them, and copies others.
+  /// Moves the elements if `range` is an rvalue that owns them, and otherwise copies them.
   template <class Range>
   void append(Range&& range) {
     if constexpr (std::ranges::sized_range<Range>) {
@@ -93,8 +93,8 @@ class SmallVector {
     capacity_ = kInline;
   }
 
-  // This vector is empty and inline.
-  void take(SmallVector& other) {
+  // This vector must be empty and use its inline storage.
+  void move_from(SmallVector& other) {
     if (other.capacity_ > kInline) {
       data_ = std::exchange(other.data_, other.inline_data());
       capacity_ = std::exchange(other.capacity_, kInline);

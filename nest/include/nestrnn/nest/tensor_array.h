@@ -9,33 +9,39 @@
 
 namespace nestrnn {
 
+/// Options for a TensorArray.
 struct TensorArrayOptions {
   /// Whether a write past the end makes the array longer.
   bool dynamic_size = false;
 
-  /// What each element must fit. With its sizes known, an array that nobody wrote to can be read.
+  /// Specs that each element must fit. If all their sizes are known, the array can be read before
+  /// any write.
   std::optional<Nest<TensorSpec>> element_spec{};
 
-  /// Where the zeros of such an array go.
+  /// The device of the zeros that are read before any write.
   Device device{};
 };
 
-/// Nests of one structure, dtype and shape, by index, for a loop to fill. An element that has not
-/// been written is zeros. Unlike TensorFlow's, it changes in place, and may be written twice. One
-/// thread at a time, unless none writes.
+/// An array for a loop to fill, of nests with the same structure, dtypes and shapes. An unwritten
+/// element reads as zeros. Unlike TensorFlow's, it changes in place, and an element may be written
+/// twice. Threads may share it only if none writes.
 class TensorArray {
  public:
+  /// An array of `size` unwritten elements.
   explicit TensorArray(int64_t size, TensorArrayOptions options = {});
 
-  /// The rows of a nest of [N, ...].
+  /// An array of the rows of a nest of [N, ...].
   static TensorArray unstack(const Nest<Tensor>& values);
 
+  /// The number of elements, written or not.
   int64_t size() const { return std::ssize(elements_); }
 
+  /// Sets an element. Throws if `index` is out of range, or `value` doesn't match the others.
   void write(int64_t index, const Nest<Tensor>& value);
+  /// An element, or zeros if it is unwritten. Throws if `index` is out of range.
   Nest<Tensor> read(int64_t index) const;
 
-  /// A nest of [size, ...].
+  /// All the elements, stacked into a nest of [size, ...].
   Nest<Tensor> stack() const;
 
  private:

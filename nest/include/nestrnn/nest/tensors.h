@@ -6,8 +6,9 @@
 
 namespace nestrnn {
 
-/// Throws unless both have the same structure and the very same tensors, and not just equal values.
-/// Against a copy from before a call, it shows whether the call changed its argument.
+/// Throws unless both nests have the same structure and identical tensors (`Tensor::is`), not just
+/// equal values. Compare with a copy made before a call to see whether the call changed its
+/// argument.
 void assert_same_leaves(const Nest<Tensor>& expected, const Nest<Tensor>& actual);
 
 /// In each leaf [B, ...], row b comes from `x` if the bool `condition[b]` holds, and else from `y`.
@@ -17,7 +18,7 @@ Nest<Tensor> batched_where(const Tensor& condition, const Nest<Tensor>& x, const
 /// In each leaf [B, ...], row i of the result is row `indices[i]`, as when beams are reordered.
 Nest<Tensor> gather_states(const Nest<Tensor>& states, const Tensor& indices);
 
-/// Exchanges axes 0 and 1 of each leaf, into contiguous memory. A leaf with fewer axes stays.
+/// Swaps axes 0 and 1 of each leaf, into contiguous memory. Leaves of rank 0 or 1 are unchanged.
 Nest<Tensor> transpose_batch_time(const Nest<Tensor>& nest);
 
 }  // namespace nestrnn

@@ -25,7 +25,7 @@ std::optional<StepOf> step_of(const Program& program, const std::vector<int32_t>
     return index < 0 ? nullptr : &program.instructions[index];
   };
   const Instruction* source = source_of(instruction);
-  // Exporters squeeze and unsqueeze between the two, but no more often than this.
+  // Exporters put a few squeezes and unsqueezes between the Slice and the Linear.
   for (int hops = 0; hops < 4 && source != nullptr && source->is<primitive::Reshape>(); ++hops)
     source = source_of(*source);
   if (source == nullptr || !source->is<primitive::Slice>()) return std::nullopt;
@@ -39,7 +39,7 @@ std::optional<StepOf> step_of(const Program& program, const std::vector<int32_t>
 
 }  // namespace
 
-void hoist_products(Program& program) {
+void hoist_matmuls(Program& program) {
   struct Group {
     int64_t steps = 0;
     ValueId product = kNoValue;

@@ -9,9 +9,9 @@
 namespace nestrnn::internal::graph {
 namespace {
 
-constexpr double kProductsInACycle = 8;
-// Up to here, one stream's pair of matrices multiplies sooner than `matmul` would pack it.
-constexpr int64_t kMostUnpackedProducts = 2048;
+constexpr double kMultiplyAddsPerCycle = 8;
+// Up to this many multiply-adds, one stream's matmul takes less time than packing for `matmul`.
+constexpr int64_t kMaxUnpackedMultiplyAdds = 2048;
 
 ImageLayout image_of(const View& view) {
   ImageLayout image{};
@@ -20,7 +20,7 @@ ImageLayout image_of(const View& view) {
   return image;
 }
 
-// Makes one long line of a pointwise product's positions, as far as both layouts allow.
+// For a 1x1 convolution, merges the batch and height into the width, where both layouts allow.
 void merge_positions(ContractionShape& shape) {
   for (const int axis : {2, 0}) {
     const auto continues = [&](const ImageLayout& image) {
@@ -45,15 +45,15 @@ ContractionShape shape_for(const View& x, const View& out, const Windows& window
   return shape;
 }
 
-// On images [N, C, H, W]. It weighs x as it lies against copies of it, and each layout of the
-// result, of which `preferred` wins a near tie.
+// Emits a contraction of images [N, C, H, W]. It picks the cheapest layouts: x as it is or a
+// reordered copy, and any of several for the result, where `preferred` wins a near tie.
 View contract(Builder& builder, std::string_view name, const std::shared_ptr<const void>& owner,
               const Filter& filter, View x, const Windows& windows, const Shape& shape,
               const Axes& preferred) {
   const int64_t lanes = builder.lanes();
   const std::array<Axes, 4> orders{preferred, {0, 1, 2, 3}, {1, 0, 2, 3}, {0, 2, 3, 1}};
-  const double copying = 60 + static_cast<double>(x.size()) * (lanes < 16 ? 1.5 : 3);
-  double least = std::numeric_limits<double>::infinity();
+  const double copy_cycles = 60 + static_cast<double>(x.size()) * (lanes < 16 ? 1.5 : 3);
+  double min_cycles = std::numeric_limits<double>::infinity();
   const Axes* x_order = nullptr;
   const Axes* out_order = orders.data();
   for (const Axes* from : {static_cast<const Axes*>(nullptr), &orders[1], &orders[2]}) {
@@ -63,9 +63,9 @@ View contract(Builder& builder, std::string_view name, const std::shared_ptr<con
       const View out = dense_layout(x.dtype, shape, to);
       if (&to != orders.data() && out.is_dense(preferred)) continue;
       const double cycles = Contraction::cycles(filter, shape_for(source, out, windows, lanes)) +
-                            (from == nullptr ? 0 : copying);
-      if (cycles > 0.9 * least) continue;
-      least = cycles;
+                            (from == nullptr ? 0 : copy_cycles);
+      if (cycles > 0.9 * min_cycles) continue;
+      min_cycles = cycles;
       x_order = from;
       out_order = &to;
     }
@@ -83,7 +83,7 @@ View contract(Builder& builder, std::string_view name, const std::shared_ptr<con
   return out;
 }
 
-// Smaller weights have kernels for rows alone.
+// For weights with no Filter: the smaller formats have kernels only for rows.
 View linear_on_rows(const primitive::Linear& op, const Site& site) {
   Builder& builder = site.builder;
   const View x = to_rows(builder, site[0]);
@@ -96,8 +96,8 @@ View linear_on_rows(const primitive::Linear& op, const Site& site) {
                      {width, 1},
                      0};
   };
-  const auto products = static_cast<double>(y.size() * (builder.lanes() + 1) * x.shape[-1]);
-  builder.emit(kernel_name("linear on rows", y), products / (2 * kProductsInACycle),
+  const auto multiply_adds = static_cast<double>(y.size() * (builder.lanes() + 1) * x.shape[-1]);
+  builder.emit(kernel_name("linear on rows", y), multiply_adds / (2 * kMultiplyAddsPerCycle),
                [op, from = as_matrix(x), to = as_matrix(y)](const Context& context) {
                  op.weights->run(from(context), to(context));
                });
@@ -105,16 +105,7 @@ View linear_on_rows(const primitive::Linear& op, const Site& site) {
 }
 
 // The offset of each matrix [..., rows, columns] from the first.
-std::vector<int64_t> matrix_offsets(const View& x) {
-  std::vector<int64_t> offsets{0};
-  for (int axis = x.rank() - 3; axis >= 0; --axis) {
-    const size_t inner = offsets.size();
-    for (int64_t i = 1; i < x.shape[axis]; ++i) {
-      for (size_t j = 0; j < inner; ++j) offsets.push_back(offsets[j] + i * x.strides[axis]);
-    }
-  }
-  return offsets;
-}
+std::vector<int64_t> matrix_offsets(const View& x) { return x.offset_table(x.rank() - 2); }
 
 }  // namespace
 
@@ -123,7 +114,7 @@ View lower(const primitive::Linear& op, const Site& site) {
   if (filter == nullptr) return linear_on_rows(op, site);
   Builder& builder = site.builder;
 
-  // Up to three leading axes are the positions of an image, in the order in which they lie.
+  // Up to three leading axes become the N, H and W of an image, in their memory order.
   Shape leading;
   for (const int64_t size : site[0].shape.without_axis(-1)) {
     if (size > 1) leading.push_back(size);
@@ -152,7 +143,7 @@ View lower(const primitive::Convolution& op, const Site& site) {
   if (const Filter* filter = op.weights->filter(op.windows))
     return contract(builder, "convolution", op.weights, *filter, site[0], op.windows, site.shape(),
                     {0, 1, 2, 3});
-  // Winograd's method and int8 take whole images, and the streams' are just more of them.
+  // Winograd and int8 kernels take whole images, so the streams are folded into the batch.
   const int64_t lanes = builder.lanes();
   const View x = lanes > 1 ? to_rows(builder, site[0]) : site[0];
   const View y = builder.allocate(DType::float32, site.shape());
@@ -162,9 +153,10 @@ View lower(const primitive::Convolution& op, const Site& site) {
     shape[0] *= lanes;
     return TensorRef{builder.address(view), view.dtype, shape, row_major_strides(shape), 0};
   };
-  const auto products = static_cast<double>(y.size() * x.shape[1] * (lanes + 1)) *
-                        static_cast<double>(op.windows[0].taps * op.windows[1].taps);
-  builder.emit(kernel_name("convolution of whole images", y), products / (4 * kProductsInACycle),
+  const auto multiply_adds = static_cast<double>(y.size() * x.shape[1] * (lanes + 1)) *
+                             static_cast<double>(op.windows[0].taps * op.windows[1].taps);
+  builder.emit(kernel_name("convolution of whole images", y),
+               multiply_adds / (4 * kMultiplyAddsPerCycle),
                [op, from = as_images(x), to = as_images(y)](const Context& context) {
                  op.weights->run(from(context), op.windows, to(context));
                });
@@ -175,13 +167,14 @@ View lower(const primitive::MatMul& /*op*/, const Site& site) {
   Builder& builder = site.builder;
   const int64_t lanes = builder.lanes();
   const Shape& shape = site.shape();
-  const auto products = static_cast<double>(shape.elements() * site[0].shape[-1]);
-  const bool is_small = shape[-2] * shape[-1] * site[0].shape[-1] <= kMostUnpackedProducts;
+  const auto multiply_adds = static_cast<double>(shape.elements() * site[0].shape[-1]);
+  const bool is_small = shape[-2] * shape[-1] * site[0].shape[-1] <= kMaxUnpackedMultiplyAdds;
   if ((lanes == 1 && !is_small) || site.dtype() != DType::float32) {
     const int64_t matrices = shape.elements() / (shape[-2] * shape[-1]);
-    return stream_by_stream(site, "matmul", "it is in float64",
-                            products / kProductsInACycle + 1000 * static_cast<double>(matrices),
-                            [](Inputs in) { return matmul(in[0], in[1]); });
+    return lower_per_stream(
+        site, "matmul", "it is in float64",
+        multiply_adds / kMultiplyAddsPerCycle + 1000 * static_cast<double>(matrices),
+        [](Inputs in) { return matmul(in[0], in[1]); });
   }
 
   const auto matrices = [&](const View& x) {
@@ -198,7 +191,7 @@ View lower(const primitive::MatMul& /*op*/, const Site& site) {
   const LaneProduct product{shape[-2],     a.shape[-1],   shape[-1],     lanes,
                             a.strides[-2], a.strides[-1], b.strides[-2], b.strides[-1]};
   View out = builder.allocate(DType::float32, shape);
-  builder.emit(kernel_name("matmul", out), 1.5 * products,
+  builder.emit(kernel_name("matmul", out), 1.5 * multiply_adds,
                [product, a_offsets = matrix_offsets(a), b_offsets = matrix_offsets(b),
                 left = builder.address(a), right = builder.address(b),
                 to = builder.address(out)](const Context& context) {
