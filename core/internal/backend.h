@@ -27,8 +27,8 @@ struct AxisSplit {
   int64_t outer, size, inner;
 };
 
-/// The same op on several contiguous tensors, of mixed dtype and rank, so that a GPU can serve a
-/// whole nest in one launch. `out[i]` is the result for `in[i]`, and may be empty.
+/// The operands of one op on several contiguous tensors, of mixed dtype and rank, so that a GPU can
+/// serve a whole nest in one launch. `out[i]` is the result for `in[i]`, and may be empty.
 struct Leaves {
   std::span<const Tensor> in;
   std::span<const Tensor> out;
@@ -41,7 +41,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Between layouts and dtypes. `from` broadcasts to `to`, which may have any strides.
+  /// Copies between layouts and dtypes. `from` broadcasts to `to`, which may have any strides.
   virtual void copy(const Tensor& from, const Tensor& to) const = 0;
 
   /// Sets each element to the low bytes of `bits`.
@@ -57,10 +57,10 @@ class Backend {
   /// `x` is contiguous, and the axis is not empty.
   virtual void reduce(ReduceOp op, const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
 
-  /// `x` is contiguous. Each sum is the one before plus an element.
+  /// `x` is contiguous. Elements are added one at a time, in order.
   virtual void cumsum(const Tensor& x, AxisSplit axis, const Tensor& out) const = 0;
 
-  /// Along the last axis. All inputs are contiguous.
+  /// These three work along the last axis. All inputs are contiguous.
   virtual void top_k(const Tensor& x, const Tensor& indices) const = 0;
   virtual void softmax(const Tensor& x, bool logarithm, const Tensor& out) const = 0;
   virtual void layer_norm(const Tensor& x, const LayerNormOptions& options,
@@ -70,12 +70,12 @@ class Backend {
   /// rows or columns don't overlap.
   virtual void matmul(const Tensor& a, const Tensor& b, const Tensor& out) const = 0;
 
-  /// Row b is that of `leaves.in` where `condition[b]`, else that of `other`, or zeros where that
-  /// is undefined.
+  /// Output row b comes from `leaves.in` where `condition[b]`, and otherwise from `other`. An
+  /// undefined tensor in `other` stands for zeros.
   virtual void select_rows(const Tensor& condition, Leaves leaves,
                            std::span<const Tensor> other) const = 0;
 
-  /// Picks along `axis` by contiguous indices, whose range the back end checks.
+  /// Gathers along `axis`. The indices are contiguous, and the back end checks their range.
   virtual void gather(const Tensor& indices, int axis, Leaves leaves) const = 0;
 
   /// Writes row i of `leaves.in` over row `indices[i]` of `leaves.out`. The indices are contiguous,
@@ -97,48 +97,49 @@ class Backend {
   /// [A, B, ...] to [B, A, ...].
   virtual void swap_leading_axes(Leaves leaves) const = 0;
 
-  /// On [T, B, ...], by contiguous lengths [B], whose range the back end checks.
+  /// Leaves are [T, B, ...]. `lengths` is contiguous [B], and the back end checks its range.
   virtual void reverse_sequence(const Tensor& lengths, Leaves leaves) const = 0;
 
   /// On floats [N, C, H, W]. On an accelerator `out` may have any strides.
   virtual void max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
 
-  /// For float32 weights, in a precision that `check_precision` allows.
+  /// Lays out float32 weights for the kernels, in a precision that `check_precision` allows.
   virtual std::unique_ptr<const PackedLinear> pack(const Tensor& weight, const Tensor& bias,
                                                    Precision precision) const = 0;
   virtual std::unique_ptr<const PackedRecurrent> pack(const RecurrentLayer& layer) const = 0;
   virtual std::unique_ptr<const PackedConvolution> pack(const ConvolutionLayer& layer) const = 0;
 };
 
-/// A line of work on a device, apart from the default one, for one caller at a time.
+/// A work queue on a device (a CUDA stream) other than the default one, for one caller at a time.
 class DeviceQueue {
  public:
   virtual ~DeviceQueue() = default;
 
-  /// Sends what `work` asks of the device down this queue, after all earlier work, and waits for
-  /// it.
+  /// Runs `work` with its device operations on this queue, after all earlier work, and waits for
+  /// them.
   virtual void run(const std::function<void()>& work) = 0;
 };
 
-/// A back end with memory of its own, whose work goes on after its methods return.
+/// A back end with memory of its own, whose work is asynchronous: it continues after its methods
+/// return.
 class Accelerator : public Backend {
  public:
   virtual std::shared_ptr<void> allocate(size_t bytes) const = 0;
 
-  /// The host's memory is free again, or filled, when these return.
+  /// When these return, the host buffer may be reused (upload) or is filled (download).
   virtual void upload(const void* host, void* device, size_t bytes) const = 0;
   virtual void download(const void* device, void* host, size_t bytes) const = 0;
 
-  /// Waits, and throws what a kernel has reported. So does `download`.
+  /// Waits for the device, and throws any error that a kernel has reported. So does `download`.
   virtual void synchronize() const = 0;
 
   /// Holds the owner of borrowed memory, and on release first waits for work that may be using it.
   virtual std::shared_ptr<void> guard(std::shared_ptr<void> owner) const = 0;
 
-  /// Has later work wait for what the host has queued so far on the device's legacy stream.
+  /// Makes later work wait for what the host has queued so far on the device's legacy stream.
   virtual void follow_host() const noexcept = 0;
 
-  /// On the host's own stream, if there is one.
+  /// The queue uses the host application's CUDA stream, if one is given.
   virtual std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const = 0;
 
   // The rest is for plans, on tiles: see device_tiles.h.
@@ -148,7 +149,7 @@ class Accelerator : public Backend {
                    const Tensor& out) const = 0;
 
   /// Element i of `out` is element sources[i, 1] of input sources[i, 0]. The inputs are contiguous,
-  /// and may have one lane for all.
+  /// and an input with a single lane is broadcast to all lanes.
   virtual void assemble(const Tensor& sources, std::span<const Tensor> inputs,
                         const Tensor& out) const = 0;
 
@@ -159,12 +160,12 @@ class Accelerator : public Backend {
   /// allocate, but neither copy to or from the host nor wait.
   using TileFunction = std::function<std::vector<Tensor>()>;
 
-  /// Records `function`. The last `state` of its inputs and results are state.
+  /// Records `function`. `state` counts the trailing inputs and results that are recurrent state.
   virtual std::unique_ptr<TileGraph> record_tile(std::span<const Tensor> inputs, size_t state,
                                                  const TileFunction& function) const = 0;
 };
 
-/// Throws unless the device has kernels for it.
+/// Throws unless the device has kernels for this precision.
 void check_precision(Precision precision, Device device);
 
 const Backend& cpu_backend();

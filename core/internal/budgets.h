@@ -1,5 +1,5 @@
-// Limits on the work of this thread, which hold while the object lives. A `limit` is the name of
-// the option that sets one, for the error message, and must be a literal.
+// Limits on the work of this thread, each in force while its object lives. `limit` is the name of
+// the option that sets the limit, for the error message, and must be a literal.
 #pragma once
 
 #include <algorithm>
@@ -12,8 +12,8 @@
 
 namespace nestrnn::internal {
 
-/// Bounds how much more memory tensors hold, before the system is asked for it. A few megabytes
-/// more are allowed, for what the cache of blocks keeps.
+/// Bounds the additional memory that tensors hold, checked before each system allocation. A few
+/// extra megabytes are allowed for the block cache.
 class MemoryBudget {
  public:
   explicit MemoryBudget(int64_t bytes, std::string_view limit = "max_bytes");
@@ -39,7 +39,7 @@ class WorkBudget {
   WorkBudget(const WorkBudget&) = delete;
   WorkBudget& operator=(const WorkBudget&) = delete;
 
-  /// An op calls it before it starts. Throws limit_exceeded if too few are left.
+  /// Each op calls this before it starts. Throws limit_exceeded if too few operations are left.
   static void spend(double operations);
 
  private:
@@ -47,8 +47,9 @@ class WorkBudget {
   double left_;
 };
 
-/// Calls `action` once, just before this thread's memory and work add up to some tens of
-/// milliseconds. A check that is too slow for every small call can then run for the large ones.
+/// Calls `action` once, just before the estimated cost of this thread's allocations and ops reaches
+/// some tens of milliseconds. A check that is too slow for every small call can then run for the
+/// large ones.
 class OnceCostly {
  public:
   explicit OnceCostly(std::function<void()> action);
@@ -64,7 +65,8 @@ class OnceCostly {
   double spent_ = 0;
 };
 
-/// Loops look at it between steps. An outer one that comes sooner still holds.
+/// A time limit, which loops check between steps. An enclosing deadline that is earlier still
+/// holds.
 class Deadline {
  public:
   explicit Deadline(std::optional<std::chrono::milliseconds> time_limit,
@@ -76,10 +78,10 @@ class Deadline {
   /// Throws limit_exceeded once this thread's deadline has passed.
   static void check();
 
-  /// This thread's, for kernels that can't throw. The largest time point is none.
+  /// This thread's deadline, for kernels that can't throw. `time_point::max()` means none.
   static std::chrono::steady_clock::time_point end();
 
-  /// What is left of this thread's, to pass on to a helper thread.
+  /// The time until this thread's deadline, to pass on to a helper thread.
   static std::optional<std::chrono::milliseconds> time_left();
 
  private:

@@ -13,7 +13,7 @@
 
 namespace nestrnn::internal {
 
-/// "float32[4,64]", with the device if it is no CPU, or "None".
+/// "float32[4,64]", with the device unless that is the CPU, or "None".
 std::string describe(const Tensor& tensor);
 
 /// Text from outside, made safe for a one-line message: it is escaped, and the middle of a very
@@ -71,7 +71,7 @@ struct fmt::formatter<T> {
     }
     // Not format_to, whose symbol in a libfmt built by g++ has another name than clang expects.
     auto out = context.out();
-    for (const char letter : text) *out++ = letter;
+    for (const char character : text) *out++ = character;
     return out;
   }
 };

@@ -1,5 +1,5 @@
 // The CPU kernel for every product with constant float32 weights over a tile of streams (lanes.h):
-// a convolution of any kind, or a linear layer, which is one with a single tap.
+// a convolution of any kind, or a linear layer, which is a convolution with a single tap.
 #pragma once
 
 #include <array>
@@ -11,7 +11,7 @@ namespace nestrnn::internal {
 
 class ThreadPool;
 
-/// Where the elements of images [N, C, H, W] lie.
+/// The sizes and strides of images [N, C, H, W].
 struct ImageLayout {
   std::array<int64_t, 4> sizes;
   std::array<int64_t, 4> strides;
@@ -25,16 +25,16 @@ struct ContractionShape {
 };
 
 /// Immutable. Each result is its bias plus its products, by channel and then by tap, added in that
-/// order whatever the layouts and the lanes. Taps that meet padding are left out.
+/// order whatever the layouts and the lanes. Taps that fall on padding are skipped.
 class Contraction {
  public:
-  /// No size is 0, and `filter` outlives it.
+  /// No size is 0, and `filter` must outlive the contraction.
   Contraction(const Filter& filter, const ContractionShape& shape);
 
-  /// A rough estimate of a run's time, which is quick, for choosing between layouts.
+  /// A quick, rough estimate of a run's time, for choosing between layouts.
   static double cycles(const Filter& filter, const ContractionShape& shape);
 
-  /// Whether `run` makes use of the slack past `x`.
+  /// Whether `run` reads the slack past the end of `x`.
   bool reads_past_x() const;
 
   /// It may read kSlackFloats past `x`, and writes nothing but results. It allocates nothing. Large

@@ -1,4 +1,4 @@
-// What a plan asks of an accelerator. A tile is a tensor whose last axis, the lanes, has a place
+// What a plan asks of an accelerator. A tile is a tensor whose last axis, the lanes, has an index
 // for each stream, so that neighbouring threads take neighbouring streams.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace nestrnn::internal {
 
-/// Where the streams' own values of one input or output lie on the device, each of them row-major.
+/// The device memory of one input or output. Each stream's values are row-major.
 struct PortMemory {
   std::byte* data = nullptr;
   int64_t step_bytes = 0;  // 0 for state
@@ -18,7 +18,7 @@ struct PortMemory {
 /// One stream of a call.
 struct StreamSteps {
   int64_t row;        // of the outputs
-  int64_t input_row;  // the same, but another stream's if this one has no steps
+  int64_t input_row;  // of the inputs; another stream's row if this one has no steps
   int64_t length;
   int64_t source;  // the row of its state before the call
   int64_t destination;
@@ -38,8 +38,8 @@ class TileGraph {
  public:
   virtual ~TileGraph() = default;
 
-  /// Takes the streams through their steps, and waits. False if a kernel met a bad index, and what
-  /// it wrote is then of no use.
+  /// Runs all the steps, and waits. Returns false if a kernel met a bad index; the outputs are then
+  /// invalid.
   virtual bool run(const TileCall& call) = 0;
 };
 

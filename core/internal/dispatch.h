@@ -24,7 +24,7 @@ decltype(auto) visit_number(DType dtype, const Visit& visit) {
   return is_integer(dtype) ? visit_integer(dtype, visit) : visit_float(dtype, visit);
 }
 
-/// Calls `visit(T{})` with the element type of any dtype but those for storage.
+/// Calls `visit(T{})` with the element type of any dtype but the storage-only ones.
 template <class Visit>
 decltype(auto) visit_element(DType dtype, const Visit& visit) {
   return dtype == DType::boolean ? visit(bool{}) : visit_number(dtype, visit);

@@ -1,4 +1,4 @@
-// As little of fmt as each version needs, since all of it is slow to compile.
+// Includes as little of fmt as each version allows, since the whole library is slow to compile.
 #pragma once
 
 #include <fmt/core.h>

@@ -11,7 +11,7 @@
 
 namespace nestrnn::internal {
 
-inline constexpr int64_t kLongestDft = 1 << 24;
+inline constexpr int64_t kMaxDftLength = 1 << 24;
 
 /// NumPy's fft, ifft, rfft and irfft, for floats. The axis is not the last. The input is cut, or
 /// padded with zeros, to what the length needs.
@@ -19,8 +19,8 @@ Tensor dft(const Tensor& x, const primitive::Dft& options);
 
 Shape dft_shape(const Shape& x, const primitive::Dft& options);
 
-/// The CPU's kernel, for a row-major tile (lanes.h) of one shape, which is not empty. Immutable. A
-/// line's bits don't depend on the other lines or on the lanes.
+/// The CPU's kernel, for a row-major tile (lanes.h) of one shape, which is not empty. Immutable.
+/// The result for one signal doesn't depend on the other signals or on the lanes.
 class DftKernel {
  public:
   static std::shared_ptr<const DftKernel> make(DType dtype, const Shape& x,

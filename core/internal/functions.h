@@ -33,7 +33,7 @@ enum class UnaryOp : uint8_t {
   swish,
   hard_sigmoid,
   floor,
-  round,  // to the even integer at a half
+  round,  // ties go to the even integer
   sin,
   cos,
   // The rare ones, which have no vector form.
@@ -57,12 +57,12 @@ enum class BinaryOp : uint8_t {
   add,
   subtract,
   multiply,
-  scale,  // multiply, but 0 wherever the first operand is
+  scale,  // multiply, but 0 wherever the first operand is 0
   divide,
   mod,
   pow,
   bit_and,  // for integers
-  leak,     // a, times b where a is negative
+  leak,     // leaky ReLU: a * b where a is negative, else a
   minimum,  // on bool: and
   maximum,  // on bool: or
   // The comparisons, whose results are bool.
@@ -183,7 +183,7 @@ NESTRNN_ANY_DEVICE bool compare(BinaryOp op, T a, T b) {
   return op == BinaryOp::less ? a < b : a <= b;
 }
 
-/// Whether `candidate` takes the place of an earlier `best` in argmax.
+/// Whether `candidate` replaces an earlier `best` in argmax.
 template <class T>
 NESTRNN_ANY_DEVICE bool beats(T candidate, T best) {
   return candidate > best || (is_nan(candidate) && !is_nan(best));

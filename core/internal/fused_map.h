@@ -13,16 +13,16 @@
 namespace nestrnn::internal {
 
 struct MapStep {
-  /// The second operand where the first is not 0, and else the third.
+  /// `where`: the second operand where the first is not 0, and otherwise the third.
   struct Select {};
 
   /// A comparison gives 1 or 0.
   std::variant<Unary, BinaryOp, Select> function;
-  /// The inputs are numbered first, and then the result of each step.
+  /// Indices of values: the inputs are numbered first, and then the result of each step.
   std::vector<int> operands;
 };
 
-/// Immutable. Each result has the bits that the ops give one by one.
+/// Immutable. Results are bit-identical to running the ops one at a time.
 class FusedMap {
  public:
   static constexpr size_t kMostSteps = 16;

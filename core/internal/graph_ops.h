@@ -15,13 +15,13 @@ Tensor elu(const Tensor& x, double alpha);
 /// For floats, and the ops from `floor` on: rounding, and the trigonometric and hyperbolic ones.
 Tensor math_function(UnaryOp op, const Tensor& x);
 
-/// The operands of an equation of `einsum`. Throws if it is not valid.
+/// The number of operands in an `einsum` equation. Throws if the equation is not valid.
 size_t count_einsum_operands(std::string_view equation);
 
 /// For int32 and int64.
 Tensor bitwise_and(const Tensor& a, const Tensor& b);
 
-/// x, times `slope` where x is negative.
+/// x * slope where x is negative, and x elsewhere.
 Tensor leaky_relu(const Tensor& x, const Tensor& slope);
 
 /// `x`, seen as flat blocks of updates.size() / indices.size() elements, with block i of `updates`

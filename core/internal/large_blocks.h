@@ -5,11 +5,12 @@
 
 namespace nestrnn::internal {
 
-/// The last few blocks that were freed and are too large for a thread's cache. A session has its
-/// own, so that the large tensors of one call serve the next, and go when the session does.
+/// A cache of the last few freed blocks that are too large for the per-thread cache. Each session
+/// has one, so that a call reuses the large tensors of the previous call, and the memory is
+/// released with the session.
 class LargeBlocks {
  public:
-  /// While it lives, this thread's large blocks come from these, and go to them.
+  /// While it lives, this thread allocates large blocks from `blocks`, and frees them there.
   class Use {
    public:
     explicit Use(LargeBlocks& blocks);

@@ -4,9 +4,9 @@
 
 namespace nestrnn::internal {
 
-/// Work for the host to do while a GPU is busy. While this lives, the first call on this thread
-/// that is about to wait for a session's work runs `work` first, outside that session. It must not
-/// throw.
+/// Work for the host to do while a GPU is busy. While this object lives, the first call on this
+/// thread that is about to wait for a session's work runs `work` first, outside that session.
+/// `work` must not throw.
 class Meanwhile {
  public:
   explicit Meanwhile(std::function<void()> work);
@@ -14,7 +14,7 @@ class Meanwhile {
   Meanwhile(const Meanwhile&) = delete;
   Meanwhile& operator=(const Meanwhile&) = delete;
 
-  /// For a back end. It does nothing if there is no such work, or it is done.
+  /// A back end calls this before it waits. It does nothing if no work is pending.
   static void run() noexcept;
 
  private:

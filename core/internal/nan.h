@@ -7,7 +7,8 @@
 
 namespace nestrnn::internal {
 
-/// Whether any of these elements in host memory is NaN. False for a dtype that is no float.
+/// Whether any of these elements in host memory is NaN. False for a dtype that is not
+/// floating-point.
 bool has_nan(const std::byte* data, int64_t count, DType dtype);
 
 }  // namespace nestrnn::internal

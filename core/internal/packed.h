@@ -21,18 +21,19 @@ class PackedLinear {
  public:
   virtual ~PackedLinear() = default;
 
-  /// y [..., outputs] from x [..., inputs], both contiguous. A row's bits don't depend on the
-  /// other rows, on the CPU.
+  /// y [..., outputs] from x [..., inputs], both contiguous. On the CPU, a row's result doesn't
+  /// depend on the other rows.
   virtual void run(const Tensor& x, const Tensor& y) const = 0;
-  /// y [outputs, ...] from x [inputs, ...], both contiguous, on an accelerator alone.
+  /// y [outputs, ...] from x [inputs, ...], both contiguous, only on an accelerator.
   virtual void run_columns(const Tensor& /*x*/, const Tensor& /*y*/) const {}
   /// float32 [outputs, inputs] from the packed weights.
   virtual Tensor unpack() const = 0;
-  /// Null unless a Contraction gives the bits of `run`.
+  /// The weights for a Contraction, or null unless one would be bit-identical to `run`.
   virtual const Filter* filter() const { return nullptr; }
 };
 
-/// For the CPU, with the bits of `matmul` even for NaN, which a banded layer may skip.
+/// Packs for the CPU without skipping the zeros of a banded matrix, so that results are
+/// bit-identical to `matmul` even for NaN inputs.
 std::unique_ptr<const PackedLinear> pack_like_matmul(const Tensor& weight);
 
 enum class CellKind : uint8_t { rnn, gru_reset_after, gru_reset_before, lstm };
@@ -48,8 +49,8 @@ struct RecurrentLayer {
   CellKind kind = CellKind::rnn;
   Tensor input_weight{};      // [G * H, I]
   Tensor recurrent_weight{};  // [G * H, P]
-  Tensor bias{};              // [G * H], with all that may be added to the input's product
-  Tensor recurrent_bias{};    // [G * H], for gru_reset_after alone
+  Tensor bias{};              // [G * H]: every bias that can be added to the input product
+  Tensor recurrent_bias{};    // [G * H], only for gru_reset_after
   Tensor projection{};        // [P, H], or undefined
   Tensor peepholes{};         // [3, H] for i, f and o, or undefined
   Activation activation = Activation::tanh();
@@ -99,16 +100,17 @@ struct RecurrentCall {
   // On the CPU, threads share a batch: this call takes every `parts`th row, from row `part` on.
   int64_t part = 0;
   int64_t parts = 1;
-  // Or they share the outputs of each product.
+  // Alternatively, the threads of this pool share the outputs of each product.
   ThreadPool* pool = nullptr;
 
-  // Changes no value. From one call to the next it alternates, as do the sweeps over the weights.
+  // Counts the calls. Its parity sets the direction of the sweep over the weights, which helps the
+  // cache and changes no result.
   int64_t turn = 0;
 
-  // On the CPU it gives up past this time, and its results are then of no use.
+  // On the CPU the call stops after this time, and its results are then invalid.
   const std::chrono::steady_clock::time_point* stop_at = nullptr;
 
-  // On an accelerator, in the place of `rows`: one for each row in any order, in device memory.
+  // On an accelerator, instead of `rows`: one for each row in any order, in device memory.
   const RowLength* device_rows = nullptr;
 };
 
@@ -142,7 +144,7 @@ class PackedRecurrent {
   /// Whether one step has enough weights for `RecurrentCall::pool` to pay.
   virtual bool can_split_units() const { return false; }
 
-  /// On the CPU it neither allocates nor throws, and a row's bits depend on that row alone.
+  /// On the CPU it neither allocates nor throws, and a row's result depends only on that row.
   virtual void run(const RecurrentCall& call) const = 0;
 
   /// Rough estimates of the time of one step on the CPU, by rows and by columns. The second is
@@ -150,7 +152,7 @@ class PackedRecurrent {
   virtual double step_cycles(int64_t /*batch*/) const { return 0; }
   virtual std::optional<double> column_step_cycles(int64_t /*columns*/) const { return {}; }
   virtual int64_t column_scratch_size() const { return 0; }
-  /// Each column gets the bits that `run` gives a row.
+  /// Each column's result is bit-identical to what `run` gives for a row.
   virtual void run_columns(const ColumnCall& /*call*/) const {}
 };
 

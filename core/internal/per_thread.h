@@ -17,7 +17,7 @@ class ThreadExit {
   ThreadExit(const ThreadExit&) = delete;
   ThreadExit& operator=(const ThreadExit&) = delete;
 
-  // The host may be unloading the function's code.
+  // Deletes the key, since the host may be unloading the library that holds the function.
   ~ThreadExit() {
     if (works_.exchange(false)) pthread_key_delete(key_);
   }

@@ -12,7 +12,7 @@ namespace nestrnn::internal {
 
 class PackedLinear;
 
-/// Each has the attributes that its inputs and the spec of its result don't tell.
+/// Each primitive holds only the attributes that can't be inferred from its inputs and result spec.
 namespace primitive {
 
 // Elementwise. The inputs broadcast.
@@ -53,7 +53,7 @@ struct Reduce {  // over the axes from `first` to `last`, which stay with size 1
   int first;
   int last;
 };
-struct TopK {};  // the indices alone
+struct TopK {};  // gives only the indices
 struct CumSum {
   int axis;
 };
@@ -62,7 +62,7 @@ struct Dft {  // see fourier.h
   int axis;
   int64_t length;
   bool is_inverse = false;
-  bool is_onesided = false;  // the spectrum has the bins up to length / 2 alone
+  bool is_onesided = false;  // the spectrum has only the bins up to length / 2
 };
 
 struct MatMul {};
@@ -79,7 +79,7 @@ struct MaxPool {
 
 }  // namespace primitive
 
-/// Empty for an op that is none of them.
+/// `std::monostate` for an op that is not a primitive.
 using Primitive =
     std::variant<std::monostate, primitive::Unary, primitive::Binary, primitive::Select,
                  primitive::Cast, primitive::Reshape, primitive::Broadcast, primitive::Transpose,

@@ -9,7 +9,8 @@
 
 namespace nestrnn::internal {
 
-/// Row b of `in` where `condition[b]`, else that of `other`, or zeros where that is undefined.
+/// Output row b comes from `in` where `condition[b]`, and otherwise from `other`. An undefined
+/// tensor in `other` stands for zeros.
 void select_rows(const Tensor& condition, std::span<const Tensor> in, std::span<const Tensor> other,
                  std::span<Tensor> out);
 
@@ -22,7 +23,7 @@ Tensor scatter_add(const Tensor& values, const Tensor& indices, int axis, const 
 /// Contiguous copies with axes 0 and 1 exchanged.
 void swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> out);
 
-/// On [T, B, ...].
+/// `reverse_sequence` on tensors [T, B, ...].
 void reverse_steps(const Tensor& lengths, std::span<const Tensor> in, std::span<Tensor> out);
 
 /// A view with axes of size 1 added at the end, so that a mask of rows broadcasts over `like`.

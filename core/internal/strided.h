@@ -1,5 +1,6 @@
-// The CPU's elementwise kernels for any dtype, on raw memory. A plan makes each walk once, and so
-// needs no tensors when it runs. They give the bits of the back end's methods, which call them.
+// The CPU's elementwise kernels for any dtype, on raw memory. A plan builds each Walk once, and so
+// needs no tensors when it runs. The back end's methods call the same kernels, so results are
+// bit-identical.
 #pragma once
 
 #include <cstddef>

@@ -28,12 +28,12 @@ struct TensorAccess {
   }
 };
 
-/// Whether it is a wrapper of a transform's: see trace.h.
+/// Whether the tensor is a transform's wrapper: see trace.h.
 inline bool is_traced(const Tensor& tensor) {
   return tensor.defined() && TensorAccess::body(tensor).ownership == detail::Ownership::traced;
 }
 
-/// Such a wrapper of `value`, which shows `shape` and holds `tracer`.
+/// A traced tensor with the dtype and device of `value`, which reports `shape` and holds `tracer`.
 Tensor wrapper(const Tensor& value, const Shape& shape, std::shared_ptr<void> tracer);
 
 [[noreturn]] void fail_traced(const Tensor& tensor);
@@ -52,7 +52,7 @@ T* raw_or_null(const Tensor& tensor) {
 
 inline int64_t byte_size(const Tensor& tensor) { return tensor.size() * size_of(tensor.dtype()); }
 
-/// Another window on the memory of `x`, which starts `offset` elements after it does.
+/// A view of the memory of `x`, starting `offset` elements after the first element of `x`.
 Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, int64_t offset = 0);
 
 /// A view of `count` indices along `axis`, which are in range.
@@ -64,7 +64,7 @@ Strides row_major_strides(const Shape& shape);
 std::optional<Strides> reshaped_strides(const Shape& old_shape, const Strides& old_strides,
                                         const Shape& shape);
 
-/// Whether the memory is the host's.
+/// Whether the memory belongs to the host application, through `Tensor::borrow`.
 inline bool is_borrowed(const Tensor& tensor) {
   return TensorAccess::body(tensor).ownership >= detail::Ownership::host;
 }
@@ -73,7 +73,7 @@ inline bool is_borrowed(const Tensor& tensor) {
 /// const, or has no other handle.
 bool is_writable(const Tensor& tensor);
 
-/// Whether the ranges of memory that the two span share a byte.
+/// Whether the address ranges of the two tensors share a byte.
 bool overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace nestrnn::internal

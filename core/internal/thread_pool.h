@@ -10,10 +10,10 @@
 
 namespace nestrnn::internal {
 
-/// Helper threads for one caller at a time. Once woken they watch for tasks, which is what makes
-/// one for each step of a sequence pay, until `rest` sends them back to sleep. Nothing is
-/// allocated, which Eigen's pool can't offer: it puts each task on the heap. In a forked process
-/// the helpers are gone, and the caller does all the work.
+/// Helper threads for one caller at a time. Once woken they spin, waiting for tasks, until `rest`
+/// sends them back to sleep; that makes a task for each step of a sequence worthwhile. Nothing is
+/// allocated, whereas Eigen's pool puts each task on the heap. In a forked process the helpers are
+/// gone, and the caller does all the work.
 class ThreadPool {
  public:
   /// `threads` counts the caller's own.
@@ -24,23 +24,24 @@ class ThreadPool {
 
   int64_t threads() const { return std::ssize(helpers_) + 1; }
 
-  /// Those of them that the process has cores for.
+  /// `threads()`, limited to the cores that the process may use.
   int64_t cores() const { return cores_; }
 
   /// Calls `task(0)` to `task(count - 1)`, which must not throw, and returns when all are done.
-  /// There is a thread for each, and always the same one, whose cache stays warm. The caller takes
-  /// any that has not been started, so helpers that get no core delay nothing.
+  /// Task i is always offered to thread i, whose cache stays warm. The caller takes any task that
+  /// has not been started, so helpers that get no core delay nothing.
   template <class Task>
   void run(int64_t count, const Task& task) {
     run(count, &task,
         [](const void* erased, int64_t i) { (*static_cast<const Task*>(erased))(i); });
   }
 
-  /// Ends a call, whether or not it had tasks. If it came straight after the one before, helpers
-  /// that are awake watch for `kShortGap` more, since the next is likely to come as soon.
+  /// Ends a call, whether or not it had tasks. If the call closely followed the previous one,
+  /// helpers that are awake spin for another `kShortGap`, since the next call is likely to come as
+  /// soon.
   void rest();
 
-  /// Starts a call, and says whether it comes straight after the one before. Handing over a task
+  /// Starts a call, and returns whether it closely follows the previous one. Handing over a task
   /// then takes under a microsecond, and otherwise tens.
   bool begin_call();
 
@@ -50,10 +51,10 @@ class ThreadPool {
 
   using Call = void (*)(const void* task, int64_t index);
 
-  enum class Turn : uint8_t { none, offered, taken };
+  enum class TaskState : uint8_t { none, offered, taken };
 
   struct Helper {
-    alignas(64) std::atomic<Turn> turn = Turn::none;
+    alignas(64) std::atomic<TaskState> state = TaskState::none;
     std::atomic<bool> is_awake = false;
     bool stops = false;
     std::mutex mutex;
@@ -62,8 +63,8 @@ class ThreadPool {
   };
 
   void run(int64_t count, const void* task, Call call);
-  bool take_turn(Helper& helper, int64_t index) const;
-  void help(Helper& helper, int64_t index) const;
+  bool try_run_task(Helper& helper, int64_t index) const;
+  void helper_loop(Helper& helper, int64_t index) const;
   void stop();
   void forget_helpers_after_fork();
 
@@ -71,13 +72,13 @@ class ThreadPool {
   Call call_ = nullptr;
   int64_t cores_;
   int process_;
-  int64_t awake_ = 0;  // the first so many helpers
+  int64_t awake_ = 0;  // this many helpers, from the first, are awake
   Clock::time_point last_call_end_{};
   std::atomic<bool> is_in_burst_ = false;
   std::deque<Helper> helpers_;
 };
 
-/// Throws unless a host asks for 1 to 1,024.
+/// Throws unless a host asks for 1 to 1,024 threads.
 void check_thread_count(int threads);
 
 }  // namespace nestrnn::internal

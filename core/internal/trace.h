@@ -2,7 +2,8 @@
 //
 // Each transform wraps the tensors that it follows. A wrapper has a dtype, shape and device but no
 // memory. An op that meets one describes itself, and calls `trace`, which hands that description to
-// the innermost transform. Rules are written in ops, so outer transforms see them in turn.
+// the innermost transform. Gradient and batching rules are themselves written with ops, so outer
+// transforms can trace them too.
 #pragma once
 
 #include <algorithm>
@@ -29,8 +30,9 @@ struct Results : std::vector<Tensor> {
   Results(const Tensor& tensor) : std::vector<Tensor>{tensor} {}
 };
 
-/// The part of a gradient that lies at some indices of one axis. The rest is zero.
-struct Piece {
+/// A sparse gradient, like TensorFlow's IndexedSlices: `values` at `indices` along one axis, and
+/// zero elsewhere.
+struct SparseGradient {
   int axis;
   Tensor indices;
   Tensor values;  // shaped as gather gives them
@@ -43,9 +45,9 @@ struct Backward {
   Inputs gradients;  // of each output
   std::span<const int64_t> slots;
 
-  /// The first input's gradient may go here, and not be returned. A loop that reads a sequence step
-  /// by step then costs its steps, and not their square.
-  std::vector<Piece>& pieces;
+  /// A rule may append the first input's gradient here instead of returning it. A loop that reads a
+  /// sequence step by step then has linear cost rather than quadratic.
+  std::vector<SparseGradient>& sparse_gradients;
 
   const Tensor& gradient() const { return gradients[0]; }
 
@@ -59,22 +61,22 @@ struct Batch {
   std::vector<bool> batched;
   int64_t size;
 
-  /// With that axis, even if it had none.
+  /// The input with the batch axis, broadcast to it if the input is unbatched.
   Tensor all(size_t input) const;
   std::vector<Tensor> all() const;
 
-  /// With axes of size 1 after the examples', so that they broadcast as one example's do, and have
-  /// at least `rank` axes of their own.
+  /// The inputs, with axes of size 1 inserted after the batch axis, so that they broadcast as a
+  /// single example's inputs do. Each batched input gets at least `rank` axes after the batch axis.
   std::vector<Tensor> aligned(int rank = 0) const;
 };
 
-/// The tensors that a gradient rule reads. The tape lets the others go.
+/// The tensors that a gradient rule reads. The tape frees the others.
 enum class Keeps : uint8_t { nothing, inputs, outputs, both };
 
 struct Op {
   std::string_view name;
 
-  /// The op itself, once more.
+  /// Runs the op on other inputs, such as the unwrapped ones.
   std::function<Results(Inputs)> run;
 
   /// A gradient for each input that is wanted, which the tape sums over any axes that were
@@ -90,67 +92,69 @@ struct Op {
   /// For recording: the primitive that the op is, and the spec of its one result.
   Primitive primitive{};
   TensorSpec result{};
-  /// Or else the same op, with the same bits, in ops that are primitives.
+  /// For an op that is not a primitive: a bit-identical decomposition into primitives.
   std::function<Results(Inputs)> expand{};
 };
 
-/// Gives `op` the batching rule of one that treats leading axes alike, and broadcasts them.
+/// Gives `op` the batching rule for ops that broadcast over their leading axes.
 Op broadcasting(Op op);
 
-/// At least one input is traced.
+/// Hands `op` to the innermost transform of its inputs, at least one of which is traced.
 Results trace(const Op& op, Inputs in);
 inline Tensor trace_one(const Op& op, std::initializer_list<Tensor> in) { return trace(op, in)[0]; }
 
 inline bool any_traced(Inputs tensors) { return std::ranges::any_of(tensors, is_traced); }
 
-/// Whether it stands for the many examples of a `vectorized_map`.
+/// Whether the tensor stands for all the examples of a `vectorized_map`.
 bool is_batched(const Tensor& tensor);
 
-/// Whether it stands for a value of a program that is being recorded, and so has no elements yet.
+/// Whether the tensor stands for a value of a program that is being recorded, and so has no
+/// elements yet.
 bool is_recorded(const Tensor& tensor);
 inline bool any_recorded(Inputs tensors) { return std::ranges::any_of(tensors, is_recorded); }
 
 /// Thrown where a function can't be recorded, as when it reads a recorded value on the host. It is
-/// no Error, since the function may well run eagerly.
+/// not an Error, since the function may well run eagerly.
 struct Unrecordable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Its memory, with no wrappers: an axis for the examples of each map, and then its own.
+/// The underlying tensor, with no wrappers: one batch axis for each enclosing `vectorized_map`, and
+/// then the tensor's own axes.
 Tensor all_examples(const Tensor& tensor);
 
-/// The plain tensor that holds its value. Throws if it is batched or recorded.
+/// The plain tensor that holds the value of `tensor`. Throws if `tensor` is batched or recorded.
 const Tensor& value_of(const Tensor& tensor);
 
-/// Their sum, in which None counts as zero. It is None if both are.
+/// a + b, in which None counts as zero. It is None if both are.
 Tensor add_defined(const Tensor& a, const Tensor& b);
 
 /// Whether a bool tensor holds a true anywhere, in any example. It waits for the device.
 bool any_true(const Tensor& flags);
 
-/// One call of `value_and_grad` or `vectorized_map`, or one recording. One thread at a time.
+/// One call of `value_and_grad` or `vectorized_map`, or one recording. Not thread-safe.
 class Transform : public std::enable_shared_from_this<Transform> {
  public:
   struct Tracer {
     std::shared_ptr<Transform> transform;
     Tensor value;
-    int64_t slot;  // the transform's own
+    int64_t slot;  // an index whose meaning is up to the transform
   };
 
   Transform();
   virtual ~Transform() = default;
 
-  /// A transform that began later is further in.
+  /// A transform that began later is nested deeper, and has a higher level.
   int64_t level() const { return level_; }
 
-  /// Null unless this very transform is the tensor's outermost wrapper.
+  /// The tensor's tracer, or null unless this transform is the tensor's outermost wrapper.
   const Tracer* own(const Tensor& tensor) const;
 
   virtual Results apply(const Op& op, Inputs in) = 0;
   virtual bool batches() const = 0;
   virtual bool records() const { return false; }
 
-  /// Its function has returned, or thrown.
+  /// Called when the transformed function has returned or thrown.
   virtual void end() { ended_ = true; }
   bool has_ended() const { return ended_; }
 
@@ -175,10 +179,11 @@ class Ending {
 };
 
 /// The value of `function(parameters)`, which is a scalar, and then its gradient for each
-/// parameter: None for one that is None, or is not of floats.
+/// parameter: None for one that is None, or is not floating-point.
 Results differentiate(const std::function<Tensor(Inputs)>& function, Inputs parameters);
 
-/// Whether this very tensor was given as a parameter to a `differentiate` that this thread is in.
+/// Whether this very tensor was given as a parameter to a `differentiate` that is running on this
+/// thread.
 bool is_being_differentiated(const Tensor& tensor);
 
 /// Whether this thread is inside a `differentiate` or a `vectorize`, so that whatever a function
@@ -194,14 +199,14 @@ class Transforming {
   Transforming& operator=(const Transforming&) = delete;
 };
 
-/// Runs `function` once, for `size` examples. An input with that many rows has a row for each; one
-/// with a single row has it for all. Each result gets a row for each. `is_part` says that the
-/// caller has more examples than these.
+/// Runs `function` once, for `size` examples. An input with `size` rows has a row for each example,
+/// and an input with one row shares it among all. Each result has `size` rows. `is_part` means that
+/// these are only some of the caller's examples.
 Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
                   bool may_loop, bool is_part = false);
 
-/// x for each example of the map that follows `index`, on a new axis 0, as a value that is the same
-/// for all of them.
+/// Stacks x over the examples of the `vectorized_map` that `index` belongs to, on a new axis 0. The
+/// result is unbatched: every example sees all of it.
 Tensor across_examples(const Tensor& index, const Tensor& x);
 
 }  // namespace nestrnn::internal

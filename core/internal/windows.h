@@ -1,5 +1,5 @@
-// Convolution and pooling of images [N, C, H, W], with no gradients. A sequence is
-// an image of one line.
+// Convolution and pooling of images [N, C, H, W], with no gradients. A sequence is an image of
+// height 1.
 #pragma once
 
 #include <array>
@@ -28,7 +28,7 @@ struct WindowAxis {
 
 using Windows = std::array<WindowAxis, 2>;
 
-/// Throws unless the windows have so many taps.
+/// Throws unless the windows have `down` by `across` taps.
 void check_taps(const Windows& windows, int64_t down, int64_t across);
 
 /// Weights as the CPU's Contraction reads them.
@@ -40,10 +40,11 @@ struct ConvolutionLayer {
   int64_t groups = 1;
   /// Each element of x adds a window to the result, and `weight` is [C, outputs / groups, ...].
   bool is_transposed = false;
-  /// Winograd's method rounds otherwise, and is chosen by the size of the image, so it is not for
+  /// Winograd's method rounds differently, and is chosen by the size of the image, so it is not for
   /// a model whose chunks may differ in length.
   bool allows_winograd = false;
-  /// The CPU takes int8 where it pays, and a GPU takes tf32. Any other is float32.
+  /// The CPU uses int8 where that is faster, and a GPU uses tf32. Any other precision means
+  /// float32.
   Precision precision = Precision::float32;
 };
 
@@ -59,7 +60,8 @@ class PackedConvolution {
   virtual Device device() const { return Device::cpu(); }
   /// `x` has any strides. `out` is not empty, and on the CPU it is contiguous.
   virtual void run(const Tensor& x, const Windows& windows, const Tensor& out) const = 0;
-  /// Null unless a Contraction gives the bits of `run` for these windows.
+  /// The weights for a Contraction, or null unless one would be bit-identical to `run` for these
+  /// windows.
   virtual const Filter* filter(const Windows& windows) const = 0;
 };
 
@@ -72,10 +74,10 @@ double pooling_operations(const Windows& windows, const Shape& x);
 Tensor convolve(const Tensor& x, const std::shared_ptr<const PackedConvolution>& weights,
                 const Windows& windows);
 
-/// For floats. NaN wins.
+/// For floats. NaN propagates.
 Tensor max_pool(const Tensor& x, const Windows& windows);
 
-/// A contiguous copy of all that the windows reach, with `padding` around x.
-Tensor reached_by(const Windows& windows, const Tensor& x, double padding);
+/// A contiguous copy of x, cropped or padded with `padding` to the extent that the windows cover.
+Tensor pad_for_windows(const Windows& windows, const Tensor& x, double padding);
 
 }  // namespace nestrnn::internal

@@ -27,7 +27,7 @@ constexpr bool kCaches = false;
 #else
 constexpr bool kCaches = true;
 #endif
-constexpr size_t kLargestCached = size_t{256} << 10;
+constexpr size_t kMaxCachedBytes = size_t{256} << 10;
 constexpr size_t kCacheBytes = size_t{4} << 20;
 
 struct SizeClass {
@@ -35,7 +35,7 @@ struct SizeClass {
   size_t bytes;
 };
 
-// Four classes to each doubling, so that at most a fifth of a large block is waste.
+// Four size classes for each power of two, so that at most a fifth of a large block is waste.
 constexpr SizeClass size_class(size_t bytes) {
   const size_t shift = std::max<size_t>(9, std::bit_width(bytes - 1)) - 3;
   const size_t units = ((bytes - 1) >> shift) + 1;
@@ -55,8 +55,9 @@ void prefer_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] size_t byt
 #endif
 }
 
-// It keeps no more blocks of a size than its thread has asked for. A thread that frees what another
-// allocates, as a server's connections free a batcher's outputs, would otherwise fill it in vain.
+// A per-thread cache, which keeps no more blocks of a size than its thread has allocated. A thread
+// that frees what another allocates, as a server's connections free a batcher's outputs, would
+// otherwise fill its cache with blocks that it never uses.
 class Cache {
  public:
   ~Cache() { clear(); }
@@ -74,7 +75,7 @@ class Cache {
   bool give(void* block, SizeClass size) {
     if (lent_[size.index] == 0) return false;
     --lent_[size.index];
-    // Starting afresh also drops the sizes that nobody asks for any more.
+    // Clearing the whole cache also drops the sizes that nobody asks for any more.
     if (bytes_ + size.bytes > kCacheBytes) clear();
     heads_[size.index] = new (block) Link{heads_[size.index]};
     bytes_ += size.bytes;
@@ -107,7 +108,7 @@ constinit thread_local LargeBlocks* large_blocks = nullptr;
 void* detail::allocate_block(size_t bytes) {
   const SizeClass size = size_class(bytes);
   void* block = nullptr;
-  if (kCaches && bytes <= kLargestCached) {
+  if (kCaches && bytes <= kMaxCachedBytes) {
     if (auto* cache = per_thread<Cache>()) block = cache->take(size);
   } else if (kCaches && large_blocks != nullptr) {
     block = large_blocks->take(size.bytes);
@@ -122,7 +123,7 @@ void* detail::allocate_block(size_t bytes) {
 }
 
 void detail::free_block(void* block, size_t bytes) noexcept {
-  if (kCaches && bytes <= kLargestCached) {
+  if (kCaches && bytes <= kMaxCachedBytes) {
     auto* cache = per_thread<Cache>();
     if (cache != nullptr && cache->give(block, size_class(bytes))) return;
   } else if (kCaches && large_blocks != nullptr) {

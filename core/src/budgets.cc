@@ -9,13 +9,13 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+constexpr std::chrono::milliseconds kMaxTimeLimit = std::chrono::years(100);
 
-constexpr int64_t kPlenty = int64_t{1} << 62;
+constexpr int64_t kMaxBudgetBytes = int64_t{1} << 62;
 constexpr int64_t kSlack = 5 << 20;
 
 constexpr double kCostlyOperations = 2e9;
-constexpr double kOperationsPerByte = 16;  // to fault it in and fill it
+constexpr double kOperationsPerByte = 16;  // the cost of faulting in and filling new memory
 
 constinit thread_local MemoryBudget* memory_budget = nullptr;
 constinit thread_local WorkBudget* work_budget = nullptr;
@@ -27,25 +27,25 @@ constinit thread_local std::string_view deadline_limit;
 
 MemoryBudget::MemoryBudget(int64_t bytes, std::string_view limit)
     : outer_(std::exchange(memory_budget, this)),
-      left_(std::clamp<int64_t>(bytes, 0, kPlenty) + kSlack),
+      left_(std::clamp<int64_t>(bytes, 0, kMaxBudgetBytes) + kSlack),
       limit_(limit) {}
 
 MemoryBudget::~MemoryBudget() { memory_budget = outer_; }
 
 void MemoryBudget::spend(size_t bytes) {
-  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_) {
-    if (std::cmp_greater(bytes, one->left_))
+  for (MemoryBudget* budget = memory_budget; budget != nullptr; budget = budget->outer_) {
+    if (std::cmp_greater(bytes, budget->left_))
       fail(ErrorCode::limit_exceeded, "{} bytes more would pass the limit ({})", bytes,
-           one->limit_);
+           budget->limit_);
   }
   OnceCostly::add(kOperationsPerByte * static_cast<double>(bytes));
-  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_)
-    one->left_ -= static_cast<int64_t>(bytes);
+  for (MemoryBudget* budget = memory_budget; budget != nullptr; budget = budget->outer_)
+    budget->left_ -= static_cast<int64_t>(bytes);
 }
 
 void MemoryBudget::refund(size_t bytes) noexcept {
-  for (MemoryBudget* one = memory_budget; one != nullptr; one = one->outer_)
-    one->left_ += static_cast<int64_t>(bytes);
+  for (MemoryBudget* budget = memory_budget; budget != nullptr; budget = budget->outer_)
+    budget->left_ += static_cast<int64_t>(bytes);
 }
 
 WorkBudget::WorkBudget(int64_t operations)
@@ -76,7 +76,8 @@ void OnceCostly::add(double operations) {
 Deadline::Deadline(std::optional<std::chrono::milliseconds> time_limit, std::string_view limit)
     : outer_(deadline), outer_limit_(deadline_limit) {
   if (!time_limit) return;
-  deadline = std::min(deadline, Clock::now() + std::clamp(*time_limit, -kLongest, kLongest));
+  deadline =
+      std::min(deadline, Clock::now() + std::clamp(*time_limit, -kMaxTimeLimit, kMaxTimeLimit));
   if (deadline < outer_) deadline_limit = limit;
 }
 

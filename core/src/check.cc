@@ -9,7 +9,7 @@ std::string describe(const Tensor& tensor) {
 }
 
 void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args) {
-  // Once more here, for the keys of nests, which may come from files too.
+  // The whole message is escaped again, since the keys of nests may come from files too.
   throw Error(code, detail::escaped(fmt::vformat(format, args)));
 }
 

@@ -6,7 +6,8 @@
 namespace nestrnn::internal {
 namespace {
 
-// Without its sign, a NaN's bits are above those of infinity. With no early exit, it vectorises.
+// Without its sign, a NaN's bits are above those of infinity. The loop has no early exit, so that
+// it vectorises.
 template <class Bits>
 bool any_above(Bits infinity, const std::byte* data, int64_t count) {
   Bits signs = 0;

@@ -10,16 +10,16 @@ using internal::fail;
 using internal::require;
 
 int64_t Shape::elements() const {
-  // Small enough that counts of bytes can't overflow. Sizes of 0 count as 1 against it, which
-  // keeps the strides of an empty tensor in range too.
-  constexpr int64_t kMostElements = int64_t{1} << 59;
+  // Small enough that counts of bytes can't overflow. Sizes of 0 count as 1 against this limit,
+  // which keeps the strides of an empty tensor in range too.
+  constexpr int64_t kMaxElements = int64_t{1} << 59;
   int64_t product = 1;
   bool empty = false;
   for (const int64_t size : *this) {
     require(size >= 0, "shape {} has a negative size", *this);
     empty = empty || size == 0;
     const bool overflows = __builtin_mul_overflow(product, std::max<int64_t>(size, 1), &product);
-    require(!overflows && product <= kMostElements, "shape {} has too many elements", *this);
+    require(!overflows && product <= kMaxElements, "shape {} has too many elements", *this);
   }
   return empty ? 0 : product;
 }

@@ -17,7 +17,7 @@ using internal::require;
 
 namespace {
 
-// A copy to `device`, which may be the one that it is on.
+// A copy to `device`, which may be the device that `x` is already on.
 Tensor traced_copy(const Tensor& x, Device device) {
   using namespace internal;
   if (is_recorded(x) && device != x.device())

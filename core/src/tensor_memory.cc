@@ -24,8 +24,9 @@ void fill_row_major(Strides& sizes) {
     stride *= std::exchange(*--axis, stride);
 }
 
-// Shapes are copied whole and then edited in place. The other order stalls the processor, which
-// can't forward small stores to a wide load, and that was a third of a small op's time.
+// Shapes are copied whole and then edited in place. Editing first and then copying stalls the
+// processor, which can't forward small stores to a wide load, and would take a third of a small
+// op's time.
 TensorBody* new_body(const Shape& shape, const Strides& strides, DType dtype, size_t data_bytes) {
   auto* block = static_cast<std::byte*>(detail::allocate_block(kBodyBytes + data_bytes));
   auto* body = new (block) TensorBody;
@@ -93,8 +94,7 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
   if (!device.is_cpu()) {
     tensor.body_->device = device;
     tensor.body_->owner = internal::cuda_backend(device.index()).allocate(bytes);
-    // With no elements it keeps an address that nothing reads, since offsets from null are
-    // undefined.
+    // An empty tensor keeps an address that nothing reads, since offsets from null are undefined.
     if (bytes > 0) tensor.body_->data = static_cast<std::byte*>(tensor.body_->owner.get());
   }
   return tensor;

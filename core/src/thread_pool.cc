@@ -20,7 +20,7 @@ int64_t usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-// It spins for a few microseconds, and then lets a thread that has work take the core.
+// Spins for a few microseconds, and then yields, to let a thread that has work take the core.
 template <class Condition>
 void spin_until(const Condition& is_met) {
   constexpr int kSpins = 200;
@@ -37,8 +37,8 @@ void spin_until(const Condition& is_met) {
 }  // namespace
 
 void check_thread_count(int threads) {
-  constexpr int kMostThreads = 1024;
-  require(threads >= 1 && threads <= kMostThreads, "expected 1 to {} threads, got {}", kMostThreads,
+  constexpr int kMaxThreads = 1024;
+  require(threads >= 1 && threads <= kMaxThreads, "expected 1 to {} threads, got {}", kMaxThreads,
           threads);
 }
 
@@ -47,7 +47,7 @@ ThreadPool::ThreadPool(int threads)
   try {
     for (int64_t index = 1; index < threads; ++index) {
       Helper& helper = helpers_.emplace_back();
-      helper.thread = std::thread([this, &helper, index] { help(helper, index); });
+      helper.thread = std::thread([this, &helper, index] { helper_loop(helper, index); });
     }
   } catch (const std::exception& error) {
     stop();
@@ -57,7 +57,8 @@ ThreadPool::ThreadPool(int threads)
 
 ThreadPool::~ThreadPool() { stop(); }
 
-// Their mutexes and condition variables would wait for them for ever, even to be destroyed.
+// After a fork the helper threads are gone. Their mutexes and condition variables would wait for
+// them for ever, even in their destructors, so they are constructed afresh.
 void ThreadPool::forget_helpers_after_fork() {
   const int process = ::getpid();
   if (std::exchange(process_, process) == process) return;
@@ -93,7 +94,7 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
   task_ = task;
   call_ = call;
   for (int64_t i = 1; i < count; ++i)
-    helpers_[i - 1].turn.store(Turn::offered, std::memory_order_release);
+    helpers_[i - 1].state.store(TaskState::offered, std::memory_order_release);
   while (awake_ < count - 1) {
     Helper& helper = helpers_[awake_++];
     {
@@ -103,23 +104,24 @@ void ThreadPool::run(int64_t count, const void* task, Call call) {
     helper.woken.notify_one();
   }
   call(task, 0);
-  for (int64_t i = count - 1; i > 0; --i) take_turn(helpers_[i - 1], i);
+  for (int64_t i = count - 1; i > 0; --i) try_run_task(helpers_[i - 1], i);
   for (int64_t i = 1; i < count; ++i)
-    spin_until([&] { return helpers_[i - 1].turn.load(std::memory_order_acquire) == Turn::none; });
+    spin_until(
+        [&] { return helpers_[i - 1].state.load(std::memory_order_acquire) == TaskState::none; });
 }
 
-bool ThreadPool::take_turn(Helper& helper, int64_t index) const {
-  Turn expected = Turn::offered;
-  if (helper.turn.load(std::memory_order_relaxed) != expected ||
-      !helper.turn.compare_exchange_strong(expected, Turn::taken, std::memory_order_acquire))
+bool ThreadPool::try_run_task(Helper& helper, int64_t index) const {
+  TaskState expected = TaskState::offered;
+  if (helper.state.load(std::memory_order_relaxed) != expected ||
+      !helper.state.compare_exchange_strong(expected, TaskState::taken, std::memory_order_acquire))
     return false;
   call_(task_, index);
-  helper.turn.store(Turn::none, std::memory_order_release);
+  helper.state.store(TaskState::none, std::memory_order_release);
   return true;
 }
 
-void ThreadPool::help(Helper& helper, int64_t index) const {
-  const FlushDenormals flush;  // as the caller does, for the same bits
+void ThreadPool::helper_loop(Helper& helper, int64_t index) const {
+  const FlushDenormals flush;  // as on the calling thread, so that results match
   while (true) {
     if (!helper.is_awake) {
       std::unique_lock lock(helper.mutex);
@@ -127,7 +129,7 @@ void ThreadPool::help(Helper& helper, int64_t index) const {
       if (helper.stops) return;
     }
     while (helper.is_awake)
-      spin_until([&] { return take_turn(helper, index) || !helper.is_awake; });
+      spin_until([&] { return try_run_task(helper, index) || !helper.is_awake; });
     if (!is_in_burst_) continue;
     const auto end = Clock::now() + kShortGap;
     spin_until([&] { return helper.is_awake || Clock::now() > end; });

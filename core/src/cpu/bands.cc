@@ -6,7 +6,7 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kWidestBand = 16;
+constexpr int64_t kMaxBandWidth = 16;
 
 const float* weights_at(const Panels& panels, int64_t input, int64_t output) {
   const int64_t width = panels.depth_stride;
@@ -18,7 +18,7 @@ const float* weights_at(const Panels& panels, int64_t input, int64_t output) {
 
 std::vector<Band> find_bands(const PackedMatrix& matrix) {
   const Panels& panels = matrix.panels();
-  const int64_t width = std::min(kWidestBand, panels.depth_stride);
+  const int64_t width = std::min(kMaxBandWidth, panels.depth_stride);
   std::vector<Band> bands;
   int64_t terms = 0;
   for (int64_t first = 0; first < matrix.outputs(); first += width) {
@@ -40,7 +40,7 @@ std::vector<Band> find_bands(const PackedMatrix& matrix) {
 void multiply_bands(const PackedMatrix& matrix, std::span<const Band> bands, int64_t rows,
                     Rows<const float> a, Rows<float> out) {
   const int64_t width = matrix.kernel().panel_width;
-  std::array<float, kRowBlock * kWidestPanel> buffer;
+  std::array<float, kRowBlock * kMaxPanelWidth> buffer;
   const Rows<float> sums{buffer.data(), width};
   for (int64_t row = 0; row < rows; row += kRowBlock) {
     const int64_t count = std::min(kRowBlock, rows - row);

@@ -16,10 +16,10 @@ struct Band {
   Interval inputs;
 };
 
-/// For float32 weights. None, unless they would skip half of the terms.
+/// For float32 weights. Empty unless the bands would skip at least half of the terms.
 std::vector<Band> find_bands(const PackedMatrix& matrix);
 
-/// As `multiply_exact`, with the terms of the bands alone.
+/// As `multiply_exact`, but with only the terms inside the bands.
 void multiply_bands(const PackedMatrix& matrix, std::span<const Band> bands, int64_t rows,
                     Rows<const float> a, Rows<float> out);
 

@@ -11,8 +11,8 @@
 namespace nestrnn::internal {
 namespace {
 
-// A thread's share takes at least this, or handing it over would cost what it saves.
-constexpr double kLeastCyclesForAThread = 10'000;
+// The least work for one thread. Handing over less would cost more than it saves.
+constexpr double kMinCyclesPerThread = 10'000;
 
 template <class Visit>
 void for_each_region(const Filter& filter, const ContractionShape& shape, const Visit& visit) {
@@ -40,8 +40,8 @@ struct Contraction::Schedule {
     TileProduct product;
     TileKernel kernel;
     TileRange range;
-    int64_t first_position;  // the region's, in `positions`
-    int64_t block;           // positions in whole tiles
+    int64_t first_position;  // where the region starts in `positions`
+    int64_t block;           // positions in a cache block, a whole number of tiles
     int64_t granule;         // outputs: a multiple of every tile of the region
 
     void run(const TileRange& some, const float* x, float* out) const {
@@ -111,7 +111,7 @@ bool Contraction::reads_past_x() const { return schedule_->reads_past_x; }
 
 void Contraction::run(const float* x, float* out, ThreadPool* pool) const {
   const Schedule& schedule = *schedule_;
-  const double useful = schedule.cycles / kLeastCyclesForAThread;
+  const double useful = schedule.cycles / kMinCyclesPerThread;
   if (pool == nullptr || useful < 2) {
     for (const Schedule::Job& job : schedule.jobs) job.run(job.range, x, out);
     return;

@@ -33,7 +33,7 @@ Tensor with_slack(const Tensor& x) {
   return copy;
 }
 
-// `out` follows from the rest.
+// `out` is not compared, since the other fields determine it.
 bool is_same(const ContractionShape& a, const ContractionShape& b) {
   const auto numbers = [](const WindowAxis& axis) {
     return std::array{axis.taps, axis.stride, axis.dilation, axis.before, axis.outputs};
@@ -105,7 +105,7 @@ class CpuConvolution final : public PackedConvolution {
 
  private:
   Filter filter_;
-  // For the first few shapes. A slot is set once, so that readers need no lock.
+  // Cached plans for the first few shapes. A slot is set once, so that readers need no lock.
   mutable std::array<std::atomic<const Plan*>, 3> plans_{};
   std::optional<Winograd> winograd_;
 };

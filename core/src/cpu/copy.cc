@@ -48,7 +48,7 @@ void copy_as(const Walk<2>& walk, const From* from, To* to, const Convert& conve
   });
 }
 
-// Returns false unless it is a cast between runs of halves and of float32.
+// Casts between contiguous runs of 16-bit floats and float32. Returns false for any other copy.
 bool cast_halves(const Walk<2>& walk, DType from_type, const std::byte* from, DType to_type,
                  std::byte* to) {
   const bool widens = to_type == DType::float32;

@@ -14,7 +14,7 @@ namespace nestrnn::internal::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kVectorBytes = 4 * kLanes;
-constexpr int64_t kLongRunBytes = 1024;  // from which a call to memcpy pays
+constexpr int64_t kLongRunBytes = 1024;  // memcpy is faster from this size on
 
 // g++ would copy 32 or 64 bytes in pieces of 16.
 template <int64_t kBytes>

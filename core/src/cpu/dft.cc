@@ -11,7 +11,7 @@ namespace nestrnn::internal {
 namespace {
 
 // Longer transforms take a line at a time, since their tables and scratch grow with the lines.
-constexpr int64_t kLongestSideBySide = 1 << 14;
+constexpr int64_t kMaxVectorizedLength = 1 << 14;
 
 // A tile as [outer, size, inner, parts, lanes]. A line runs along `size`.
 struct Layout {
@@ -30,7 +30,7 @@ struct Layout {
   int64_t size, parts, lanes, step, lines;
 };
 
-// Where the lines that are transformed together lie. Spare places repeat the last line.
+// The offsets of the lines that are transformed together. Unused lanes repeat the last line.
 template <class Scalar>
 struct Group {
   using T = typename Scalar::Element;
@@ -144,7 +144,7 @@ class LineKernel final : public DftKernel {
 std::shared_ptr<const DftKernel> DftKernel::make(DType dtype, const Shape& x,
                                                  const primitive::Dft& options, int64_t lanes) {
   return visit_float(dtype, [&]<class T>(T) -> std::shared_ptr<const DftKernel> {
-    if (options.length > kLongestSideBySide)
+    if (options.length > kMaxVectorizedLength)
       return std::make_shared<LineKernel<Lines<T, 1>>>(x, options, lanes);
     return std::make_shared<LineKernel<Lines<T, 16 / sizeof(T)>>>(x, options, lanes);
   });

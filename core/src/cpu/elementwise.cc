@@ -10,7 +10,8 @@
 namespace nestrnn::internal {
 namespace {
 
-// Calls `run(offsets, out)` for each run of the walk, with its place in the contiguous result.
+// Calls `run(offsets, out)` for each run of the walk, where `out` points into the contiguous
+// result.
 template <class Out, size_t N, class Run>
 void fill_runs(const Walk<N>& walk, std::byte* out, const Run& run) {
   auto* next = reinterpret_cast<Out*>(out);
@@ -27,7 +28,7 @@ void any_op_loop(BinaryOp op, const T* a, int64_t a_step, const T* b, int64_t b_
   for (int64_t i = 0; i < count; ++i) out[i] = combine(op, a[i * a_step], b[i * b_step]);
 }
 
-// With the op and the usual steps as constants, the compiler vectorises it.
+// With the op and the usual steps as constants, the compiler vectorises the loop.
 template <BinaryOp kOp, class T, class Out>
 void one_op_loop(BinaryOp /*op*/, const T* a, int64_t a_step, const T* b, int64_t b_step, Out* out,
                  int64_t count) {
@@ -73,8 +74,8 @@ BinaryLoop<T, T> arithmetic_loop(BinaryOp op) {
   }
 }
 
-// Runs that are shorter than a vector are gathered, since part of one costs more than several
-// whole.
+// Runs that are shorter than a vector are gathered, since a partial vector costs more than several
+// full ones.
 void run_gathered(BinaryLoop<float, float> loop, BinaryOp op, const Walk<2>& walk, const float* a,
                   const float* b, float* out) {
   std::array<float, 512> left;
@@ -144,7 +145,7 @@ void CpuBackend::unary(Unary function, const Tensor& x, const Tensor& out) const
   if (x.dtype() == DType::float32 && x.is_contiguous())
     return vector_unary(function, raw<float>(x), raw<float>(out), x.size());
   const Walk<1> walk = make_walk<1>(out.shape(), {&x});
-  if (walk.strides[0][0] != 1) {  // every layout must reach the same kernel, for the same bits
+  if (walk.strides[0][0] != 1) {  // one kernel for every layout, so that results match
     copy(x, out);
     return unary(function, out, out);
   }

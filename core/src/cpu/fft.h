@@ -13,7 +13,7 @@
 
 namespace nestrnn::internal {
 
-/// A number of each of kCount lines, which the library takes for a scalar.
+/// One number from each of kCount lines. Eigen's FFT treats the whole vector as a scalar.
 template <class T, int kCount>
 struct Lines {
   using Element = T;
@@ -35,7 +35,8 @@ struct Lines {
 
 }  // namespace nestrnn::internal
 
-// The standard defines it for the built-in floats alone, and Eigen's FFT names no other type.
+// The standard defines std::complex only for built-in floats, but Eigen's FFT accepts no other
+// complex type.
 // NOLINTBEGIN(bugprone-std-namespace-modification)
 template <class T, int kCount>
 class std::complex<nestrnn::internal::Lines<T, kCount>> {
@@ -68,7 +69,7 @@ class std::complex<nestrnn::internal::Lines<T, kCount>> {
 
 namespace nestrnn::internal {
 
-/// Whether its only prime factors are 2, 3 and 5, for which the library has butterflies.
+/// Whether the only prime factors of `length` are 2, 3 and 5, for which Eigen has butterflies.
 inline bool is_smooth(int64_t length) {
   for (const int64_t factor : {2, 3, 5}) {
     while (length % factor == 0) length /= factor;
@@ -76,8 +77,8 @@ inline bool is_smooth(int64_t length) {
   return length == 1;
 }
 
-/// For any length, in time n log n. Other lengths than smooth ones are a convolution with a chirp,
-/// by Bluestein's method. Immutable.
+/// An FFT of any length, in time n log n. A length that is not smooth becomes a convolution with a
+/// chirp, by Bluestein's method. Immutable.
 template <class Scalar>
 class Fft {
  public:
@@ -95,7 +96,7 @@ class Fft {
     if (size_ > length) make_chirp();
   }
 
-  /// Of each of the two arrays that it works in.
+  /// The number of elements in each of the two arrays that `run` takes.
   int64_t size() const { return size_; }
 
   double operations() const {
@@ -103,7 +104,7 @@ class Fft {
     return (size_ > length_ ? 10 : 5) * size * std::log2(size);
   }
 
-  /// From the first `length` of `x` to those of `out`. It changes `x`.
+  /// Transforms the first `length` elements of `x` into `out`, and may overwrite `x`.
   void run(Complex* x, Complex* out) const {
     if (size_ == length_) return transform(x, out);
     for (int64_t i = 0; i < length_; ++i) x[i] = x[i] * chirp_[i];

@@ -21,7 +21,8 @@ Filter::Filter(const ConvolutionLayer& layer)
   depth_stride = std::min(outputs, panel_width);  // few outputs make one narrow panel
   panel_stride = depth() * depth_stride;
   bias_stride = has_adjacent_taps() ? taps[1] : outputs;
-  // An odd number of cache lines to a panel keeps the panels of one tile out of each other's sets.
+  // An odd number of cache lines for each panel puts the panels of one tile in different cache
+  // sets.
   if (outputs > panel_width) panel_stride = (ceil_div(panel_stride, 16) | 1) * 16;
   group_stride = ceil_div(outputs, panel_width) * panel_stride;
   storage = zeros({groups * (group_stride + bias_stride) + kSlackFloats});

@@ -16,7 +16,7 @@ namespace nestrnn::internal {
 struct Filter {
   explicit Filter(const ConvolutionLayer& layer);
 
-  /// A single tap, in the memory of a float32 matrix.
+  /// A filter with a single tap, which shares the memory of a float32 matrix.
   explicit Filter(const PackedMatrix& matrix);
 
   int64_t all_channels() const { return (is_depthwise ? outputs : groups) * channels; }
@@ -31,7 +31,7 @@ struct Filter {
   int64_t panel_width = gemm_kernel().panel_width;
   int64_t groups = 1;
   int64_t channels = 0;  // in each group
-  int64_t outputs = 0;   // likewise
+  int64_t outputs = 0;   // in each group
   std::array<int64_t, 2> taps{1, 1};
   bool is_transposed = false;
   /// Groups with one output each are held as one group, whose outputs have channels of their own.

@@ -25,12 +25,13 @@ void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
   const int64_t columns = out.shape(2);
   for (int64_t i = 0; i < out.shape(0); ++i) {
     const Tensor left = index_along(a, 0, i).contiguous();
-    // Eigen's order of summing depends on the layout, and the bits must not. This is a layer's own.
-    const Tensor flipped = swap_axes(index_along(b, 0, i), 0, 1).contiguous();
+    // Eigen's summation order depends on the layout, and results must not. So b is always copied to
+    // [outputs, inputs], the layout of a layer's weights.
+    const Tensor transposed = swap_axes(index_along(b, 0, i), 0, 1).contiguous();
     Eigen::Map<Matrix> result(raw<double>(out) + i * rows * columns, rows, columns);
-    for_row_blocks(rows, flipped.size(), [&](int64_t first, int64_t count) {
+    for_row_blocks(rows, transposed.size(), [&](int64_t first, int64_t count) {
       result.middleRows(first, count).noalias() =
-          map_matrix(left).middleRows(first, count) * map_matrix(flipped).transpose();
+          map_matrix(left).middleRows(first, count) * map_matrix(transposed).transpose();
     });
   }
 }

@@ -10,7 +10,7 @@ namespace nestrnn::internal {
 /// As `Backend::matmul`.
 void float64_matmul(const Tensor& a, const Tensor& b, const Tensor& out);
 
-/// These two round as the compositions in vector_math.h do.
+/// Softmax and layer norm round as the compositions in vector_math.h do.
 void float64_softmax(const double* x, bool logarithm, double* out, int64_t count);
 
 /// `scale` and `offset` may be null.

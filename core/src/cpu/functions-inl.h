@@ -1,5 +1,5 @@
-// The vector form of each elementwise op of functions.h. Eager ops and fused maps both take theirs
-// from here, which is why they agree. Highway includes this once for each instruction set.
+// The vector form of each elementwise op of functions.h. Eager ops and fused maps both use these,
+// so their results match. Highway includes this once for each instruction set.
 #if defined(NESTRNN_FUNCTIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NESTRNN_FUNCTIONS_INL_H
 #undef NESTRNN_FUNCTIONS_INL_H

@@ -9,9 +9,9 @@
 namespace nestrnn::internal {
 namespace {
 
-// The temporaries lie on the stack. A map that needs many of them takes smaller blocks.
-constexpr int64_t kLargestBlock = 1024;
-constexpr int64_t kScratchFloats = 6 * (kLargestBlock + kSlackFloats);
+// The temporaries lie on the stack. A map that needs many of them uses smaller blocks.
+constexpr int64_t kMaxBlockFloats = 1024;
+constexpr int64_t kScratchFloats = 6 * (kMaxBlockFloats + kSlackFloats);
 
 }  // namespace
 
@@ -22,7 +22,7 @@ struct FusedMap::Schedule {
   int64_t block = 0;
   int64_t last_block = 0;  // of each sweep of the first loop
   int64_t blocks = 1;
-  std::array<int64_t, MapBlocks::kMostAxes> trips{};
+  std::array<int64_t, MapBlocks::kMaxAxes> trips{};
   /// [loops, inputs]: how far each input moves when a loop advances and those inside it restart.
   std::vector<int64_t> moves;
 };
@@ -32,8 +32,9 @@ FusedMap::FusedMap(std::span<const int64_t> sizes, std::span<const std::vector<i
   const auto schedule = std::make_shared<Schedule>();
   const size_t inputs = schedule->inputs = strides.size();
   const MapLoops loops = map_loops();
-  const int64_t share = kScratchFloats / most_temporaries(inputs, steps);
-  schedule->temporary_floats = std::min(kLargestBlock + kSlackFloats, share - share % kSlackFloats);
+  const int64_t share = kScratchFloats / max_temporaries(inputs, steps);
+  schedule->temporary_floats =
+      std::min(kMaxBlockFloats + kSlackFloats, share - share % kSlackFloats);
   const MapBlocks blocks(sizes, strides, schedule->temporary_floats - kSlackFloats,
                          loops.vector_floats);
 
@@ -60,11 +61,11 @@ void FusedMap::run(const float* const* inputs, float* out) const {
   const Schedule& schedule = *schedule_;
   const size_t input_count = schedule.inputs;
   alignas(64) float scratch[kScratchFloats];
-  const float* slots[kMostInputs + kMostMapValues];
+  const float* slots[kMostInputs + kMaxMapValues];
   for (size_t i = 0; i < input_count; ++i) slots[i] = inputs[i];
   const MapInstruction* const last = &schedule.program.instructions.back();
 
-  std::array<int64_t, MapBlocks::kMostAxes> index{};
+  std::array<int64_t, MapBlocks::kMaxAxes> index{};
   for (int64_t left = schedule.blocks;;) {
     const int64_t count = index[0] + 1 == schedule.trips[0] ? schedule.last_block : schedule.block;
     for (const MapInstruction* at = schedule.program.instructions.data();; ++at) {

@@ -1,5 +1,5 @@
-// The equations of an LSTM and a GRU with the usual activations, for one vector of units. Highway
-// includes this once for each instruction set.
+// The equations of an LSTM and a GRU with the default activations (sigmoid and tanh), for one
+// vector of units. Highway includes this once for each instruction set.
 #if defined(NESTRNN_GATES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NESTRNN_GATES_INL_H
 #undef NESTRNN_GATES_INL_H

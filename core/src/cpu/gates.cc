@@ -76,7 +76,7 @@ void rnn(const GateSettings& cell, const GateRows& rows) {
   }
 }
 
-void usual_lstm(int64_t n, const GateRows& rows) {
+void standard_lstm(int64_t n, const GateRows& rows) {
   for (int64_t row = 0; row < rows.count; ++row) {
     const float* sums = rows.sums[row];
     float* c = rows.other[row];
@@ -91,7 +91,7 @@ void usual_lstm(int64_t n, const GateRows& rows) {
 }
 
 void lstm(const GateSettings& cell, const GateRows& rows) {
-  if (cell.is_usual()) return usual_lstm(cell.units, rows);
+  if (cell.is_standard()) return standard_lstm(cell.units, rows);
   const int64_t n = cell.units;
   const float* peepholes = cell.peepholes;
   const float clip = cell.cell_clip;
@@ -110,7 +110,7 @@ void lstm(const GateSettings& cell, const GateRows& rows) {
     activate(cell.gate_activation, i, (peepholes != nullptr ? 2 : 3) * n);
     for (int64_t u = 0; u < n; u += kLanes) {
       const Vec next = hn::MulAdd(load(f + u), load(c + u), hn::Mul(load(i + u), load(g + u)));
-      store(clip > 0 ? between(next, -clip, clip) : next, c + u);
+      store(clip > 0 ? clamp(next, -clip, clip) : next, c + u);
     }
     if (peepholes != nullptr) {
       add_product(peepholes + 2 * n, c, o, n);

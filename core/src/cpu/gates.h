@@ -17,18 +17,18 @@ struct GateSettings {
   float cell_clip;         // 0 for none
 
   /// Whether the equations of gates-inl.h apply.
-  bool is_usual() const {
+  bool is_standard() const {
     return activation.op == UnaryOp::tanh && gate_activation.op == UnaryOp::sigmoid &&
            peepholes == nullptr && cell_clip == 0;
   }
 };
 
-/// The live rows of one step.
+/// The active rows of one step.
 struct GateRows {
   int64_t count;
   Rows<float> sums;  // the gates side by side, [i f o g] or [r z n]; overwritten
   Rows<float> h;
-  Rows<float> other;  // what each kernel says
+  Rows<float> other;  // depends on the kernel: see GateKernels
 };
 
 using GateKernel = void (*)(const GateSettings& settings, const GateRows& rows);

@@ -10,7 +10,7 @@
 namespace nestrnn::internal {
 
 /// The right-hand matrix, as vertical strips that are `GemmKernel::panel_width` columns wide.
-/// Strides count weights. For int8, see `int8_place`.
+/// Strides count weights. For int8, see `int8_byte_offset`.
 struct Panels {
   const void* data;
   int64_t depth;  // K
@@ -20,7 +20,7 @@ struct Panels {
   const float* scales = nullptr;  // in int8, for each column
 };
 
-/// Rows that lie evenly in memory. With a stride of 0, one row stands for all.
+/// Rows at a constant stride. With a stride of 0, one row stands for all.
 template <class T>
 struct Rows {
   T* data = nullptr;
@@ -55,21 +55,21 @@ GemmKernel gemm_kernel(Precision precision = Precision::float32);
 GemmKernel float16_kernel();
 GemmKernel int8_kernel();
 
-constexpr int64_t bytes_of(Precision precision) {
+constexpr int64_t bytes_per_weight(Precision precision) {
   if (precision == Precision::int8) return 1;
   return precision == Precision::float16 ? 2 : 4;
 }
 
-/// Where a weight lies in its panel, in int8. The outputs of the panel's two vectors share 16-bit
-/// words, the first with 128 added, and two depths make up 32 bits.
-constexpr int64_t int8_place(int64_t depth, int64_t output, int64_t lanes) {
+/// The byte offset of an int8 weight in its panel. The outputs of the panel's two vectors share
+/// 16-bit words, the first with 128 added, and two depths make up 32 bits.
+constexpr int64_t int8_byte_offset(int64_t depth, int64_t output, int64_t lanes) {
   return depth / 2 * 4 * lanes + output % lanes * 4 + depth % 2 * 2 + output / lanes;
 }
 
-/// The rounded rows of `a` lie on the stack.
-inline constexpr int64_t kDeepestInt8 = 16384;
+/// The depth limit in int8, since the quantised rows of `a` are on the stack.
+inline constexpr int64_t kMaxInt8Depth = 16384;
 
-/// So many rows of `a` stay in cache while every panel passes over them.
+/// This many rows of `a` stay in cache while every panel passes over them.
 inline constexpr int64_t kRowBlock = 96;
 
 }  // namespace nestrnn::internal

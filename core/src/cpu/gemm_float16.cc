@@ -19,7 +19,7 @@ void multiply(const Product& product) {
   if constexpr (kWidensInHardware) {
     multiply_all(tiles);
   } else {
-    multiply_plainly(tiles);
+    multiply_untiled(tiles);
   }
 }
 

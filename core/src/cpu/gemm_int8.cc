@@ -21,7 +21,7 @@ namespace {
 
 [[maybe_unused]] constexpr int kDepthsUnrolled = kRegisters == 32 ? 1 : 2;
 
-struct RoundedRow {
+struct QuantizedRow {
   float scale;  // NaN if a value was not finite
   int32_t sum;
 };
@@ -36,24 +36,24 @@ struct ByteTiles {
     const Panels b = product.b;
     Sums sums[kRows][kPanels];
 
-    const int64_t apart = b.panel_stride / 2;
-    const int16_t* first = static_cast<const int16_t*>(b.data) + panel * apart;
+    const int64_t panel_words = b.panel_stride / 2;
+    const int16_t* first = static_cast<const int16_t*>(b.data) + panel * panel_words;
     const int16_t* weights = first;
-    // Unrolled, it would spill the 24 sums of a tile with dot products.
+    // If unrolled, this loop would spill the 24 sums of a tile with dot products.
 #pragma GCC unroll kDepthsUnrolled
     for (int64_t k = 0; k < b.depth; k += Sums::kDepth, weights += Sums::kDepth * kLanes) {
 #pragma GCC unroll 16
       for (int i = 0; i < kRows * kPanels; ++i) {
-        const auto [r, p] = Place<kRows, kPanels>(i);
-        sums[r][p].add(a[r] + k, weights + p * apart);
+        const auto [r, p] = SumIndex<kRows, kPanels>(i);
+        sums[r][p].add(a[r] + k, weights + p * panel_words);
       }
     }
 
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kPanels; ++i) {
-      const auto [r, p] = Place<kRows, kPanels>(i);
+      const auto [r, p] = SumIndex<kRows, kPanels>(i);
       const auto* offsets =
-          reinterpret_cast<const int32_t*>(first + p * apart + round_up(b.depth, 2) * kLanes);
+          reinterpret_cast<const int32_t*>(first + p * panel_words + round_up(b.depth, 2) * kLanes);
       const int64_t column = (panel + p) * kPanelWidth;
       finish(sums[r][p].low(hn::Set(Words(), rows[row + r].sum)), offsets, row + r, column);
       finish(sums[r][p].high(), offsets + kLanes, row + r, column + kLanes);
@@ -71,10 +71,10 @@ struct ByteTiles {
 
   Product product;
   Rows<const int16_t> rounded;
-  const RoundedRow* rows;
+  const QuantizedRow* rows;
 };
 
-// The nearest integer, for sizes below 2^22. NearestInt would also test for overflow.
+// The nearest integer, for magnitudes below 2^22. NearestInt would also test for overflow.
 HWY_INLINE WordVec round_small(Vec x) {
   const Vec rounder = splat(0x1.8p23F);
   return hn::Sub(hn::BitCast(Words(), hn::Add(x, rounder)), hn::BitCast(Words(), rounder));
@@ -82,17 +82,18 @@ HWY_INLINE WordVec round_small(Vec x) {
 
 bool are_integers(const float* a, int64_t depth) {
   for (int64_t k = 0; k < depth; k += kLanes) {
-    const Vec values = k + kLanes <= depth ? load(a + k) : load_some(a + k, depth - k);
+    const Vec values = k + kLanes <= depth ? load(a + k) : load_partial(a + k, depth - k);
     if (!hn::AllTrue(Floats(), hn::Eq(hn::Round(values), values))) return false;
   }
   return true;
 }
 
-// Writes whole vectors, with zeros past the end, and uses at most so many `levels` of each sign.
-RoundedRow round_row(const float* a, int64_t depth, float levels, int16_t* to) {
+// Quantises a row to integers from -levels to levels. It writes whole vectors, with zeros past the
+// end.
+QuantizedRow quantize_row(const float* a, int64_t depth, float levels, int16_t* to) {
   const int64_t whole = depth - depth % kLanes;
-  const Vec tail = whole < depth ? load_some(a + whole, depth - whole) : splat(0);
-  // As integers, sizes keep their order, and infinity and NaN come above all others.
+  const Vec tail = whole < depth ? load_partial(a + whole, depth - whole) : splat(0);
+  // As integers, magnitudes keep their order, and infinity and NaN come above all others.
   WordVec largest = hn::BitCast(Words(), hn::Abs(tail));
   for (int64_t k = 0; k < whole; k += kLanes)
     largest = hn::Max(largest, hn::BitCast(Words(), hn::Abs(load(a + k))));
@@ -114,15 +115,15 @@ RoundedRow round_row(const float* a, int64_t depth, float levels, int16_t* to) {
 template <class Sums>
 void multiply(const Product& product) {
   constexpr int64_t kSlack = 32;
-  alignas(64) std::array<int16_t, kDeepestInt8 + kSlack> rounded;
-  std::array<RoundedRow, kRowBlock> rows;
+  alignas(64) std::array<int16_t, kMaxInt8Depth + kSlack> rounded;
+  std::array<QuantizedRow, kRowBlock> rows;
   const int64_t stride = product.b.depth / kSlack * kSlack + kSlack;
-  const int64_t most = std::min(kRowBlock, std::ssize(rounded) / stride);
-  // As many as can't overflow a sum, and as two signed bytes can hold.
+  const int64_t max_rows = std::min(kRowBlock, std::ssize(rounded) / stride);
+  // The most levels that can't overflow a sum, and that two signed bytes can hold.
   const auto levels =
       static_cast<float>(std::min<int64_t>(127 * 256 + 127, INT32_MAX / (127 * product.b.depth)));
-  // Blocks of nearly equal size, so that the last is no sliver.
-  const int64_t blocks = std::max<int64_t>(1, ceil_div(product.rows, most));
+  // Blocks of nearly equal size, so that the last is not tiny.
+  const int64_t blocks = std::max<int64_t>(1, ceil_div(product.rows, max_rows));
   const int64_t block = ceil_div(product.rows, blocks);
   for (int64_t row = 0; row < product.rows; row += block) {
     Product part = product;
@@ -130,12 +131,12 @@ void multiply(const Product& product) {
     part.start = product.start.from(row);
     part.out = product.out.from(row);
     for (int64_t r = 0; r < part.rows; ++r) {
-      rows[r] = round_row(product.a[row + r], product.b.depth, levels, &rounded[r * stride]);
+      rows[r] = quantize_row(product.a[row + r], product.b.depth, levels, &rounded[r * stride]);
       Sums::arrange(&rounded[r * stride], product.b.depth);
     }
     const ByteTiles<Sums> tiles{part, {rounded.data(), stride}, rows.data()};
     if constexpr (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128) {
-      multiply_plainly(tiles);
+      multiply_untiled(tiles);
     } else {
       multiply_all(tiles);
     }

@@ -1,5 +1,5 @@
 // Integer arithmetic with no branches, which the compiler vectorises for each instruction set.
-// Highway's own conversions round differently from one of those to another.
+// Highway's own conversions round differently from one instruction set to another.
 #include "core/src/cpu/half_casts.h"
 
 #include <bit>
@@ -17,7 +17,7 @@ namespace {
 
 constexpr int32_t kInfinity = 0x7f800000;
 constexpr int32_t kBiasGap = (127 - 15) << 23;
-constexpr int32_t kLeastNormal = 113 << 23;  // of float16, as float32
+constexpr int32_t kMinNormal = 113 << 23;  // of float16, as float32
 
 HWY_INLINE int32_t choose(bool is_first, int32_t first, int32_t second) {
   const int32_t mask = -static_cast<int32_t>(is_first);
@@ -25,26 +25,26 @@ HWY_INLINE int32_t choose(bool is_first, int32_t first, int32_t second) {
 }
 
 HWY_INLINE float from_float16(int32_t half) {
-  const int32_t size = half & 0x7fff;
-  const int32_t normal = (size << 13) + choose(size >= 0x7c00, 2 * kBiasGap, kBiasGap);
-  const auto tiny = std::bit_cast<int32_t>(static_cast<float>(size) * 0x1p-24F);
-  return std::bit_cast<float>(choose(size < 0x400, tiny, normal) | (half & 0x8000) << 16);
+  const int32_t magnitude = half & 0x7fff;
+  const int32_t normal = (magnitude << 13) + choose(magnitude >= 0x7c00, 2 * kBiasGap, kBiasGap);
+  const auto tiny = std::bit_cast<int32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  return std::bit_cast<float>(choose(magnitude < 0x400, tiny, normal) | (half & 0x8000) << 16);
 }
 
 HWY_INLINE int32_t to_float16(int32_t bits) {
-  const int32_t size = bits & 0x7fffffff;
-  // The last place of 0.5 is that of a subnormal half, so the sum rounds as it should.
-  const int32_t tiny = std::bit_cast<int32_t>(std::bit_cast<float>(size) + 0.5F) - (126 << 23);
-  const int32_t normal = (size - kBiasGap + 0xfff + (size >> 13 & 1)) >> 13;
-  const int32_t huge = choose(size > kInfinity, 0x7e00, 0x7c00);
-  return choose(size >= 143 << 23, huge, choose(size < kLeastNormal, tiny, normal)) |
+  const int32_t magnitude = bits & 0x7fffffff;
+  // One ulp of 0.5 equals one ulp of a subnormal float16, so the sum rounds correctly.
+  const int32_t tiny = std::bit_cast<int32_t>(std::bit_cast<float>(magnitude) + 0.5F) - (126 << 23);
+  const int32_t normal = (magnitude - kBiasGap + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  const int32_t huge = choose(magnitude > kInfinity, 0x7e00, 0x7c00);
+  return choose(magnitude >= 143 << 23, huge, choose(magnitude < kMinNormal, tiny, normal)) |
          (bits >> 16 & 0x8000);
 }
 
 HWY_INLINE int32_t to_bfloat16(int32_t bits) {
-  const int32_t size = bits & 0x7fffffff;
-  const auto rounded = static_cast<int32_t>((size + 0x7fffU + (size >> 16 & 1)) >> 16);
-  return choose(size > kInfinity, 0x7fc0, rounded) | (bits >> 16 & 0x8000);
+  const int32_t magnitude = bits & 0x7fffffff;
+  const auto rounded = static_cast<int32_t>((magnitude + 0x7fffU + (magnitude >> 16 & 1)) >> 16);
+  return choose(magnitude > kInfinity, 0x7fc0, rounded) | (bits >> 16 & 0x8000);
 }
 
 void widen(DType dtype, const uint16_t* from, float* to, int64_t count) {

@@ -1,4 +1,5 @@
-// Runs of halves to and from float32, for the ports of graphs in half precision.
+// Casts arrays of 16-bit floats to and from float32, for the inputs and outputs of graphs in half
+// precision.
 #pragma once
 
 #include <cstdint>

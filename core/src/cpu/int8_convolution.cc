@@ -16,13 +16,13 @@
 namespace nestrnn::internal {
 namespace {
 
-// With fewer, rounding the inputs and scaling the sums cost more than the product saves.
-constexpr int64_t kFewestChannels = 64;
-constexpr int64_t kFewestWeightsInATap = 32 << 10;
+// Below these sizes, quantising the inputs and scaling the sums cost more than the product saves.
+constexpr int64_t kMinChannels = 64;
+constexpr int64_t kMinWeightsPerTap = 32 << 10;
 
-// The results along one axis for which a tap meets no padding, and where the first reads.
-struct Reach {
-  Reach(const WindowAxis& axis, int64_t tap, int64_t size) {
+// The outputs along one axis for which a tap reads no padding, and the input index of the first.
+struct ValidRange {
+  ValidRange(const WindowAxis& axis, int64_t tap, int64_t size) {
     const int64_t offset = tap * axis.dilation - axis.before;
     first = offset < 0 ? ceil_div(-offset, axis.stride) : 0;
     count =
@@ -72,8 +72,8 @@ class Int8Convolution final : public PackedConvolution {
  private:
   // `in` and `sums` are contiguous [N, H, W, C].
   void add_tap(int64_t tap, const Tensor& in, const Windows& windows, const Tensor& sums) const {
-    const Reach down(windows[0], tap / shape_[3], in.shape(1));
-    const Reach across(windows[1], tap % shape_[3], in.shape(2));
+    const ValidRange down(windows[0], tap / shape_[3], in.shape(1));
+    const ValidRange across(windows[1], tap % shape_[3], in.shape(2));
     if (down.count <= 0 || across.count <= 0) return;
     const Strides from = row_major_strides(in.shape());
     const Strides to = row_major_strides(sums.shape());
@@ -104,9 +104,8 @@ std::unique_ptr<const PackedConvolution> pack_int8_convolution(const Convolution
   const Shape& shape = layer.weight.shape();
   // Winograd's method in float32 is faster still.
   if (layer.precision != Precision::int8 || layer.groups > 1 || layer.is_transposed ||
-      std::min(shape[0], shape[1]) < kFewestChannels ||
-      shape[0] * shape[1] < kFewestWeightsInATap || shape[1] > kDeepestInt8 ||
-      (layer.allows_winograd && Winograd::suits(shape)))
+      std::min(shape[0], shape[1]) < kMinChannels || shape[0] * shape[1] < kMinWeightsPerTap ||
+      shape[1] > kMaxInt8Depth || (layer.allows_winograd && Winograd::suits(shape)))
     return nullptr;
   return std::make_unique<Int8Convolution>(layer);
 }

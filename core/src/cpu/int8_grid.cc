@@ -7,7 +7,7 @@ namespace nestrnn::internal {
 namespace {
 
 // Fewer weights may lie on some grid by chance.
-constexpr size_t kFewestWeights = 8;
+constexpr size_t kMinWeights = 8;
 
 std::optional<Int8Grid> grid_of(std::span<const float> weights, float step) {
   float lowest = 0;
@@ -30,7 +30,7 @@ std::optional<Int8Grid> grid_of(std::span<const float> weights, float step) {
 std::optional<Int8Grid> find_int8_grid(std::span<const float> weights) {
   float largest = 0;
   for (const float weight : weights) largest = std::max(largest, std::abs(weight));
-  if (weights.size() < kFewestWeights || largest > 1e30F) return std::nullopt;
+  if (weights.size() < kMinWeights || largest > 1e30F) return std::nullopt;
   std::optional<Int8Grid> grid = grid_of(weights, 1);
   // The largest weight may be any number of steps, since outputs may share a scale.
   for (int levels = 1; !grid && levels <= 255 && largest > 1e-30F; ++levels)
@@ -40,13 +40,13 @@ std::optional<Int8Grid> find_int8_grid(std::span<const float> weights) {
 
 void balance_rounding(std::span<const float> exact, std::span<float> levels) {
   constexpr size_t kRun = 32;
-  double owed = 0;
+  double residual = 0;
   for (size_t first = 0; first < exact.size(); first += kRun) {
     const size_t end = std::min(first + kRun, exact.size());
-    for (size_t k = first; k < end; ++k) owed += exact[k] - levels[k];
-    while (std::abs(owed) > 0.5) {
-      // The weight that was nearest to halfway loses least.
-      const float side = owed > 0 ? 1 : -1;
+    for (size_t k = first; k < end; ++k) residual += exact[k] - levels[k];
+    while (std::abs(residual) > 0.5) {
+      // The weight that was nearest to halfway gains the least error.
+      const float side = residual > 0 ? 1 : -1;
       const auto room = [&](size_t k) {
         return side * levels[k] < 127 ? side * (exact[k] - levels[k]) : 0;
       };
@@ -54,7 +54,7 @@ void balance_rounding(std::span<const float> exact, std::span<float> levels) {
       for (size_t k = first + 1; k < end; ++k) best = room(k) > room(best) ? k : best;
       if (room(best) <= 0) break;
       levels[best] += side;
-      owed -= side;
+      residual -= side;
     }
   }
 }

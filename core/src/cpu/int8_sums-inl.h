@@ -28,7 +28,7 @@ using WordVec = hn::Vec<Words>;
 /// For each output, the sum over pairs of a[k] w[k] + a[k + 1] w[k + 1]. It may wrap around.
 template <bool kUsesVnni>
 struct PairSums {
-  // An implicit one would be compiled for the baseline, whatever the target around it.
+  // An implicit constructor would be compiled for the baseline, whatever the target around it.
   HWY_INLINE PairSums() : first(hn::Zero(Words())), second(first) {}
 
 #if HWY_TARGET == HWY_SCALAR
@@ -96,7 +96,7 @@ inline bool has_dot_products() { return __builtin_cpu_supports("avx512vnni"); }
 struct DotProductSums {
   static constexpr int64_t kDepth = 4;
 
-  /// Each four inputs become their four lower bytes and then their upper ones, in the order
+  /// Each group of four inputs becomes its four lower bytes and then its upper ones, in the order
   /// 0, 2, 1, 3, which is how `add` finds the weights.
   static void arrange(int16_t* row, int64_t depth) {
     const uint8x16_t order{0, 4, 2, 6, 1, 5, 3, 7, 8, 12, 10, 14, 9, 13, 11, 15};

@@ -44,8 +44,9 @@ HWY_INLINE void transpose(D d, hn::Vec<D> (&vectors)[kVectors]) {
   }
 }
 
-// These take kWidth values of each row at a time, and return how many values they have done. The
-// last block overlaps the one before, unless so little is left that single values are quicker.
+// The two block functions take kWidth values of each row at a time, and return how many values they
+// have done. The last block overlaps the one before, unless so little is left that single values
+// are quicker.
 
 template <int kRows, int64_t kWidth>
 HWY_NOINLINE int64_t interleave_blocks(Sources rows, int64_t count, float* tile) {

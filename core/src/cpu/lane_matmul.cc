@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace nestrnn::internal::HWY_NAMESPACE {
 namespace {
 
-// `count` is a power of two.
+// Repeats the first `count` lanes of x across the vector. `count` is a power of two.
 template <class D>
 HWY_INLINE hn::Vec<D> repeat_first(D d, hn::Vec<D> x, int64_t count) {
   const hn::RebindToSigned<D> di;
@@ -21,14 +21,14 @@ HWY_INLINE hn::Vec<D> repeat_first(D d, hn::Vec<D> x, int64_t count) {
   return hn::TableLookupLanes(x, hn::IndicesFromVec(d, indices));
 }
 
-// kWidth of the lanes, in tiles of kRows by kVectors. The product is at least one tile, so the last
-// tiles can overlap those before. With kRepeat a vector holds all the lanes of several adjacent
-// columns, and an element of `a` is repeated to match.
+// Multiplies kWidth of the lanes, in tiles of kRows by kVectors. The product is at least one tile,
+// so the last tiles can overlap those before. With kRepeat a vector holds all the lanes of several
+// adjacent columns, and an element of `a` is repeated to match.
 template <int64_t kWidth, int kRows, int kVectors, bool kRepeat = false>
 HWY_NOINLINE void multiply_tiles(const LaneProduct& product, const float* a, const float* b,
                                  float* out) {
   const hn::CappedTag<float, kWidth> d;
-  const LaneProduct p = product;  // which no store can change
+  const LaneProduct p = product;  // a local copy, which no store can alias
   const int64_t vector_columns = kRepeat ? kWidth / p.lanes : 1;
   const int64_t a_row = p.a_row_stride * p.lanes;
   const int64_t a_depth = p.a_depth_stride * p.lanes;
@@ -62,7 +62,7 @@ HWY_NOINLINE void multiply_tiles(const LaneProduct& product, const float* a, con
   }
 }
 
-// Takes the widest vectors that it can fill.
+// Uses the widest vectors that the product can fill.
 template <int64_t kWidth>
 void multiply_lanes(const LaneProduct& product, const float* a, const float* b, float* out) {
   if constexpr (kWidth >= 8) {

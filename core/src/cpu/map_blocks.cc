@@ -8,7 +8,7 @@ namespace nestrnn::internal {
 namespace {
 
 // The most floats that an input spans along one axis of a block, so that its offsets fit 32 bits.
-constexpr int64_t kLongestSpan = int64_t{1} << 27;
+constexpr int64_t kMaxSpan = int64_t{1} << 27;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ MapBlocks::MapBlocks(std::span<const int64_t> sizes, std::span<const std::vector
     int64_t longest = 1;
     for (size_t i = 0; i < strides.size(); ++i)
       longest = std::max(longest, std::abs(axis_stride(split_, i)));
-    chunk_ = std::clamp<int64_t>(kLongestSpan / longest, 1, capacity / inner_);
+    chunk_ = std::clamp<int64_t>(kMaxSpan / longest, 1, capacity / inner_);
     if (chunk_ < axes_[split_].size || split_ == rank_ - 1) break;
   }
   const int64_t multiple = vector_floats / std::gcd(inner_, vector_floats);

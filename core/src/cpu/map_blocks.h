@@ -16,7 +16,7 @@ struct BlockRows {
 /// A block is some whole inner axes and a chunk of the next, so it is contiguous in the result.
 class MapBlocks {
  public:
-  static constexpr int kMostAxes = 9;
+  static constexpr int kMaxAxes = 9;
 
   /// A block has at most `capacity` floats, and is whole vectors where the sizes allow.
   MapBlocks(std::span<const int64_t> sizes, std::span<const std::vector<int64_t>> strides,
@@ -31,8 +31,8 @@ class MapBlocks {
   int64_t trips(int loop) const;
   int64_t stride(int loop, size_t input) const;
 
-  /// The longest rows that the input's strides allow. With the width of those as `unit`, it is the
-  /// longest rows of such rows.
+  /// The longest evenly strided rows that the input's strides allow. With that width as `unit`, it
+  /// gives the next level: the longest evenly strided runs of such rows.
   BlockRows rows(size_t input, int64_t unit = 1) const;
 
   /// Appends the input's offset at every `width`th float of a block. `width` divides the width of
@@ -49,7 +49,7 @@ class MapBlocks {
   int64_t block_extent(int axis) const { return axis == split_ ? chunk_ : axes_[axis].size; }
 
   std::span<const std::vector<int64_t>> strides_;
-  std::array<Axis, kMostAxes> axes_{};  // merged, innermost first
+  std::array<Axis, kMaxAxes> axes_{};  // merged, innermost first
   int rank_ = 0;
   int split_ = 0;
   int64_t inner_ = 1;  // the floats in the axes before the split one

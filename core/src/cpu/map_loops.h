@@ -20,7 +20,7 @@ struct LoopArguments {
   float slope = 0;
 };
 
-/// Makes `count` floats, which is above 0, and may go on to the end of a vector. `out` may be an
+/// Writes `count` floats, at least one, and may continue to the end of a vector. `out` may be an
 /// operand that is read densely.
 using MapLoop = void (*)(const LoopArguments& arguments, const float* a, const float* b,
                          const float* c, float* out, int64_t count);
@@ -35,12 +35,12 @@ enum class Access : uint8_t {
 /// The loops of one instruction set.
 struct MapLoops {
   int64_t vector_floats;
-  /// Only a binary op may have operands that are not dense, and at most one of them is a splat. It
-  /// then needs the offsets of both.
+  /// Only a binary op may have operands that are not dense, and at most one of them is a splat. The
+  /// loop then needs the offsets of both operands.
   MapLoop (*step)(const MapStep& step, Access a, Access b);
-  /// Copies rows of `a` to lie side by side.
+  /// Copies rows of `a` into contiguous memory.
   MapLoop (*gather)(int64_t width, int64_t stride);
-  /// The same for rows of groups, where the floats for a vector lie within one vector of `a`.
+  /// Like `gather`, for rows of groups, where the floats for a vector lie within one vector of `a`.
   MapLoop shuffle;
 };
 

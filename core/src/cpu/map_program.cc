@@ -7,7 +7,7 @@
 namespace nestrnn::internal {
 namespace {
 
-// For 16 floats, on Zen 4.
+// The cycles that a step takes for 16 floats, on Zen 4.
 double step_cycles(const MapStep& step) {
   if (const auto* op = std::get_if<BinaryOp>(&step.function)) {
     if (*op == BinaryOp::pow) return 120;
@@ -34,7 +34,7 @@ double step_cycles(const MapStep& step) {
 }
 
 // The last step that reads each value.
-using LastUses = std::array<size_t, kMostMapValues>;
+using LastUses = std::array<size_t, kMaxMapValues>;
 
 LastUses last_uses(std::span<const MapStep> steps) {
   LastUses last{};
@@ -127,7 +127,7 @@ class Assembler {
            outer.stride >= 0 && outer.stride <= rows.width;
   }
 
-  // How a loop can read the value where it lies, if it can.
+  // How a loop can read the value without a gather, if it can.
   std::optional<Access> direct_access(size_t value) const {
     if (slots_[value] >= inputs_) return Access::dense;
     const auto [width, stride] = blocks_.rows(value);
@@ -143,7 +143,7 @@ class Assembler {
     return start;
   }
 
-  // The offsets of a value's vectors. All dense values share theirs.
+  // The offsets of a value's vectors. All dense values share one table.
   int32_t table(size_t value, Access access) {
     if (access != Access::dense) {
       if (tables_[value] < 0) tables_[value] = append_table(value, loops_.vector_floats);
@@ -169,7 +169,7 @@ class Assembler {
   const MapBlocks& blocks_;
   size_t inputs_;
   MapProgram& program_;
-  std::array<uint8_t, kMostMapValues> slots_{};
+  std::array<uint8_t, kMaxMapValues> slots_{};
   std::array<int32_t, FusedMap::kMostInputs> tables_{};
   int32_t dense_table_ = -1;
   uint64_t busy_ = 0;  // a bit for each temporary
@@ -177,7 +177,7 @@ class Assembler {
 
 }  // namespace
 
-int most_temporaries(size_t inputs, std::span<const MapStep> steps) {
+int max_temporaries(size_t inputs, std::span<const MapStep> steps) {
   const LastUses last = last_uses(steps);
   uint64_t live = 0;
   int most = 1;

@@ -11,9 +11,9 @@
 
 namespace nestrnn::internal {
 
-inline constexpr size_t kMostMapValues = FusedMap::kMostInputs + FusedMap::kMostSteps;
+inline constexpr size_t kMaxMapValues = FusedMap::kMostInputs + FusedMap::kMostSteps;
 
-/// Its operands and result are slots: the inputs, and then the temporaries.
+/// The operands and the result are slot indices: the inputs, and then the temporaries.
 struct MapInstruction {
   MapLoop loop;
   LoopArguments arguments;
@@ -29,7 +29,7 @@ struct MapProgram {
 };
 
 /// The most temporaries that the steps need at once, whatever the layout of the inputs.
-int most_temporaries(size_t inputs, std::span<const MapStep> steps);
+int max_temporaries(size_t inputs, std::span<const MapStep> steps);
 
 MapProgram assemble(const MapLoops& loops, const MapBlocks& blocks, size_t inputs,
                     std::span<const MapStep> steps);

@@ -12,13 +12,13 @@
 namespace nestrnn::internal {
 namespace {
 
-// Up to this height, a row-major b is read where it lies: packing would cost more than it saves.
-constexpr int64_t kTallestUnpacked = 48;
+// Up to this many rows of a, a row-major b is read in place: packing would cost more than it saves.
+constexpr int64_t kMaxUnpackedRows = 48;
 
 void multiply(const GemmKernel& kernel, int64_t rows, Rows<const float> a, const Tensor& b,
               Rows<float> out) {
   const int64_t columns = b.shape(1);
-  const bool in_place = b.strides()[1] == 1 && rows <= kTallestUnpacked;
+  const bool in_place = b.strides()[1] == 1 && rows <= kMaxUnpackedRows;
   const Panels whole{raw<float>(b), b.shape(0), in_place ? columns / kernel.panel_width : 0,
                      kernel.panel_width, b.strides()[0]};
   kernel.multiply({rows, a, whole, {}, out});

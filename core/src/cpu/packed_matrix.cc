@@ -16,10 +16,10 @@ namespace nestrnn::internal {
 namespace {
 
 template <class T>
-void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
+void pack_panels(const Tensor& weight, const Panels& panels, T* packed) {
   const int64_t width = panels.depth_stride;
   const int64_t step = weight.strides()[1];
-  if (weight.strides()[0] == 1) {  // the outputs are adjacent already, as in the right of a matmul
+  if (weight.strides()[0] == 1) {  // outputs are already adjacent, as in matmul's right operand
     for (int64_t n = 0; n < weight.shape(0); n += width) {
       for (int64_t k = 0; k < panels.depth; ++k) {
         std::copy_n(raw<T>(weight) + n + k * step, std::min(width, weight.shape(0) - n),
@@ -36,7 +36,7 @@ void lay_out(const Tensor& weight, const Panels& panels, T* packed) {
 }
 
 template <class T>
-void gather_back(const Panels& panels, const Tensor& weight) {
+void unpack_panels(const Panels& panels, const Tensor& weight) {
   const int64_t width = panels.depth_stride;
   for (int64_t n = 0; n < weight.shape(0); ++n) {
     const T* from =
@@ -46,10 +46,11 @@ void gather_back(const Panels& panels, const Tensor& weight) {
   }
 }
 
-// What pads the outputs has a scale of 0, and what pads the depth meets zeros, so neither is set.
-// Each panel ends with its outputs' offsets. Weights on no grid are rounded to these `steps`.
-void lay_out_bytes(const Tensor& weight, const Tensor& steps, const Panels& panels, uint8_t* packed,
-                   float* scales) {
+// Padding outputs have a scale of 0, and padding along the depth is multiplied by zeros, so neither
+// is set. Each panel ends with its outputs' offsets. Weights that lie on no Int8Grid are quantised
+// with the scales in `steps`.
+void pack_int8_panels(const Tensor& weight, const Tensor& steps, const Panels& panels,
+                      uint8_t* packed, float* scales) {
   const int64_t width = panels.depth_stride;
   std::vector<float> exact(panels.depth);
   std::vector<float> levels(panels.depth);
@@ -65,7 +66,7 @@ void lay_out_bytes(const Tensor& weight, const Tensor& steps, const Panels& pane
     uint8_t* to = packed + (n / width) * panels.panel_stride;
     for (int64_t k = 0; k < panels.depth; ++k) {
       const int64_t level = std::isnormal(scale) ? static_cast<int64_t>(levels[k]) - offset : 0;
-      to[int8_place(k, n % width, width / 2)] =
+      to[int8_byte_offset(k, n % width, width / 2)] =
           static_cast<uint8_t>(n % width < width / 2 ? level + 128 : level);
     }
     std::memcpy(to + round_up(panels.depth, 2) * width + n % width * sizeof(offset), &offset,
@@ -73,7 +74,7 @@ void lay_out_bytes(const Tensor& weight, const Tensor& steps, const Panels& pane
   }
 }
 
-void gather_back_bytes(const Panels& panels, const Tensor& weight) {
+void unpack_int8_panels(const Panels& panels, const Tensor& weight) {
   const int64_t width = panels.depth_stride;
   for (int64_t n = 0; n < weight.shape(0); ++n) {
     const auto* from = static_cast<const uint8_t*>(panels.data) + (n / width) * panels.panel_stride;
@@ -81,7 +82,7 @@ void gather_back_bytes(const Panels& panels, const Tensor& weight) {
     std::memcpy(&offset, from + round_up(panels.depth, 2) * width + n % width * sizeof(offset),
                 sizeof(offset));
     for (int64_t k = 0; k < panels.depth; ++k) {
-      const uint8_t byte = from[int8_place(k, n % width, width / 2)];
+      const uint8_t byte = from[int8_byte_offset(k, n % width, width / 2)];
       const int level = n % width < width / 2 ? byte - 128 : static_cast<int8_t>(byte);
       raw<float>(weight)[n * panels.depth + k] =
           static_cast<float>(level + offset) * panels.scales[n];
@@ -89,12 +90,12 @@ void gather_back_bytes(const Panels& panels, const Tensor& weight) {
   }
 }
 
-// The largest size in each row, which must be one that the precision holds.
-Tensor checked_sizes(const Tensor& weight, std::string_view precision, float most) {
-  Tensor sizes = reduce_max(abs(weight), {{1}});
-  const auto largest = reduce_max(sizes).item<float>();
-  require(largest <= most, "{} can't hold a weight of {}", precision, largest);
-  return sizes;
+// The largest magnitude in each row. Throws if the precision can't hold it.
+Tensor checked_magnitudes(const Tensor& weight, std::string_view precision, float limit) {
+  Tensor magnitudes = reduce_max(abs(weight), {{1}});
+  const auto largest = reduce_max(magnitudes).item<float>();
+  require(largest <= limit, "{} can't hold a weight of {}", precision, largest);
+  return magnitudes;
 }
 
 }  // namespace
@@ -103,9 +104,10 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
     : kernel_(kernel), outputs_(weight.shape(0)) {
   const int64_t width = kernel.panel_width;
   const int64_t depth = weight.shape(1);
-  const int64_t weight_bytes = bytes_of(kernel.precision);
+  const int64_t weight_bytes = bytes_per_weight(kernel.precision);
   const int64_t offset_bytes = kernel.precision == Precision::int8 ? 4 : 0;
-  // An odd number of cache lines to a panel keeps the panels of one tile out of each other's sets.
+  // An odd number of cache lines for each panel puts the panels of one tile in different cache
+  // sets.
   const int64_t lines =
       ceil_div((round_up(depth, 2) * weight_bytes + offset_bytes) * width, 64) | 1;
   panels_ = {nullptr, depth, ceil_div(outputs_, width), lines * 64 / weight_bytes, width};
@@ -120,14 +122,14 @@ PackedMatrix::PackedMatrix(const GemmKernel& kernel, const Tensor& weight, const
     biases[n] = raw<float>(bias)[n * bias.strides()[0]];
 
   if (kernel.precision == Precision::float32) {
-    lay_out(weight, panels_, raw<float>(storage_));
+    pack_panels(weight, panels_, raw<float>(storage_));
   } else if (kernel.precision == Precision::float16) {
-    checked_sizes(weight, "float16", 65504);
-    lay_out(cast(weight, DType::float16), panels_, raw<uint16_t>(storage_));
+    checked_magnitudes(weight, "float16", 65504);
+    pack_panels(cast(weight, DType::float16), panels_, raw<uint16_t>(storage_));
   } else {
-    require(depth <= kDeepestInt8, "int8 takes at most {} inputs, got {}", kDeepestInt8, depth);
-    const Tensor steps = checked_sizes(weight, "int8", 1e30F) / 127;
-    lay_out_bytes(weight.contiguous(), steps, panels_, raw<uint8_t>(storage_), scales);
+    require(depth <= kMaxInt8Depth, "int8 takes at most {} inputs, got {}", kMaxInt8Depth, depth);
+    const Tensor steps = checked_magnitudes(weight, "int8", 1e30F) / 127;
+    pack_int8_panels(weight.contiguous(), steps, panels_, raw<uint8_t>(storage_), scales);
   }
 }
 
@@ -136,23 +138,23 @@ Tensor PackedMatrix::unpack() const {
   const Tensor weight =
       Tensor::empty({outputs_, panels_.depth}, is_half ? DType::float16 : DType::float32);
   if (kernel_.precision == Precision::int8) {
-    gather_back_bytes(panels_, weight);
+    unpack_int8_panels(panels_, weight);
   } else {
-    (is_half ? gather_back<uint16_t> : gather_back<float>)(panels_, weight);
+    (is_half ? unpack_panels<uint16_t> : unpack_panels<float>)(panels_, weight);
   }
   return is_half ? cast(weight, DType::float32) : weight;
 }
 
 Panels PackedMatrix::panels_between(int64_t first, int64_t end) const {
   Panels some = panels_;
-  some.data = raw(storage_) + first * panels_.panel_stride * bytes_of(kernel_.precision);
+  some.data = raw(storage_) + first * panels_.panel_stride * bytes_per_weight(kernel_.precision);
   some.scales += first * kernel_.panel_width;
   some.count = end - first;
   return some;
 }
 
 void PackedMatrix::run_shared(const Product& product, ThreadPool& pool) const {
-  const int64_t parts = std::clamp<int64_t>(bytes() / kLeastBytesForAThread, 1, pool.cores());
+  const int64_t parts = std::clamp<int64_t>(bytes() / kMinBytesPerThread, 1, pool.cores());
   pool.run(parts, [&](int64_t part) {
     const int64_t first = panels_.count * part / parts;
     const int64_t column = first * kernel_.panel_width;
@@ -172,7 +174,7 @@ void PackedMatrix::multiply_exact(int64_t rows, Rows<const float> a, Rows<float>
     const int64_t count = std::min(kRowBlock, rows - row);
     kernel_.multiply({count, a.from(row), whole, {bias_, 0}, out.from(row)});
     if (done == outputs_) continue;
-    std::array<float, kRowBlock * kWidestPanel> buffer;
+    std::array<float, kRowBlock * kMaxPanelWidth> buffer;
     const Rows<float> padded{buffer.data(), width};
     kernel_.multiply({count, a.from(row), last, {bias_ + done, 0}, padded});
     for (int64_t r = 0; r < count; ++r)

@@ -8,16 +8,16 @@
 
 namespace nestrnn::internal {
 
-/// How to go over the weights, which changes no value.
+/// How to traverse the weights, which changes no result.
 struct Sweep {
   bool backwards = false;
   ThreadPool* pool = nullptr;  // whose threads each take a share of the outputs
 };
 
-/// A thread's share of the weights is at least this, or handing it over would cost what it saves.
-inline constexpr int64_t kLeastBytesForAThread = 96 << 10;
+/// The fewest bytes of weights for one thread. Handing over less would cost more than it saves.
+inline constexpr int64_t kMinBytesPerThread = 96 << 10;
 
-inline constexpr int64_t kWidestPanel = 32;
+inline constexpr int64_t kMaxPanelWidth = 32;
 
 /// Weights and a bias, laid out as the panels that the product streams through.
 class PackedMatrix {
@@ -34,12 +34,14 @@ class PackedMatrix {
   const float* bias() const { return bias_; }
   int64_t outputs() const { return outputs_; }
 
-  /// float32 [outputs, depth], as the product has them.
+  /// float32 [outputs, depth], after any rounding to the kernel's precision.
   Tensor unpack() const;
 
   /// The outputs, rounded up to whole panels.
   int64_t padded_outputs() const { return panels_.count * kernel_.panel_width; }
-  int64_t bytes() const { return padded_outputs() * panels_.depth * bytes_of(kernel_.precision); }
+  int64_t bytes() const {
+    return padded_outputs() * panels_.depth * bytes_per_weight(kernel_.precision);
+  }
 
   /// out = bias + a W, where each row of `out` has room for `padded_outputs()`.
   void multiply(int64_t rows, Rows<const float> a, Rows<float> out, Sweep sweep = {}) const {
@@ -51,7 +53,7 @@ class PackedMatrix {
     run({rows, a, panels_, out.read_only(), out, sweep.backwards}, sweep.pool);
   }
 
-  /// out = bias + a W, for any number of rows that have room for the outputs alone.
+  /// out = bias + a W, for any number of rows that have room for only `outputs()`.
   void multiply_exact(int64_t rows, Rows<const float> a, Rows<float> out) const;
 
  private:

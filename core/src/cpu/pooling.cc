@@ -21,7 +21,7 @@ namespace {
 
 // The commonest pooling, 2 × 2 with a stride of 2, of one plane in one pass. It takes the maxima in
 // the order of the other kernels. False if the lines are too short for it.
-bool pool_squares([[maybe_unused]] const float* in, [[maybe_unused]] int64_t in_width,
+bool max_pool_2x2([[maybe_unused]] const float* in, [[maybe_unused]] int64_t in_width,
                   [[maybe_unused]] float* out, [[maybe_unused]] int64_t height,
                   [[maybe_unused]] int64_t width) {
 #if HWY_TARGET == HWY_SCALAR
@@ -50,7 +50,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nestrnn::internal {
 
-HWY_EXPORT(pool_squares);
+HWY_EXPORT(max_pool_2x2);
 
 namespace {
 
@@ -59,7 +59,7 @@ bool is_pairs(const WindowAxis& axis) {
 }
 
 template <class T>
-void keep_larger(const T* a, const T* b, T* out, int64_t count) {
+void elementwise_max(const T* a, const T* b, T* out, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
     vector_binary(BinaryOp::maximum, a, 1, b, 1, out, count);
   } else {
@@ -67,14 +67,14 @@ void keep_larger(const T* a, const T* b, T* out, int64_t count) {
   }
 }
 
-// Sets out[i] to the largest of in[i], in[i + step], ..., for `count` places.
+// Sets out[i] to the largest of in[i], in[i + step], ..., for i from 0 to count - 1.
 template <class T>
-void slide(const T* in, int64_t taps, int64_t step, T* out, int64_t count) {
-  keep_larger(in, taps > 1 ? in + step : in, out, count);
-  for (int64_t tap = 2; tap < taps; ++tap) keep_larger(out, in + tap * step, out, count);
+void sliding_max(const T* in, int64_t taps, int64_t step, T* out, int64_t count) {
+  elementwise_max(in, taps > 1 ? in + step : in, out, count);
+  for (int64_t tap = 2; tap < taps; ++tap) elementwise_max(out, in + tap * step, out, count);
 }
 
-// For windows that only go down, on whole lines. Taps that meet padding are left out.
+// For windows that span only the height, on whole lines. Taps that fall on padding are skipped.
 template <class T>
 void pool_lines(const Tensor& x, const WindowAxis& down, const Tensor& out) {
   const int64_t height = x.shape(2);
@@ -88,41 +88,42 @@ void pool_lines(const Tensor& x, const WindowAxis& down, const Tensor& out) {
       if (lines.taps == 0) {
         std::fill_n(to, lines.count * width, -std::numeric_limits<T>::infinity());
       } else if (down.stride == 1) {
-        slide(in, lines.taps, step, to, lines.count * width);
+        sliding_max(in, lines.taps, step, to, lines.count * width);
       } else {
         for (int64_t y = 0; y < lines.count; ++y)
-          slide(in + y * down.stride * width, lines.taps, step, to + y * width, width);
+          sliding_max(in + y * down.stride * width, lines.taps, step, to + y * width, width);
       }
     }
   }
 }
 
-// Down first, and then across at every place of a whole plane, which vectorises whatever the
-// stride. The places between windows are dropped last.
+// Pools down first, and then across at every position of a plane, which vectorises whatever the
+// stride. The positions between windows are dropped last.
 template <class T>
 void pool_planes(const Tensor& x, const Windows& windows, const Tensor& out) {
   const auto& [down, across] = windows;
   const int64_t width = x.shape(3);
   const Tensor scratch = Tensor::empty({2, down.outputs, width}, x.dtype());
   T* lines = raw<T>(scratch);
-  T* places = lines + down.outputs * width;
+  T* maxima = lines + down.outputs * width;
   T* next = raw<T>(out);
   for (int64_t plane = 0; plane < x.shape(0) * x.shape(1); ++plane) {
     const T* in = raw<T>(x) + plane * x.shape(2) * width;
     if constexpr (std::is_same_v<T, float>) {
       if (is_pairs(down) && is_pairs(across) &&
-          HWY_DYNAMIC_DISPATCH(pool_squares)(in, width, next, down.outputs, across.outputs)) {
+          HWY_DYNAMIC_DISPATCH(max_pool_2x2)(in, width, next, down.outputs, across.outputs)) {
         next += down.outputs * across.outputs;
         continue;
       }
     }
     for (int64_t y = 0; y < down.outputs; ++y)
-      slide(in + y * down.stride * width, down.taps, down.dilation * width, lines + y * width,
-            width);
-    slide(lines, across.taps, across.dilation, places, down.outputs * width - across.span() + 1);
+      sliding_max(in + y * down.stride * width, down.taps, down.dilation * width, lines + y * width,
+                  width);
+    sliding_max(lines, across.taps, across.dilation, maxima,
+                down.outputs * width - across.span() + 1);
     for (int64_t y = 0; y < down.outputs; ++y) {
       const auto keep_every = [&](int64_t stride) {
-        for (int64_t i = 0; i < across.outputs; ++i) *next++ = places[y * width + i * stride];
+        for (int64_t i = 0; i < across.outputs; ++i) *next++ = maxima[y * width + i * stride];
       };
       across.stride == 2 ? keep_every(2) : keep_every(across.stride);  // a constant vectorises
     }
@@ -143,7 +144,7 @@ void CpuBackend::max_pool(const Tensor& x, const Windows& windows, const Tensor&
   };
   const Tensor in = is_inside(0) && is_inside(1)
                         ? x.contiguous()
-                        : reached_by(windows, x, -std::numeric_limits<double>::infinity());
+                        : pad_for_windows(windows, x, -std::numeric_limits<double>::infinity());
   visit_float(x.dtype(), [&]<class T>(T) { pool_planes<T>(in, windows, out); });
 }
 

@@ -1,5 +1,5 @@
-// Runs a layer over a whole sequence. Rows come sorted by length, so the live rows of each step are
-// a prefix, and padding costs nothing. They go through in blocks, which bounds the scratch memory.
+// Runs a layer over a whole sequence. Rows come sorted by length, so the active rows of each step
+// are a prefix, and padding costs nothing. Rows run in blocks, which bounds the scratch memory.
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -11,7 +11,7 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kFloatsInAPage = 1024;
+constexpr int64_t kFloatsPerPage = 1024;
 
 // Small input weights stay in the first-level cache, and would be pushed out by many rows of sums.
 int64_t rows_per_chunk(const PackedMatrix& input) {
@@ -45,7 +45,7 @@ class CpuRecurrent final : public PackedRecurrent {
   void unpack(RecurrentLayer& layer) const override { step_.unpack(layer); }
 
   bool can_split_units() const override {
-    return step_.recurrent_bytes() >= 2 * kLeastBytesForAThread;
+    return step_.recurrent_bytes() >= 2 * kMinBytesPerThread;
   }
 
   void run(const RecurrentCall& call) const override {
@@ -53,7 +53,7 @@ class CpuRecurrent final : public PackedRecurrent {
     int64_t next = call.part;
     int64_t left = call.parts == 1 ? call.batch : ceil_div(call.batch - call.part, call.parts);
     while (left > 0) {
-      // Blocks of nearly equal size, so that the last is no sliver.
+      // Blocks of nearly equal size, so that the last is not tiny.
       const int64_t count = left <= kRowBlock ? left : ceil_div(left, ceil_div(left, kRowBlock));
       for (int64_t i = 0; i < count; ++i, next += call.parts) {
         rows[i] = call.rows.empty() ? RowLength{next, call.steps} : call.rows[next];
@@ -84,13 +84,13 @@ class CpuRecurrent final : public PackedRecurrent {
     return std::min(std::max(rows, chunk_rows_), steps * rows);
   }
 
-  // The place in time of a row's nth step.
+  // The time index of a row's nth step.
   static int64_t time_of(const RecurrentCall& call, RowLength row, int64_t n) {
     return call.reverse ? row.length - 1 - n : n;
   }
 
   // Drops the rows that have ended before step n.
-  static Block live_at(Block rows, int64_t n) {
+  static Block active_at(Block rows, int64_t n) {
     while (!rows.empty() && rows.back().length <= n) rows = rows.first(rows.size() - 1);
     return rows;
   }
@@ -111,18 +111,19 @@ class CpuRecurrent final : public PackedRecurrent {
       load_row(call.initial_h, rows[i].row, outputs_, memory.h[i]);
       if (cells_ > 0) load_row(call.initial_c, rows[i].row, cells_, memory.c[i]);
     }
-    Block live = live_at(rows, 0);
-    for (int64_t n = 0; !live.empty();) {
+    Block active = active_at(rows, 0);
+    for (int64_t n = 0; !active.empty();) {
       if (call.stop_at != nullptr && std::chrono::steady_clock::now() >= *call.stop_at) return;
-      const int64_t end = multiply_inputs(call, live, n, capacity, gathered, sums);
-      for (int64_t used = 0; n < end; live = live_at(live, ++n)) {
-        // Weights too large for the cache are swept to and fro, to use first what it still holds.
-        step_.advance(std::ssize(live), sums.from(used), memory,
+      const int64_t end = multiply_inputs(call, active, n, capacity, gathered, sums);
+      for (int64_t used = 0; n < end; active = active_at(active, ++n)) {
+        // Weights too large for the cache are swept in alternating directions, so that each sweep
+        // starts on weights that are still cached.
+        step_.advance(std::ssize(active), sums.from(used), memory,
                       {(n + call.turn) % 2 == 0, call.pool});
-        for (int64_t i = 0; const RowLength row : live) {
+        for (int64_t i = 0; const RowLength row : active) {
           std::copy_n(memory.h[i++], outputs_, call.y.at(time_of(call, row, n), row.row));
         }
-        used += std::ssize(live);
+        used += std::ssize(active);
       }
     }
     for (int64_t i = 0; i < count; ++i) {
@@ -134,27 +135,28 @@ class CpuRecurrent final : public PackedRecurrent {
   }
 
   // Fills `sums` for as many steps from `first` on as fit, and returns the step after the last.
-  int64_t multiply_inputs(const RecurrentCall& call, Block live, int64_t first, int64_t capacity,
+  int64_t multiply_inputs(const RecurrentCall& call, Block active, int64_t first, int64_t capacity,
                           Rows<float> gathered, Rows<float> sums) const {
-    if (live.size() == 1) {  // one row's steps lie evenly in memory, and need no gathering
-      const int64_t steps = std::min(capacity, live[0].length - first);
-      const Rows<const float> x{call.x.at(time_of(call, live[0], first), live[0].row),
+    if (active.size() == 1) {  // one row's steps have a constant stride, so need no gathering
+      const int64_t steps = std::min(capacity, active[0].length - first);
+      const Rows<const float> x{call.x.at(time_of(call, active[0], first), active[0].row),
                                 call.reverse ? -call.x.step_stride : call.x.step_stride};
       step_.input_product().multiply(steps, x, sums, {call.turn % 2 == 0, call.pool});
       return first + steps;
     }
-    // Nor do the rows of one step, unless they would all fall into one set of the cache.
-    if (call.rows.empty() && 2 * std::ssize(live) > capacity &&
-        call.parts * call.x.row_stride % kFloatsInAPage != 0) {
-      const Rows<const float> x{call.x.at(time_of(call, live[0], first), live[0].row),
+    // The rows of one step need no gathering either, unless they would all fall into one cache set.
+    if (call.rows.empty() && 2 * std::ssize(active) > capacity &&
+        call.parts * call.x.row_stride % kFloatsPerPage != 0) {
+      const Rows<const float> x{call.x.at(time_of(call, active[0], first), active[0].row),
                                 call.parts * call.x.row_stride};
-      step_.input_product().multiply(std::ssize(live), x, sums, {.pool = call.pool});
+      step_.input_product().multiply(std::ssize(active), x, sums, {.pool = call.pool});
       return first + 1;
     }
     int64_t n = first;
     int64_t used = 0;
-    for (; !live.empty() && used + std::ssize(live) <= capacity; live = live_at(live, ++n)) {
-      for (const RowLength row : live) {
+    for (; !active.empty() && used + std::ssize(active) <= capacity;
+         active = active_at(active, ++n)) {
+      for (const RowLength row : active) {
         std::copy_n(call.x.at(time_of(call, row, n), row.row), inputs_, gathered[used++]);
       }
     }

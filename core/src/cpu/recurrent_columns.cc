@@ -10,13 +10,14 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kMostVectors = 4;
+constexpr int64_t kMaxVectors = 4;
 constexpr int64_t kBlockBytes = 16 << 10;  // which leaves half the first-level cache for weights
 constexpr int64_t kManyWeightBytes = 256 << 10;
 constexpr double kStepCycles = 80;
 
-// Arrays of [units, block] for the sums, h, and c or what the GRUs keep beside the sums.
-int64_t arrays_of(CellKind kind) {
+// The number of scratch arrays [units, block]: the gate sums, h, and either c or a GRU's
+// temporaries.
+int64_t scratch_arrays(CellKind kind) {
   return gate_count(kind) + 1 + (kind == CellKind::gru_reset_after ? 3 : 1);
 }
 
@@ -37,7 +38,7 @@ class RecurrentColumns::Block {
         settings_(layer.step_.settings()) {
     const RecurrentStep& step = layer.step_;
     settings_.units = round_up(layer.units_ * width, layer.kernels_.dense.along_positions.width);
-    for (int64_t i = 0; i < kMostVectors; ++i)
+    for (int64_t i = 0; i < kMaxVectors; ++i)
       positions_[i] = {i * family_.width, i * family_.width};
     input_ = product_of(step.input_product(), x_stride, true);
     recurrent_ = product_of(step.recurrent(), width, layer.kind_ == CellKind::gru_reset_after);
@@ -55,7 +56,7 @@ class RecurrentColumns::Block {
            gate_cycles(layer_.kind_, settings_.units, layer_.kernels_.dense.along_positions.width);
   }
 
-  // Takes the call's columns from `first` on through all their steps.
+  // Runs one block of the call's columns from `first` on through all their steps.
   void run(const ColumnCall& call, int64_t first) const {
     const int64_t units = layer_.units_;
     const int64_t count = std::min(width_, call.columns - first);
@@ -72,7 +73,7 @@ class RecurrentColumns::Block {
       if (state != nullptr) copy({state + first, call.columns}, {to, width_});
     };
     // The gates read whole vectors, which may reach past what the products write.
-    if (size > units * width_) std::fill_n(h, arrays_of(layer_.kind_) * size, 0.F);
+    if (size > units * width_) std::fill_n(h, scratch_arrays(layer_.kind_) * size, 0.F);
     const bool has_cells = layer_.kind_ == CellKind::lstm;
     load(call.initial_h, h);
     if (has_cells) load(call.initial_c, other);
@@ -131,7 +132,7 @@ class RecurrentColumns::Block {
   const TileFamily& family_;
   Tiling tiling_;
   GateSettings settings_;
-  std::array<Position, kMostVectors> positions_{};
+  std::array<Position, kMaxVectors> positions_{};
   TileProduct input_;
   TileProduct recurrent_;
   TileProduct candidate_;
@@ -145,14 +146,15 @@ bool RecurrentColumns::suits(const RecurrentLayer& layer) {
 RecurrentColumns::RecurrentColumns(const RecurrentLayer& layer, const RecurrentStep& step)
     : step_(step), kind_(layer.kind), inputs_(layer.inputs()), units_(layer.units()) {
   const int64_t lanes = kernels_.dense.along_positions.width;
-  const int64_t fitting = kBlockBytes / (arrays_of(kind_) * units_ * lanes * 4);
-  // Weights that come from afar had better serve a whole tile, whether or not the block fits.
+  const int64_t fitting = kBlockBytes / (scratch_arrays(kind_) * units_ * lanes * 4);
+  // Large weights miss the nearest caches, so each load should serve a whole tile, even if the
+  // block then doesn't fit the first-level cache.
   const bool is_large = step.input_product().bytes() + step.recurrent_bytes() > kManyWeightBytes;
-  widest_ = lanes * (is_large ? 3 : std::clamp<int64_t>(fitting, 1, kMostVectors));
+  widest_ = lanes * (is_large ? 3 : std::clamp<int64_t>(fitting, 1, kMaxVectors));
 }
 
 int64_t RecurrentColumns::scratch_size() const {
-  return round_up(arrays_of(kind_) * units_ * widest_, kSlackFloats);
+  return round_up(scratch_arrays(kind_) * units_ * widest_, kSlackFloats);
 }
 
 int64_t RecurrentColumns::block_width(int64_t left) const {

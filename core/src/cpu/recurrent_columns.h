@@ -14,7 +14,7 @@ class RecurrentColumns {
  public:
   static bool suits(const RecurrentLayer& layer);
 
-  /// `step` outlives it.
+  /// `step` must outlive this object.
   RecurrentColumns(const RecurrentLayer& layer, const RecurrentStep& step);
 
   int64_t scratch_size() const;
@@ -24,7 +24,7 @@ class RecurrentColumns {
  private:
   class Block;
 
-  /// The columns of the next block, with its padding, when so many are left.
+  /// The columns of the next block, with its padding, when `left` columns remain.
   int64_t block_width(int64_t left) const;
 
   const RecurrentStep& step_;

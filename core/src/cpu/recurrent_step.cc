@@ -10,8 +10,8 @@ namespace nestrnn::internal {
 namespace {
 
 // The chosen gates of `values` [G * units, ...], each followed by zeros up to `padded` rows.
-Tensor arrange(const Tensor& values, const std::vector<int64_t>& gates, int64_t units,
-               int64_t padded) {
+Tensor reorder_and_pad_gates(const Tensor& values, const std::vector<int64_t>& gates, int64_t units,
+                             int64_t padded) {
   if (!values.defined()) return values;
   Shape padding = values.shape();
   padding[0] = padded - units;
@@ -25,7 +25,7 @@ Tensor arrange(const Tensor& values, const std::vector<int64_t>& gates, int64_t 
 
 std::vector<int64_t> kernel_order(CellKind kind) {
   if (kind == CellKind::rnn) return {0};
-  // The three sigmoid gates side by side make one pass.
+  // The three sigmoid gates are adjacent, so that one pass activates them.
   return kind == CellKind::lstm ? std::vector<int64_t>{0, 1, 3, 2} : std::vector<int64_t>{0, 1, 2};
 }
 
@@ -33,10 +33,10 @@ std::vector<int64_t> kernel_order(CellKind kind) {
 int64_t spread_stride(int64_t floats) { return (ceil_div(floats, 16) | 1) * 16; }
 
 SmallStepKernel small_step_for(const RecurrentLayer& layer, const GateSettings& settings) {
-  constexpr int64_t kMostWeights = 4096;  // past which the product's own speed decides
-  const bool is_plain =
-      layer.precision == Precision::float32 && !layer.projection.defined() && settings.is_usual();
-  if (!is_plain || layer.recurrent_weight.size() > kMostWeights) return nullptr;
+  constexpr int64_t kMaxWeights = 4096;  // beyond this, the gemm's throughput matters most
+  const bool is_plain = layer.precision == Precision::float32 && !layer.projection.defined() &&
+                        settings.is_standard();
+  if (!is_plain || layer.recurrent_weight.size() > kMaxWeights) return nullptr;
   if (layer.kind == CellKind::lstm) return small_step_kernels().lstm;
   return layer.kind == CellKind::gru_reset_after ? small_step_kernels().gru : nullptr;
 }
@@ -55,8 +55,8 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
   const int64_t padded = round_up(units, kernel.lanes);
   const auto pack = [&](const Tensor& weight, const Tensor& bias,
                         const std::vector<int64_t>& gates) {
-    return PackedMatrix(kernel, arrange(weight, gates, units, padded),
-                        arrange(bias, gates, units, padded));
+    return PackedMatrix(kernel, reorder_and_pad_gates(weight, gates, units, padded),
+                        reorder_and_pad_gates(bias, gates, units, padded));
   };
 
   input_ = pack(layer.input_weight, layer.bias, kernel_order(kind_));
@@ -68,7 +68,7 @@ RecurrentStep::RecurrentStep(const RecurrentLayer& layer)
     if (layer.projection.defined()) second_ = PackedMatrix(kernel, layer.projection, {});
   }
   if (layer.peepholes.defined()) {
-    peepholes_ = arrange(reshape(layer.peepholes, {-1}), {0, 1, 2}, units, padded);
+    peepholes_ = reorder_and_pad_gates(reshape(layer.peepholes, {-1}), {0, 1, 2}, units, padded);
   }
   settings_ = {.units = padded,
                .activation = as_unary(layer.activation),

@@ -16,7 +16,7 @@ struct StepMemory {
   Rows<float> spare;  // as wide as the sums
 };
 
-/// A rough estimate of the time that the gates take for so many units, in vectors of `lanes`.
+/// A rough estimate of the time that the gates take for `units` units, in vectors of `lanes`.
 double gate_cycles(CellKind kind, int64_t units, int64_t lanes);
 
 /// One layer's packed weights, and the arithmetic of one step.
@@ -44,7 +44,7 @@ class RecurrentStep {
   int64_t sums_stride() const { return sums_stride_; }
   int64_t state_stride() const { return state_stride_; }
 
-  /// Takes `rows` rows from the input's `sums`, which it overwrites, to their next state.
+  /// Advances `rows` rows by one step. `sums` holds their input products, and is overwritten.
   void advance(int64_t rows, Rows<float> sums, const StepMemory& memory, Sweep sweep) const;
 
  private:

@@ -25,10 +25,11 @@ void reduce_block(ReduceOp op, const T* x, int64_t size, int64_t inner, const Te
   }
   T* result = raw<T>(out) + at;
   if (op != ReduceOp::sum) {
-    const BinaryOp pick = op == ReduceOp::min ? BinaryOp::minimum : BinaryOp::maximum;
+    const BinaryOp combiner = op == ReduceOp::min ? BinaryOp::minimum : BinaryOp::maximum;
     std::copy_n(x, inner, result);
     for (int64_t i = 1; i < size; ++i) {
-      for (int64_t j = 0; j < inner; ++j) result[j] = combine(pick, result[j], x[i * inner + j]);
+      for (int64_t j = 0; j < inner; ++j)
+        result[j] = combine(combiner, result[j], x[i * inner + j]);
     }
   } else if (inner == 1) {
     *result = sum_adjacent(x, size);
@@ -59,7 +60,8 @@ void CpuBackend::top_k(const Tensor& x, const Tensor& indices) const {
       const auto precedes = [&](int64_t a, int64_t b) {
         return ranks_before(values[a], a, values[b], b);
       };
-      // A heap with the worst on top. Most values fail one comparison with that.
+      // A heap with the smallest of the top k at its root. One comparison with the root rejects
+      // most values.
       const std::span best(raw<int64_t>(indices) + row * k, k);
       std::iota(best.begin(), best.end(), 0);
       std::ranges::make_heap(best, precedes);

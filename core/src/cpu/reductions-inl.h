@@ -1,5 +1,5 @@
-// float32 sums and extremes of adjacent elements. Highway includes this once for each instruction
-// set.
+// float32 sums and minima or maxima of adjacent elements. Highway includes this once for each
+// instruction set.
 #if defined(NESTRNN_REDUCTIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NESTRNN_REDUCTIONS_INL_H
 #undef NESTRNN_REDUCTIONS_INL_H
@@ -31,7 +31,7 @@ HWY_INLINE void store_narrowed(hn::Vec<Doubles> v, Doubles d, float* to) {
 #endif
 }
 
-/// In the order of sums.h.
+/// Adds in the order that sums.h defines.
 HWY_INLINE float sum_of(const float* x, int64_t count) {
   const hn::CappedTag<double, kPartialSums> d;
   constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(decltype(d)()));
@@ -52,11 +52,12 @@ HWY_INLINE float sum_of(const float* x, int64_t count) {
   return static_cast<float>(total);
 }
 
-// Extremes compare integer keys, in which -0 is below 0 and NaN is above all. That order is total,
-// so a result does not depend on which elements meet first. A minimum is a maximum of negated
-// values: `sign` is -0 for it, and otherwise 0.
+// Minima and maxima compare integer keys, in which -0 is below 0 and NaN is above all. That order
+// is total, so a result does not depend on which elements meet first. A minimum is a maximum of
+// negated values: `sign` is -0 for a minimum, and 0 for a maximum.
 
-/// Its own inverse.
+/// Reverses the order of negative floats' bits, so that integer order matches float order. It is
+/// its own inverse.
 template <class Integers>
 HWY_INLINE Integers reverse_negatives(Integers bits) {
   const hn::DFromV<Integers> d;

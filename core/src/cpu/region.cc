@@ -10,8 +10,9 @@ namespace {
 
 constexpr int64_t kBlockFloats = 4 << 10;
 
-// Takes loops with plain strides, outermost first, and makes the innermost as long as can be.
-std::array<DepthLoop, 3> nest(const std::array<DepthLoop, 3>& given) {
+// Takes loops with plain strides, outermost first, and merges them to make the innermost as long as
+// possible.
+std::array<DepthLoop, 3> merge_depth_loops(const std::array<DepthLoop, 3>& given) {
   std::array<DepthLoop, 3> loops{};
   size_t first = loops.size();
   for (size_t i = given.size(); i-- > 0;) {
@@ -48,20 +49,20 @@ Region::Region(const Filter& filter, const ContractionShape& shape, const Window
   const int64_t first = band.outputs.begin;
   origin_ = {band.inputs.begin * x[1] + down.input.first * x[2] + across.input.first * x[3],
              first * out[1] + down.output.first * out[2] + across.output.first * out[3]};
-  product_ = {
-      .weights = filter.weights + first / filter.panel_width * filter.panel_stride +
-                 first % filter.panel_width + band.inputs.begin * channel + down.tap.first * line +
-                 across.tap.first * tap,
-      .panel_stride = has_phases ? filter.panel_width : filter.panel_stride,
-      .bias = filter.bias + first,
-      .depth = nest({{{band.inputs.size(), x[1], channel},
-                      {down.taps, down.input_step_by_tap * x[2], down.tap.step * line},
-                      {across.taps, across.input_step_by_tap * x[3], across.tap.step * tap}}}),
-      .outputs = has_phases ? across.phases : band.outputs.size(),
-      .output_stride = has_phases ? out[3] : out[1],
-      .x_output_stride = filter.is_depthwise ? filter.channels * x[1] : 0,
-      .group = {filter.channels * x[1], filter.outputs * out[1], filter.group_stride, 0,
-                filter.bias_stride}};
+  product_ = {.weights = filter.weights + first / filter.panel_width * filter.panel_stride +
+                         first % filter.panel_width + band.inputs.begin * channel +
+                         down.tap.first * line + across.tap.first * tap,
+              .panel_stride = has_phases ? filter.panel_width : filter.panel_stride,
+              .bias = filter.bias + first,
+              .depth = merge_depth_loops(
+                  {{{band.inputs.size(), x[1], channel},
+                    {down.taps, down.input_step_by_tap * x[2], down.tap.step * line},
+                    {across.taps, across.input_step_by_tap * x[3], across.tap.step * tap}}}),
+              .outputs = has_phases ? across.phases : band.outputs.size(),
+              .output_stride = has_phases ? out[3] : out[1],
+              .x_output_stride = filter.is_depthwise ? filter.channels * x[1] : 0,
+              .group = {filter.channels * x[1], filter.outputs * out[1], filter.group_stride, 0,
+                        filter.bias_stride}};
 
   const Loops loops =
       merged({{{shape.lanes, 1, 1},
@@ -90,7 +91,7 @@ Region::Region(const Filter& filter, const ContractionShape& shape, const Window
   product_.store = best_.store;
 }
 
-// Puts first the loops that go through x most finely, and joins those that continue each other.
+// Sorts the loops by their stride in x, smallest first, and merges those that continue each other.
 Region::Loops Region::merged(Loops loops) {
   const auto rank = [](const Loop& loop) { return loop.x > 0 ? loop.x : INT64_MAX; };
   for (size_t i = 1; i < loops.size(); ++i) {
@@ -133,7 +134,8 @@ void Region::consider_vectors(const TileFamily& family, const Loops& loops) {
   const int64_t piece = run.out == 1 ? std::min<int64_t>(count & -count, 8) : 1;
   consider({&family, loops, width, {count, piece, piece * run.out}, count < width});
 
-  // Short runs that continue each other in x alone can share a vector, and part when it is stored.
+  // Short runs that continue each other in x alone can share a vector, which is split when it is
+  // stored.
   if (run.out != 1 || run.count >= width || !std::has_single_bit<uint64_t>(run.count) ||
       loops[1].x != run.count)
     return;

@@ -21,12 +21,12 @@ class Region {
   double cycles() const { return best_.cycles; }
   bool reads_past_x() const { return best_.reads_past_x; }
 
-  /// Its `positions` are null.
+  /// The product's `positions` are null: see `append_positions`.
   const TileProduct& product() const { return product_; }
   Tiling tiling() const;
   void append_positions(std::vector<Position>& positions) const;
 
-  /// So many positions stay in the cache while all the weights pass over them.
+  /// The number of positions that stay in the cache while all the weights pass over them.
   int64_t block() const;
 
  private:
@@ -38,8 +38,8 @@ class Region {
   };
   using Loops = std::array<Loop, 4>;  // innermost first
 
-  /// A way to run it. Along the positions, the first loop is cut into vectors, which are `vector`
-  /// of its iterations long.
+  /// A way to run the region. Along the positions, the first loop is cut into vectors, which are
+  /// `vector` of its iterations long.
   struct Choice {
     const TileFamily* family = nullptr;
     Loops loops{};

@@ -24,22 +24,23 @@ void for_each_leaf(Leaves leaves, int axis, const Visit& visit) {
 
 constexpr size_t kRowsAhead = 4;
 
-// The processor follows a long row by itself, but can't guess where the next one starts.
+// The processor prefetches a long row by itself, but can't guess where the next one starts.
 void prefetch(const std::byte* row, int64_t bytes) {
   for (int64_t at = 0; at < std::min<int64_t>(bytes, 1024); at += 64) __builtin_prefetch(row + at);
 }
 
-// Rows of a power of two up to kBytes, such as one element of a tile, move without a call to
-// memcpy. It says whether they are such.
+// Rows whose size is a power of two up to kBytes, such as one element of a tile, are copied without
+// a call to memcpy. Returns false for any other size.
 template <int64_t kBytes = 64>
-bool gather_short_rows(const auto& picks, const std::byte* in, AxisSplit bytes, std::byte* out) {
+bool gather_short_rows(const auto& index_values, const std::byte* in, AxisSplit bytes,
+                       std::byte* out) {
   if constexpr (kBytes > 1) {
-    if (bytes.inner < kBytes) return gather_short_rows<kBytes / 2>(picks, in, bytes, out);
+    if (bytes.inner < kBytes) return gather_short_rows<kBytes / 2>(index_values, in, bytes, out);
   }
   if (bytes.inner != kBytes) return false;
   for (int64_t block = 0; block < bytes.outer; ++block, in += bytes.size * kBytes) {
-    for (const int64_t pick : picks) {
-      std::memcpy(out, in + pick * kBytes, kBytes);
+    for (const int64_t index : index_values) {
+      std::memcpy(out, in + index * kBytes, kBytes);
       out += kBytes;
     }
   }
@@ -69,22 +70,22 @@ void CpuBackend::select_rows(const Tensor& condition, Leaves leaves,
 }
 
 void CpuBackend::gather(const Tensor& indices, int axis, Leaves leaves) const {
-  visit_values(indices, [&](auto picks) {
+  visit_values(indices, [&](auto index_values) {
     for (const Tensor& in : leaves.in) {
       const int64_t size = in.shape(axis);
-      for (const int64_t pick : picks) {
-        require(0 <= pick && pick < size, "index {} is out of range for axis {} of {}", pick, axis,
-                in);
+      for (const int64_t index : index_values) {
+        require(0 <= index && index < size, "index {} is out of range for axis {} of {}", index,
+                axis, in);
       }
     }
     for_each_leaf(leaves, axis, [&](size_t, const std::byte* in, std::byte* out, AxisSplit bytes) {
-      if (gather_short_rows(picks, in, bytes, out)) return;
+      if (gather_short_rows(index_values, in, bytes, out)) return;
       for (int64_t block = 0; block < bytes.outer; ++block) {
         const std::byte* rows = in + block * bytes.size * bytes.inner;
-        for (size_t i = 0; i < picks.size(); ++i, out += bytes.inner) {
-          if (i + kRowsAhead < picks.size())
-            prefetch(rows + picks[i + kRowsAhead] * bytes.inner, bytes.inner);
-          std::memcpy(out, rows + picks[i] * bytes.inner, bytes.inner);
+        for (size_t i = 0; i < index_values.size(); ++i, out += bytes.inner) {
+          if (i + kRowsAhead < index_values.size())
+            prefetch(rows + index_values[i + kRowsAhead] * bytes.inner, bytes.inner);
+          std::memcpy(out, rows + index_values[i] * bytes.inner, bytes.inner);
         }
       }
     });
@@ -102,13 +103,13 @@ void CpuBackend::scatter_rows(const Tensor& indices, Leaves leaves) const {
 
 void CpuBackend::scatter_add(const Tensor& values, const Tensor& indices, AxisSplit axis,
                              const Tensor& out) const {
-  visit_values(indices, [&](auto picks) {
+  visit_values(indices, [&](auto index_values) {
     visit_float(out.dtype(), [&]<class T>(T) {
       const T* from = raw<T>(values);
       for (int64_t block = 0; block < axis.outer; ++block) {
-        for (const int64_t pick : picks) {
-          if (0 <= pick && pick < axis.size) {
-            T* to = raw<T>(out) + (block * axis.size + pick) * axis.inner;
+        for (const int64_t index : index_values) {
+          if (0 <= index && index < axis.size) {
+            T* to = raw<T>(out) + (block * axis.size + index) * axis.inner;
             for (int64_t i = 0; i < axis.inner; ++i) to[i] += from[i];
           }
           from += axis.inner;

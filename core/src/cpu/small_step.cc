@@ -61,7 +61,7 @@ HWY_INLINE void advance_units(const SmallStep& step, int64_t first) {
 
 template <int kGates>
 void advance(const SmallStep& given) {
-  const SmallStep step = given;  // which no store can change
+  const SmallStep step = given;  // a local copy, which no store can alias
   int64_t unit = 0;
   for (; unit + 2 * kLanes <= step.units; unit += 2 * kLanes) advance_units<kGates, 2>(step, unit);
   if (unit < step.units) advance_units<kGates, 1>(step, unit);

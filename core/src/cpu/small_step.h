@@ -1,6 +1,6 @@
 // One row's step of a small LSTM or GRU, with the gates as the product's epilogue. A step so short
-// is bound by latency, and here one group's activations overlap the next group's product. It gives
-// the bits of the gemm followed by the kernels of gates.h.
+// is bound by latency, and here one group's activations overlap the next group's product. The
+// result is bit-identical to the gemm followed by the kernels of gates.h.
 #pragma once
 
 #include <cstdint>

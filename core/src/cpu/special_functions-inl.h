@@ -82,7 +82,7 @@ struct Softplus {
 
 struct Elu {
   HWY_INLINE Vec operator()(Vec x) const {
-    const Vec below = hn::Mul(splat(slope), exp_minus_one(between(x, -20, 0)));
+    const Vec below = hn::Mul(splat(slope), exp_minus_one(clamp(x, -20, 0)));
     return hn::IfThenElse(hn::Lt(x, splat(0)), below, x);
   }
   float slope;
@@ -158,7 +158,7 @@ inline HWY_NOINLINE Vec power(Vec x, Vec y) {
 #endif
 
 struct Pow {
-  // Most powers in models are squares, which have the bits of x * x.
+  // Most powers in models are squares, which are computed exactly as x * x.
   HWY_INLINE Vec operator()(Vec x, Vec y) const {
     const auto square = hn::Eq(y, splat(2));
     if (hn::AllTrue(Floats(), square)) return hn::Mul(x, x);

@@ -1,6 +1,6 @@
 // The one order in which every sum adds, so that its bits do not depend on the layout. Whole groups
 // of 8 elements go to 8 partial sums. The total starts from 0, adds the elements that are left
-// over, and then adds the partial sums in turn.
+// over, and then adds the partial sums in order.
 #pragma once
 
 #include <algorithm>

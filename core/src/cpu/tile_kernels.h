@@ -17,15 +17,15 @@ struct Position {
   int64_t out;
 };
 
-/// One of the nested loops over the terms of a sum. The steps follow each iteration, and add to
-/// those that the loops inside it took.
+/// One of the nested loops over the terms of a sum. The steps are added after each iteration, on
+/// top of those that the inner loops have added.
 struct DepthLoop {
   int64_t count = 1;
   int64_t x_step = 0;
   int64_t weight_step = 0;
 };
 
-/// From one group to the next.
+/// The strides from one group to the next.
 struct GroupStrides {
   int64_t x = 0;
   int64_t out = 0;
@@ -39,7 +39,7 @@ struct VectorStore {
   int64_t count = 0;
   int64_t piece = 1;  // 1, 2, 4 or 8
   int64_t stride = 1;
-  bool has_adjacent_positions = false;  // mostly, so that four vectors can be transposed
+  bool has_adjacent_positions = false;  // for most tiles, so four vectors can be transposed
 
   bool is_contiguous() const { return piece == stride; }
 };
@@ -49,7 +49,7 @@ struct TileProduct {
   const float* weights = nullptr;  // in panels, as for the gemm
   int64_t panel_stride = 0;
   const float* bias = nullptr;       // null to add to `out`, which must take whole vectors
-  std::array<DepthLoop, 3> depth{};  // outermost first, which alone may be empty
+  std::array<DepthLoop, 3> depth{};  // outermost first; only the outermost may be empty
   const Position* positions = nullptr;
   int64_t outputs = 0;  // in a group
   int64_t output_stride = 0;
@@ -78,8 +78,8 @@ struct TileKernel {
   void (*run)(const TileProduct& product, const TileRange& range, const float* x, float* out);
 };
 
-/// Kernels that differ only in the shape of the tile: the best first, and last the smallest there
-/// is.
+/// Kernels that differ only in the shape of the tile: the fastest first, and the smallest possible
+/// last.
 struct TileFamily {
   int64_t width;  // the floats in a vector
   bool is_along_outputs;

@@ -52,7 +52,7 @@ struct Tile {
           }
 #pragma GCC unroll 32
           for (int n = 0; n < kSums; ++n) {
-            const auto [o, p] = Place<kOutputs, kPositions>(n);
+            const auto [o, p] = SumIndex<kOutputs, kPositions>(n);
             const V input = input_of(x[p] + at, o, product.x_output_stride);
             sums[o][p] = hn::MulAdd(input, of_output(weights, o, product.panel_stride), sums[o][p]);
           }

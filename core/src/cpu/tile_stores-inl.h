@@ -19,7 +19,7 @@ namespace nestrnn::internal::HWY_NAMESPACE {
 inline constexpr bool kHasMaskedStores = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
 
 // Writes nothing past `count` floats, which fit in a vector.
-HWY_INLINE void copy_some(const float* from, int64_t count, float* to) {
+HWY_INLINE void copy_partial(const float* from, int64_t count, float* to) {
   if constexpr (kHasMaskedStores) {
     // A load that is wider than the store before it would have to wait for the cache.
     if (const hn::CappedTag<float, 8> half; count <= 8) {
@@ -39,7 +39,7 @@ inline void copy_rows(int64_t rows, int64_t count, Rows<const float> from, Rows<
   for (int64_t row = 0; row < rows; ++row) {
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) store(load(from[row] + i), to[row] + i);
-    if (i < count) copy_some(from[row] + i, count - i, to[row] + i);
+    if (i < count) copy_partial(from[row] + i, count - i, to[row] + i);
   }
 }
 
@@ -75,7 +75,7 @@ HWY_INLINE void store_pieces(const Spilled tile, const VectorStore how, float* o
     for (const Position& position : tile.positions) {
       float* to = out + position.out;
       if constexpr (kPiece == 0) {
-        copy_some(from, count, to);
+        copy_partial(from, count, to);
       } else if (count == kLanes) {
 #pragma GCC unroll 16
         for (int64_t i = 0; i < kLanes / kPiece; ++i, to += how.stride)

@@ -20,25 +20,26 @@ namespace nestrnn::internal::HWY_NAMESPACE {
 
 inline constexpr int kPanelVectors = 2;
 inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-inline constexpr int kTallest = 6;
+inline constexpr int kMaxTileRows = 6;
 inline constexpr int kRegisters =
     HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 32 : 16;
 
-/// A tall tile reads too few streams for the processor to fetch them from memory in time.
+/// A tall tile reads too few sequential address streams for the processor to fetch them from memory
+/// in time.
 inline constexpr int64_t kPrefetchSteps = 64;
 
-/// The panels in a tile of so many rows: enough independent sums to hide the latency of a
+/// The number of panels in a tile of `rows` rows: enough independent sums to hide the latency of a
 /// multiply-add, and few enough to stay in registers.
 constexpr int panels_for(int rows, int registers) {
   if (registers == 32) return rows <= 3 ? 4 : 2;
-  return rows == 1 ? 4 : std::max(1, kTallest / rows);
+  return rows == 1 ? 4 : std::max(1, kMaxTileRows / rows);
 }
 
 /// The row and vector of a tile's nth sum. The order keeps the shorter side of the tile in
 /// registers, and streams the other.
 template <int kRows, int kVectors>
-struct Place {
-  constexpr explicit Place(int n)
+struct SumIndex {
+  constexpr explicit SumIndex(int n)
       : row(kRows > kVectors ? n / kVectors : n % kRows),
         vector(kRows > kVectors ? n % kVectors : n / kRows) {}
 
@@ -54,13 +55,13 @@ HWY_NOINLINE void multiply_column(const Tiles& tiles, int64_t row, int64_t count
     if (panels < kPanels)
       return multiply_column<kRows, kPanels - 1>(tiles, row, count, panel, panels);
   }
-  const Tiles local = tiles;  // which no store can change, so that it stays in registers
+  const Tiles local = tiles;  // a local copy, which no store can alias, stays in registers
   for (int64_t tile = 0; tile < count; ++tile)
     local.template multiply<kRows, kPanels>(row + tile * kRows, panel);
 }
 
-/// Each group of panels is read once from afar, and then serves every tile of rows from the cache:
-/// first `tall` tiles of kRows, and then `short_tiles` of one row fewer.
+/// Each group of panels is read once from memory, and then serves every tile of rows from the
+/// cache: first `tall` tiles of kRows, and then `short_tiles` of one row fewer.
 template <int kRows, class Tiles>
 void sweep(const Tiles& tiles, int64_t tall = 1, int64_t short_tiles = 0) {
   constexpr int kPanels = panels_for(kRows, Tiles::kUsableRegisters);
@@ -84,18 +85,19 @@ void multiply_all(const Tiles& tiles) {
   if (rows == 1) return sweep<1>(tiles);
   if (rows == 2) return sweep<2>(tiles);
   if (rows == 3) return sweep<3>(tiles);
-  // Tiles of nearly equal height: 8 rows are 4 + 4, since a tile of 2 would starve.
-  const int64_t count = (rows + kTallest - 1) / kTallest;
+  // Tiles of nearly equal height: 8 rows are 4 + 4, since a tile of 2 has too few sums to hide the
+  // latency.
+  const int64_t count = (rows + kMaxTileRows - 1) / kMaxTileRows;
   const int64_t height = (rows + count - 1) / count;
   const int64_t short_tiles = count * height - rows;
   if (height == 4) return sweep<4>(tiles, count - short_tiles, short_tiles);
   if (height == 5) return sweep<5>(tiles, count - short_tiles, short_tiles);
-  sweep<kTallest>(tiles, count - short_tiles, short_tiles);
+  sweep<kMaxTileRows>(tiles, count - short_tiles, short_tiles);
 }
 
-/// A row and a panel at a time, which is little code.
+/// A row and a panel at a time, which keeps the code small.
 template <class Tiles>
-void multiply_plainly(const Tiles& tiles) {
+void multiply_untiled(const Tiles& tiles) {
   for (int64_t panel = 0; panel < tiles.product.b.count; ++panel)
     multiply_column<1, 1>(tiles, 0, tiles.product.rows, panel, 1);
 }
@@ -122,7 +124,7 @@ struct FloatTiles {
     Vec sums[kRows][kVectors];
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {
-      const auto [r, v] = Place<kRows, kVectors>(i);
+      const auto [r, v] = SumIndex<kRows, kVectors>(i);
       sums[r][v] = start.data != nullptr ? load(start[r] + v * kLanes) : splat(0);
     }
 
@@ -136,7 +138,7 @@ struct FloatTiles {
       }
 #pragma GCC unroll 32
       for (int i = 0; i < kRows * kVectors; ++i) {
-        const auto [r, v] = Place<kRows, kVectors>(i);
+        const auto [r, v] = SumIndex<kRows, kVectors>(i);
         const Vec weight = load_weights(weights + (v / kPanelVectors) * b.panel_stride +
                                         (v % kPanelVectors) * kLanes);
         sums[r][v] = hn::MulAdd(splat(a[r][k]), weight, sums[r][v]);

@@ -13,7 +13,7 @@ constexpr double kLoadCycles = 0.5;
 constexpr double kTileCycles = 6;
 constexpr double kSpillCycles = 14;
 
-// So many terms of one tile overlap with those of the next.
+// This many terms of one tile overlap with those of the next.
 constexpr int64_t kOverlappedTerms = 12;
 
 double cycles_per_weight(int64_t weight_bytes) {
@@ -28,8 +28,8 @@ Tiling::Tiling(const TileFamily& family, int64_t outputs, int64_t positions, int
   cover({0, family.is_along_outputs ? round_up(outputs, family.width) : outputs}, {0, positions});
 }
 
-// The best tile that fits, unless the next that is as tall would share out a few positions better:
-// 8 are 4 + 4, and not 6 + 2.
+// The best tile that fits, unless a narrower tile of the same height divides a few positions more
+// evenly: 8 are 4 + 4, and not 6 + 2.
 const TileKernel& Tiling::choose(int64_t outputs, int64_t positions) const {
   const TileKernel* best = nullptr;
   for (const TileKernel& kernel : family_->kernels) {
@@ -57,7 +57,8 @@ void Tiling::cover(Interval outputs, Interval positions) {
 double Tiling::cycles(int64_t groups, int64_t depth, const VectorStore& store,
                       int64_t weight_bytes) const {
   const int64_t width = family_->width;
-  // A multiply-add. With 16 floats Intel's servers do two in a cycle, and Zen 4 one.
+  // The cycles of one vector multiply-add. With 16 floats Intel's servers do two in a cycle, and
+  // Zen 4 one.
   const double per_vector = width > 8 ? 0.625 : 0.5;
   const bool spills = !store.is_contiguous() || store.count < width;
   const bool is_masked = store.is_contiguous() && store.count > 1 && width > 8;

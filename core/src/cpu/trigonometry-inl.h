@@ -22,7 +22,7 @@ inline HWY_NOINLINE Vec each_lane(UnaryOp op, Vec x) {
   return load(lanes);
 }
 
-/// The C library's function, for those that models seldom use.
+/// The C library's function, lane by lane, for ops that models seldom use.
 struct EachLane {
   HWY_INLINE Vec operator()(Vec x) const { return each_lane(op, x); }
   UnaryOp op;

@@ -129,7 +129,7 @@ void vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, 
                    float* out, int64_t count) {
   const auto kernel = HWY_DYNAMIC_DISPATCH(binary);
   if ((a_step | b_step) == 1) return kernel(op, a, a_step, b, b_step, out, count);
-  // Every layout must reach the same kernel, for the same bits.
+  // Every layout must reach the same kernel, so that results are bit-identical.
   constexpr int64_t kChunk = 256;
   float left[kChunk];
   float right[kChunk];

@@ -13,8 +13,8 @@ void vector_unary(Unary function, const float* x, float* out, int64_t count);
 void vector_binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step,
                    float* out, int64_t count);
 
-// Compiled plans expand the next two into ops, so each has the bits of its composition. `out` does
-// not overlap `x`.
+// Compiled plans expand the next two into ops, so each must be bit-identical to its formula. `out`
+// does not overlap `x`.
 
 /// With e = exp(x - max(x)): e / sum(e), or for the logarithm (x - max(x)) - log(sum(e)).
 void vector_softmax(const float* x, bool logarithm, float* out, int64_t count);

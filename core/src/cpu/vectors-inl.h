@@ -29,25 +29,25 @@ HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, Floats(), to); }
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
 /// The first `count` lanes, for the end of an array; the others hold `rest`.
-HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
+HWY_INLINE Vec load_partial(const float* from, int64_t count, float rest = 0) {
   const auto some =
       hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
   return hn::IfThenElse(some, hn::MaskedLoad(some, Floats(), from), splat(rest));
 }
 
-HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
+HWY_INLINE void store_partial(Vec v, float* to, int64_t count) {
   const auto some =
       hn::FirstN(Floats(), static_cast<size_t>(std::clamp<int64_t>(count, 0, kLanes)));
   hn::BlendedStore(v, some, Floats(), to);
 }
 #else
-HWY_INLINE Vec load_some(const float* from, int64_t count, float rest = 0) {
+HWY_INLINE Vec load_partial(const float* from, int64_t count, float rest = 0) {
   float lanes[kLanes];
   for (int64_t i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : rest;
   return load(lanes);
 }
 
-HWY_INLINE void store_some(Vec v, float* to, int64_t count) {
+HWY_INLINE void store_partial(Vec v, float* to, int64_t count) {
   float lanes[kLanes];
   store(v, lanes);
   for (int64_t i = 0; i < kLanes; ++i) {
@@ -62,10 +62,10 @@ template <class Function, class... In>
 HWY_INLINE void transform(const Function& function, int64_t count, float* out, const In*... in) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) store(function(load(in + i)...), out + i);
-  if (i < count) store_some(function(load_some(in + i, count - i)...), out + i, count - i);
+  if (i < count) store_partial(function(load_partial(in + i, count - i)...), out + i, count - i);
 }
 
-// Bounds that let NaN through. x86 returns the second operand for NaN; the others promise nothing.
+// Clamps that propagate NaN. x86 returns the second operand for NaN; the others promise nothing.
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
 HWY_INLINE Vec at_most(Vec x, float high) { return hn::Min(splat(high), x); }
 HWY_INLINE Vec at_least(Vec x, float low) { return hn::Max(splat(low), x); }
@@ -78,7 +78,7 @@ HWY_INLINE Vec at_least(Vec x, float low) {
 }
 #endif
 
-HWY_INLINE Vec between(Vec x, float low, float high) { return at_most(at_least(x, low), high); }
+HWY_INLINE Vec clamp(Vec x, float low, float high) { return at_most(at_least(x, low), high); }
 
 /// Adding this rounds a float to an integer n, and leaves n's biased form in the low bits.
 inline constexpr float kRounder = 0x1.8p23F + 127;
@@ -121,7 +121,7 @@ HWY_INLINE Vec exp_minus_one(Vec x) {
   return hn::MulAdd(e.power, e.fraction, hn::Sub(e.power, splat(1)));
 }
 
-/// A value whose division is still to come, so that a product of two needs just one.
+/// A fraction that is not yet divided, so that a product of two needs only one division.
 struct Quotient {
   Vec numerator;
   Vec denominator;
@@ -130,7 +130,7 @@ struct Quotient {
 /// exp(-x) is 2^n exp(-r), and exp(-r) is the Padé quotient (even - odd) / (even + odd), whose
 /// division merges with the sigmoid's own. Below -83.6 the denominator is infinite.
 HWY_INLINE Quotient sigmoid_quotient(Vec given) {
-  const Vec x = between(given, -88, 80);
+  const Vec x = clamp(given, -88, 80);
   const Vec rounded = hn::MulAdd(x, splat(-std::numbers::log2e_v<float>), splat(kRounder));
   const Vec n = hn::Sub(rounded, splat(kRounder));
   const Vec r = hn::MulAdd(n, splat(kLn2Low), hn::MulAdd(n, splat(kLn2High), x));
@@ -144,10 +144,11 @@ HWY_INLINE Quotient sigmoid_quotient(Vec given) {
 /// Through exp(2|x|) - 1, which keeps small results accurate to their last digits. One part of ln 2
 /// is enough, since tanh is nearly flat where n is large.
 HWY_INLINE Quotient tanh_quotient(Vec x) {
-  const Vec size = at_most(hn::Abs(x), 10);
-  const Vec rounded = hn::MulAdd(size, splat(2 * std::numbers::log2e_v<float>), splat(kRounder));
+  const Vec magnitude = at_most(hn::Abs(x), 10);
+  const Vec rounded =
+      hn::MulAdd(magnitude, splat(2 * std::numbers::log2e_v<float>), splat(kRounder));
   const Vec r = hn::MulAdd(hn::Sub(rounded, splat(kRounder)), splat(-std::numbers::ln2_v<float>),
-                           hn::Add(size, size));
+                           hn::Add(magnitude, magnitude));
   const Vec power = power_of_two(rounded);
   const Vec minus_one = hn::MulAdd(power, small_exp_minus_one(r), hn::Sub(power, splat(1)));
   return {hn::CopySignToAbs(minus_one, x), hn::Add(minus_one, splat(2))};
@@ -164,7 +165,7 @@ struct Exp {
   // towards the middle of the range, by a factor that the last product restores.
   HWY_INLINE Vec operator()(Vec x) const {
     const hn::RebindToUnsigned<Floats> bits;
-    const ExpParts e = exp_parts(between(x, -110, 89));
+    const ExpParts e = exp_parts(clamp(x, -110, 89));
     const Vec factor = hn::IfThenElse(hn::Lt(x, splat(0)), splat(0x1p-64F), splat(2));
     const auto shift = hn::Sub(hn::BitCast(bits, splat(1)), hn::BitCast(bits, factor));
     const Vec power = hn::BitCast(Floats(), hn::Add(hn::BitCast(bits, e.power), shift));
@@ -196,12 +197,13 @@ struct Softsign {
 
 struct HardSigmoid {
   HWY_INLINE Vec operator()(Vec x) const {
-    return between(hn::MulAdd(x, splat(slope), splat(0.5F)), 0, 1);
+    return clamp(hn::MulAdd(x, splat(slope), splat(0.5F)), 0, 1);
   }
   float slope;
 };
 
-/// Calls `pass(function)` with the vector form of an activation, and says whether it is one.
+/// Calls `pass(function)` with the vector form of an activation, and returns false if the op is not
+/// an activation.
 template <class Pass>
 HWY_INLINE bool with_activation(Unary activation, const Pass& pass) {
   switch (activation.op) {

@@ -90,7 +90,7 @@ std::vector<WindowClass> transposed_window_classes(const WindowAxis& axis, int64
                     .taps = ceil_div(axis.taps - tap, period),
                     .tap = {tap, period},
                     .input_step_by_tap = -axis.dilation / common};
-    if (merges_phases && axis.dilation == 1) {  // for as long as none of the above changes
+    if (merges_phases && axis.dilation == 1) {  // extends while the fields above stay the same
       all.phases = std::min({stride - phase, stride - tap, (axis.taps - 1 - tap) % stride + 1,
                              (axis.outputs - 1 - phase) % stride + 1});
     }

@@ -1,4 +1,4 @@
-// Sorts the results along one axis of a convolution by the taps that reach them, so that padding
+// Groups the results along one axis of a convolution by the taps that reach them, so that padding
 // costs nothing, and neither do the gaps of a transposed convolution.
 #pragma once
 
@@ -23,7 +23,8 @@ struct WindowClass {
   int64_t taps = 0;  // may be 0
   Progression tap{};
   int64_t input_step_by_tap = 0;
-  /// So many results in a row, from each of those on, read the same inputs with successive taps.
+  /// The number of consecutive results, starting at each of the `count`, that read the same inputs
+  /// with successive taps.
   int64_t phases = 1;
 };
 

@@ -15,16 +15,16 @@ constexpr int64_t kLine = 16;
 // Tiles that are side by side in an image, and in a block.
 struct Run {
   int64_t y, x;   // of the first, in tiles
-  int64_t place;  // in the block
+  int64_t index;  // in the block
   int64_t count;
 };
 
 template <class Visit>
 void for_each_run(int64_t first, int64_t count, int64_t across, const Visit& visit) {
-  for (Run run{first / across, first % across, 0, 0}; run.place < count; ++run.y, run.x = 0) {
-    run.count = std::min(across - run.x, count - run.place);
+  for (Run run{first / across, first % across, 0, 0}; run.index < count; ++run.y, run.x = 0) {
+    run.count = std::min(across - run.x, count - run.index);
     visit(run);
-    run.place += run.count;
+    run.index += run.count;
   }
 }
 
@@ -53,14 +53,14 @@ void Winograd::run(const Tensor& x, const Windows& windows, const Tensor& out) c
   const int64_t width = out.shape(3);
   Windows whole_tiles = windows;
   for (WindowAxis& axis : whole_tiles) axis.outputs = round_up(axis.outputs, 2);
-  const Tensor padded = reached_by(whole_tiles, x, 0);
+  const Tensor padded = pad_for_windows(whole_tiles, x, 0);
   const int64_t across = ceil_div(width, 2);
   const int64_t tiles = ceil_div(height, 2) * across;
   // An odd number of cache lines, so that the 16 parts fall into different cache sets.
-  const int64_t in_apart = channels * kTiles + kLine;
-  const int64_t out_apart = outputs * kTiles + kLine;
-  const Tensor parts = zeros({16, in_apart});
-  const Tensor products = Tensor::empty({16, out_apart});
+  const int64_t in_stride = channels * kTiles + kLine;
+  const int64_t out_stride = outputs * kTiles + kLine;
+  const Tensor parts = zeros({16, in_stride});
+  const Tensor products = Tensor::empty({16, out_stride});
 
   const WinogradTransforms transforms = winograd_transforms();
   const auto run_block = [&](const float* image, float* result, int64_t first, int64_t count) {
@@ -68,25 +68,25 @@ void Winograd::run(const Tensor& x, const Windows& windows, const Tensor& out) c
     for (int64_t c = 0; c < channels; ++c) {
       for_each_run(first, count, across, [&](const Run& run) {
         transforms.input(image + c * padded.strides()[1] + 2 * (run.y * line + run.x), line,
-                         run.count, raw<float>(parts) + c * kTiles + run.place, in_apart);
+                         run.count, raw<float>(parts) + c * kTiles + run.index, in_stride);
       });
     }
     for (int64_t i = 0; i < 16; ++i) {
-      const Panels b{raw<float>(parts) + i * in_apart, channels,
+      const Panels b{raw<float>(parts) + i * in_stride, channels,
                      ceil_div(count, kernel_.panel_width), kernel_.panel_width, kTiles};
       kernel_.multiply({outputs,
                         {raw<float>(weights_) + i * outputs * channels, channels},
                         b,
                         {},
-                        {raw<float>(products) + i * out_apart, kTiles}});
+                        {raw<float>(products) + i * out_stride, kTiles}});
     }
     for (int64_t c = 0; c < outputs; ++c) {
       TileLines lines;
-      transforms.output(raw<float>(products) + c * kTiles, out_apart, count, raw<float>(bias_)[c],
+      transforms.output(raw<float>(products) + c * kTiles, out_stride, count, raw<float>(bias_)[c],
                         lines);
       for_each_run(first, count, across, [&](const Run& run) {
         for (int64_t y = 2 * run.y; y < std::min(2 * run.y + 2, height); ++y) {
-          std::copy_n(&lines[y % 2][2 * run.place], std::min(2 * run.count, width - 2 * run.x),
+          std::copy_n(&lines[y % 2][2 * run.index], std::min(2 * run.count, width - 2 * run.x),
                       result + (c * height + y) * width + 2 * run.x);
         }
       });

@@ -6,11 +6,11 @@
 namespace nestrnn::internal {
 
 /// A 3 × 3 convolution by Winograd's F(2 × 2, 3 × 3), which takes 16 products for a tile of four
-/// results in the place of 36. Its transforms only add and halve, so it rounds about as the plain
-/// sum does, but an infinity becomes NaN.
+/// results instead of 36. Its transforms only add and halve, so it rounds about as the plain sum
+/// does, but an infinity becomes NaN.
 class Winograd {
  public:
-  /// Below so many channels either way, the transforms would cost what the products save.
+  /// With fewer than 16 input or output channels, the transforms would cost what the products save.
   static bool suits(const Shape& weight) {
     return weight[0] >= 16 && weight[1] >= 16 && weight[2] == 3 && weight[3] == 3;
   }

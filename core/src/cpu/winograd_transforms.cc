@@ -24,7 +24,7 @@ HWY_INLINE void across(const float* HWY_RESTRICT line, int64_t count, float* HWY
 }
 
 void transform_input(const float* lines, int64_t width, int64_t count, float* parts,
-                     int64_t apart) {
+                     int64_t part_stride) {
   std::array<std::array<float, 2 * kTiles + 2>, 4> down;
   for (int64_t i = 0; i < 2 * count + 2; ++i) {
     const float* at = lines + i;
@@ -34,18 +34,20 @@ void transform_input(const float* lines, int64_t width, int64_t count, float* pa
     down[3][i] = at[width] - at[3 * width];
   }
   for (const auto& line : down) {
-    across(line.data(), count, parts, parts + apart, parts + 2 * apart, parts + 3 * apart);
-    parts += 4 * apart;
+    across(line.data(), count, parts, parts + part_stride, parts + 2 * part_stride,
+           parts + 3 * part_stride);
+    parts += 4 * part_stride;
   }
 }
 
-void transform_output(const float* parts, int64_t apart, int64_t count, float bias,
+void transform_output(const float* parts, int64_t part_stride, int64_t count, float bias,
                       TileLines& lines) {
   std::array<std::array<float, kTiles>, 8> down;
-  for (int64_t j = 0; j < 4; ++j, parts += apart) {
+  for (int64_t j = 0; j < 4; ++j, parts += part_stride) {
     for (int64_t t = 0; t < count; ++t) {
-      down[j][t] = parts[t] + parts[4 * apart + t] + parts[8 * apart + t];
-      down[4 + j][t] = parts[4 * apart + t] - parts[8 * apart + t] - parts[12 * apart + t];
+      down[j][t] = parts[t] + parts[4 * part_stride + t] + parts[8 * part_stride + t];
+      down[4 + j][t] =
+          parts[4 * part_stride + t] - parts[8 * part_stride + t] - parts[12 * part_stride + t];
     }
   }
   for (int64_t i = 0; i < 2; ++i) {

@@ -12,48 +12,50 @@ using namespace internal;
 
 namespace {
 
-// Calls `apply` with two tensors of one dtype and device, having made a number into a scalar.
+// Calls `apply` with two tensors of one dtype and device, after converting a number to a scalar
+// tensor.
 template <class Apply>
-Tensor with_tensors(std::string_view name, Takes takes, const Operand& a, const Operand& b,
+Tensor with_tensors(std::string_view name, AllowedTypes allowed, const Operand& a, const Operand& b,
                     const Apply& apply) {
   const Tensor* like = a.tensor() != nullptr ? a.tensor() : b.tensor();
   require(like != nullptr, "{}: expected a tensor on one side at least, got two numbers", name);
-  check_input(name, *like, takes);
+  check_input(name, *like, allowed);
   const auto scalar = [&](const Operand& side) {
     return with_context(name,
                         [&] { return full({}, side.number(), like->dtype(), like->device()); });
   };
   if (a.tensor() == nullptr) return apply(scalar(a), *like);
   if (b.tensor() == nullptr) return apply(*like, scalar(b));
-  check_same_kind(name, *like, *b.tensor());
+  check_same_dtype_and_device(name, *like, *b.tensor());
   return apply(*like, *b.tensor());
 }
 
-// The gradient of the operand on this side, 0 or 1. A tie goes to the first.
+// The gradient of operand `side`, 0 or 1. In minimum and maximum, a tie goes to the first operand.
 Tensor side_gradient(BinaryOp op, const Backward& b, size_t side) {
   const Tensor& g = b.gradient();
   if (op == BinaryOp::add) return g;
   if (op == BinaryOp::subtract) return side == 0 ? g : -g;
   const Tensor& x = b.in[0];
   const Tensor& y = b.in[1];
-  if (op == BinaryOp::multiply || op == BinaryOp::scale) return chain(g, b.in[1 - side]);
-  if (op == BinaryOp::divide) return chain(g, side == 0 ? 1 / y : -(x / y) / y);
-  if (op == BinaryOp::pow && side == 0) return chain(g, y * pow(x, where(equal(y, 0), 0, y - 1)));
-  if (op == BinaryOp::pow) return chain(g, pow(x, y) * log(where(greater(x, 0), x, 1)));
+  if (op == BinaryOp::multiply || op == BinaryOp::scale) return chain_rule(g, b.in[1 - side]);
+  if (op == BinaryOp::divide) return chain_rule(g, side == 0 ? 1 / y : -(x / y) / y);
+  if (op == BinaryOp::pow && side == 0)
+    return chain_rule(g, y * pow(x, where(equal(y, 0), 0, y - 1)));
+  if (op == BinaryOp::pow) return chain_rule(g, pow(x, y) * log(where(greater(x, 0), x, 1)));
   if (op == BinaryOp::leak)
-    return where(less(x, 0), chain(g, b.in[1 - side]), side == 0 ? g : zeros_like(g));
+    return where(less(x, 0), chain_rule(g, b.in[1 - side]), side == 0 ? g : zeros_like(g));
   const Tensor takes_first = op == BinaryOp::minimum ? less_equal(x, y) : greater_equal(x, y);
   return side == 0 ? where(takes_first, g, 0) : where(takes_first, 0, g);
 }
 
-Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& left,
+Tensor binary(std::string_view name, BinaryOp op, AllowedTypes allowed, const Operand& left,
               const Operand& right);
 
-Tensor traced_binary(std::string_view name, BinaryOp op, Takes takes, const Tensor& x,
+Tensor traced_binary(std::string_view name, BinaryOp op, AllowedTypes allowed, const Tensor& x,
                      const Tensor& y) {
   Op traced = broadcasting({
       .name = name,
-      .run = [=](Inputs in) { return binary(name, op, takes, in[0], in[1]); },
+      .run = [=](Inputs in) { return binary(name, op, allowed, in[0], in[1]); },
       .primitive = primitive::Binary{op},
       .result = TensorSpec(broadcast_shapes(name, x.shape(), y.shape()),
                            is_comparison(op) ? DType::boolean : x.dtype()),
@@ -84,10 +86,10 @@ Tensor traced_where(const Tensor& condition, const Tensor& x, const Tensor& y, c
                    {condition, x, y});
 }
 
-Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& left,
+Tensor binary(std::string_view name, BinaryOp op, AllowedTypes allowed, const Operand& left,
               const Operand& right) {
-  return with_tensors(name, takes, left, right, [&](const Tensor& a, const Tensor& b) {
-    if (is_traced(a) || is_traced(b)) return traced_binary(name, op, takes, a, b);
+  return with_tensors(name, allowed, left, right, [&](const Tensor& a, const Tensor& b) {
+    if (is_traced(a) || is_traced(b)) return traced_binary(name, op, allowed, a, b);
     const DType dtype = is_comparison(op) ? DType::boolean : a.dtype();
     Tensor out =
         a.shape() == b.shape()
@@ -106,79 +108,79 @@ Tensor binary(std::string_view name, BinaryOp op, Takes takes, const Operand& le
 
 }  // namespace
 
-Tensor internal::chain(const Tensor& gradient, const Tensor& slope) {
-  return binary("multiply", BinaryOp::scale, Takes::floats, gradient, slope);
+Tensor internal::chain_rule(const Tensor& gradient, const Tensor& slope) {
+  return binary("multiply", BinaryOp::scale, AllowedTypes::floats, gradient, slope);
 }
 
 Tensor internal::leaky_relu(const Tensor& x, const Tensor& slope) {
-  return binary("leaky_relu", BinaryOp::leak, Takes::numbers, x, slope);
+  return binary("leaky_relu", BinaryOp::leak, AllowedTypes::numbers, x, slope);
 }
 
 Tensor internal::bitwise_and(const Tensor& a, const Tensor& b) {
   require(a.defined() && is_integer(a.dtype()), "bitwise_and: expected int32 or int64, got {}", a);
-  return binary("bitwise_and", BinaryOp::bit_and, Takes::numbers, a, b);
+  return binary("bitwise_and", BinaryOp::bit_and, AllowedTypes::numbers, a, b);
 }
 
 Tensor operator+(const Operand& a, const Operand& b) {
-  return binary("add", BinaryOp::add, Takes::numbers, a, b);
+  return binary("add", BinaryOp::add, AllowedTypes::numbers, a, b);
 }
 Tensor operator-(const Operand& a, const Operand& b) {
-  return binary("subtract", BinaryOp::subtract, Takes::numbers, a, b);
+  return binary("subtract", BinaryOp::subtract, AllowedTypes::numbers, a, b);
 }
 Tensor operator*(const Operand& a, const Operand& b) {
-  return binary("multiply", BinaryOp::multiply, Takes::numbers, a, b);
+  return binary("multiply", BinaryOp::multiply, AllowedTypes::numbers, a, b);
 }
 Tensor operator/(const Operand& a, const Operand& b) {
-  return binary("divide", BinaryOp::divide, Takes::numbers, a, b);
+  return binary("divide", BinaryOp::divide, AllowedTypes::numbers, a, b);
 }
 Tensor mod(const Operand& a, const Operand& b) {
-  return binary("mod", BinaryOp::mod, Takes::numbers, a, b);
+  return binary("mod", BinaryOp::mod, AllowedTypes::numbers, a, b);
 }
 Tensor pow(const Operand& base, const Operand& exponent) {
-  return binary("pow", BinaryOp::pow, Takes::floats, base, exponent);
+  return binary("pow", BinaryOp::pow, AllowedTypes::floats, base, exponent);
 }
 Tensor minimum(const Operand& a, const Operand& b) {
-  return binary("minimum", BinaryOp::minimum, Takes::numbers, a, b);
+  return binary("minimum", BinaryOp::minimum, AllowedTypes::numbers, a, b);
 }
 Tensor maximum(const Operand& a, const Operand& b) {
-  return binary("maximum", BinaryOp::maximum, Takes::numbers, a, b);
+  return binary("maximum", BinaryOp::maximum, AllowedTypes::numbers, a, b);
 }
 Tensor clip(const Tensor& x, const Operand& low, const Operand& high) {
   return with_context("clip", [&] { return minimum(maximum(x, low), high); });
 }
 
 Tensor equal(const Operand& a, const Operand& b) {
-  return binary("equal", BinaryOp::equal, Takes::numbers_or_booleans, a, b);
+  return binary("equal", BinaryOp::equal, AllowedTypes::numbers_or_booleans, a, b);
 }
 Tensor not_equal(const Operand& a, const Operand& b) {
-  return binary("not_equal", BinaryOp::not_equal, Takes::numbers_or_booleans, a, b);
+  return binary("not_equal", BinaryOp::not_equal, AllowedTypes::numbers_or_booleans, a, b);
 }
 Tensor less(const Operand& a, const Operand& b) {
-  return binary("less", BinaryOp::less, Takes::numbers, a, b);
+  return binary("less", BinaryOp::less, AllowedTypes::numbers, a, b);
 }
 Tensor less_equal(const Operand& a, const Operand& b) {
-  return binary("less_equal", BinaryOp::less_equal, Takes::numbers, a, b);
+  return binary("less_equal", BinaryOp::less_equal, AllowedTypes::numbers, a, b);
 }
 Tensor greater(const Operand& a, const Operand& b) {
-  return binary("greater", BinaryOp::less, Takes::numbers, b, a);
+  return binary("greater", BinaryOp::less, AllowedTypes::numbers, b, a);
 }
 Tensor greater_equal(const Operand& a, const Operand& b) {
-  return binary("greater_equal", BinaryOp::less_equal, Takes::numbers, b, a);
+  return binary("greater_equal", BinaryOp::less_equal, AllowedTypes::numbers, b, a);
 }
 
 Tensor logical_and(const Operand& a, const Operand& b) {
-  return binary("logical_and", BinaryOp::minimum, Takes::booleans, a, b);
+  return binary("logical_and", BinaryOp::minimum, AllowedTypes::booleans, a, b);
 }
 Tensor logical_or(const Operand& a, const Operand& b) {
-  return binary("logical_or", BinaryOp::maximum, Takes::booleans, a, b);
+  return binary("logical_or", BinaryOp::maximum, AllowedTypes::booleans, a, b);
 }
 Tensor logical_not(const Tensor& x) {
-  return binary("logical_not", BinaryOp::equal, Takes::booleans, x, false);
+  return binary("logical_not", BinaryOp::equal, AllowedTypes::booleans, x, false);
 }
 
 Tensor where(const Tensor& condition, const Operand& x, const Operand& y) {
-  check_input("where", condition, Takes::booleans);
-  return with_tensors("where", Takes::anything, x, y, [&](const Tensor& a, const Tensor& b) {
+  check_input("where", condition, AllowedTypes::booleans);
+  return with_tensors("where", AllowedTypes::anything, x, y, [&](const Tensor& a, const Tensor& b) {
     check_same_device("where", condition, a);
     const Shape values = broadcast_shapes("where", a.shape(), b.shape());
     const Shape shape = broadcast_shapes("where", condition.shape(), values);

@@ -7,7 +7,7 @@
 namespace nestrnn::internal {
 namespace {
 
-// Cut, or padded with zeros.
+// x, truncated or padded with zeros to `size` along `axis`.
 Tensor resized(const Tensor& x, int axis, int64_t size) {
   if (x.shape(axis) >= size) return slice(x, axis, 0, size);
   Shape rest = x.shape();
@@ -15,7 +15,7 @@ Tensor resized(const Tensor& x, int axis, int64_t size) {
   return concat({x, zeros(rest, x.dtype(), x.device())}, axis);
 }
 
-// The transform is linear, and its adjoint is the one in the other direction, scaled.
+// The transform is linear, and its adjoint is the transform in the opposite direction, scaled.
 Tensor dft_gradient(const Tensor& gradient, const Shape& x, const primitive::Dft& op) {
   const auto length = static_cast<double>(op.length);
   const bool is_irfft = op.is_inverse && op.is_onesided;
@@ -41,7 +41,7 @@ Shape dft_shape(const Shape& x, const primitive::Dft& options) {
 }
 
 Tensor dft(const Tensor& x, const primitive::Dft& options) {
-  check_input("dft", x, Takes::floats);
+  check_input("dft", x, AllowedTypes::floats);
   require(x.rank() >= 2 && (x.shape(-1) == 1 || x.shape(-1) == 2),
           "dft: expected a last axis of 1 for a real signal or 2 for a complex one, got {}", x);
   primitive::Dft op = options;
@@ -49,8 +49,8 @@ Tensor dft(const Tensor& x, const primitive::Dft& options) {
   require(op.axis < x.rank() - 1, "dft: axis {} of {} holds the real and imaginary parts",
           options.axis, x);
   require(op.length > 0, "dft: expected a positive length, got {}", op.length);
-  if (op.length > kLongestDft)
-    fail(ErrorCode::limit_exceeded, "dft: a length of {} is over {}", op.length, kLongestDft);
+  if (op.length > kMaxDftLength)
+    fail(ErrorCode::limit_exceeded, "dft: a length of {} is over {}", op.length, kMaxDftLength);
 
   const Shape shape = dft_shape(x.shape(), op);
   if (x.size() == 0) return zeros(shape, x.dtype(), x.device());

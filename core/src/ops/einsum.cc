@@ -1,4 +1,4 @@
-// einsum, as transposes, sums and matmul, whose rules are then its own.
+// einsum, as transposes, sums and matmul, so it needs no gradient or batching rules of its own.
 #include <algorithm>
 #include <map>
 #include <string>
@@ -10,8 +10,8 @@
 namespace nestrnn::internal {
 namespace {
 
-// A letter for each axis. The axes of an ellipsis take the last of these digits, so that they line
-// up as broadcasting has them.
+// A letter for each axis. The axes of an ellipsis take the last of these digits, so that they align
+// from the right, as in broadcasting.
 using Labels = std::string;
 constexpr std::string_view kEllipsisLabels = "01234567";
 static_assert(kEllipsisLabels.size() == kMaxRank);
@@ -89,17 +89,17 @@ Labels expand_ellipsis(std::string term, size_t axes) {
   return term;
 }
 
-// With its axes in the order of `labels`, which holds each of its own.
-Tensor arranged(const Labelled& x, const Labels& labels) {
+// x, with its axes in the order of `labels`, which includes all of x's labels.
+Tensor transposed_to(const Labelled& x, const Labels& labels) {
   Axes order;
   for (const char label : intersection(labels, x.labels))
     order.push_back(static_cast<int64_t>(x.labels.find(label)));
   return std::ranges::is_sorted(order) ? x.tensor : transpose(x.tensor, order);
 }
 
-// The same, with an axis of size 1 for each label that it lacks.
+// Like `transposed_to`, with an axis of size 1 for each label that x lacks.
 Tensor aligned(const Labelled& x, const Labels& labels) {
-  Tensor result = arranged(x, labels);
+  Tensor result = transposed_to(x, labels);
   for (int axis = 0; const char label : labels) {
     if (!has(x.labels, label)) result = expand_dims(result, axis);
     ++axis;
@@ -151,7 +151,7 @@ Labelled summed_to(const Labelled& x, const Labels& kept) {
   return {reduce_sum(x.tensor, {axes}), intersection(x.labels, kept)};
 }
 
-// Their product, summed over the labels that both have and that are not `kept`.
+// The product of a and b, summed over the labels that both have and that are not `kept`.
 Labelled contract(const Labelled& a, const Labelled& b, const Labels& kept) {
   const Labels shared = intersection(a.labels, b.labels);
   const Labels inner = difference(shared, kept);
@@ -167,7 +167,7 @@ Labelled contract(const Labelled& a, const Labelled& b, const Labels& kept) {
     Shape shape = sizes_of(x, batch);
     shape.push_back(sizes_of(x, first).elements());
     shape.push_back(sizes_of(x, second).elements());
-    return reshape(arranged(x, batch + first + second), shape);
+    return reshape(transposed_to(x, batch + first + second), shape);
   };
   Shape shape = sizes_of(a, batch + rows);
   for (const int64_t size : sizes_of(b, columns)) shape.push_back(size);
@@ -222,7 +222,7 @@ Tensor evaluate(const Equation& equation, std::span<const Tensor> in) {
     const Labels& kept = needed_after[i];
     result = contract(result, summed_to(operands[i], kept + result.labels), kept);
   }
-  return arranged(result, output);
+  return transposed_to(result, output);
 }
 
 }  // namespace
@@ -234,7 +234,8 @@ size_t count_einsum_operands(std::string_view equation) {
 }  // namespace nestrnn::internal
 
 nestrnn::Tensor nestrnn::einsum(std::string_view equation, std::span<const Tensor> operands) {
-  for (const Tensor& x : operands) internal::check_input("einsum", x, internal::Takes::numbers);
+  for (const Tensor& x : operands)
+    internal::check_input("einsum", x, internal::AllowedTypes::numbers);
   return internal::with_context("einsum", [&] {
     return internal::evaluate(internal::parse_equation(std::string(equation)), operands);
   });

@@ -21,7 +21,7 @@ Shape with_matrix(Shape leading, int64_t rows, int64_t columns) {
   return leading;
 }
 
-// [count, rows, columns] in a layout that the back end takes: a view, where that can be.
+// [count, rows, columns] in a layout that the back end takes: a view, if possible.
 Tensor as_matrices(const Tensor& x, const Shape& leading) {
   const int64_t rows = x.shape(-2);
   const int64_t columns = x.shape(-1);
@@ -33,13 +33,13 @@ Tensor as_matrices(const Tensor& x, const Shape& leading) {
   return row_major || column_major ? matrices : matrices.clone();
 }
 
-Tensor flipped(const Tensor& x) { return swap_axes(x, -2, -1); }
+Tensor matrix_transpose(const Tensor& x) { return swap_axes(x, -2, -1); }
 
 Results matmul_gradient(const Backward& b) {
   const Tensor& g = b.gradient();
-  // As in `chain`: a NaN or infinity in a row or column that got no gradient counts for nothing.
+  // As in `chain_rule`: a NaN or infinity in a row or column that got no gradient is ignored.
   const auto factor = [&](const Tensor& x, int axis) {
-    return flipped(
+    return matrix_transpose(
         where(logical_or(reduce_any(not_equal(g, 0), {{axis}, true}), equal(x * 0, 0)), x, 0));
   };
   return {b.wants(0) ? matmul(g, factor(b.in[1], -2)) : Tensor(),
@@ -49,8 +49,8 @@ Results matmul_gradient(const Backward& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  check_input("matmul", a, Takes::floats);
-  check_same_kind("matmul", a, b);
+  check_input("matmul", a, AllowedTypes::floats);
+  check_same_dtype_and_device("matmul", a, b);
   require(a.rank() >= 2 && b.rank() >= 2 && a.shape(-1) == b.shape(-2),
           "matmul: expected [..., M, K] and [..., K, N], got {} and {}", a, b);
   const Shape leading = broadcast_shapes("matmul", leading_axes(a), leading_axes(b));
@@ -61,7 +61,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     return reshape(matmul(reshape(a, {-1, a.shape(-1)}), b), shape);
 
   if (a.rank() == 2 && b.rank() > 2 && b.shape(-1) < kFewColumns)
-    return flipped(matmul(flipped(b), flipped(a))).contiguous();
+    return matrix_transpose(matmul(matrix_transpose(b), matrix_transpose(a))).contiguous();
   if (is_traced(a) || is_traced(b)) [[unlikely]] {
     return trace_one(broadcasting({
                          .name = "matmul",

@@ -16,11 +16,11 @@ const ReduceOptions& last_axis() {
 }
 
 Tensor softmax_gradient(bool logarithm, const Tensor& y, const Tensor& g) {
-  return logarithm ? g - chain(reduce_sum(g, last_axis()), exp(y))
-                   : chain(g - reduce_sum(chain(g, y), last_axis()), y);
+  return logarithm ? g - chain_rule(reduce_sum(g, last_axis()), exp(y))
+                   : chain_rule(g - reduce_sum(chain_rule(g, y), last_axis()), y);
 }
 
-// With the bits of the kernel.
+// Softmax as a composition of ops, bit-identical to the kernel.
 Tensor expanded_softmax(const Tensor& x, bool logarithm) {
   const Tensor shifted = x - reduce_max(x, last_axis());
   const Tensor powers = exp(shifted);
@@ -28,7 +28,7 @@ Tensor expanded_softmax(const Tensor& x, bool logarithm) {
   return logarithm ? shifted - log(total) : powers / total;
 }
 
-// In ops, whose rules are then its own, and with the bits of the kernel.
+// Layer norm as a composition of ops, so it needs no rules of its own. Bit-identical to the kernel.
 Tensor traced_layer_norm(const Tensor& x, const LayerNormOptions& options) {
   const Tensor centred = x - reduce_mean(x, last_axis());
   Tensor y = centred * (1 / sqrt(reduce_mean(centred * centred, last_axis()) + options.epsilon));
@@ -37,7 +37,7 @@ Tensor traced_layer_norm(const Tensor& x, const LayerNormOptions& options) {
 }
 
 Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool logarithm) {
-  check_input(name, x, Takes::floats);
+  check_input(name, x, AllowedTypes::floats);
   const int last = x.rank() - 1;
   axis = check_axis(name, x, axis);
   if (axis != last) {
@@ -65,7 +65,7 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int axis, bool loga
 Tensor per_feature(std::string_view op, std::string_view role, const Tensor& values,
                    const Tensor& x) {
   if (!values.defined()) return values;
-  check_same_kind(op, x, values);
+  check_same_dtype_and_device(op, x, values);
   require(values.rank() == 1 && values.size() == x.shape(-1), "{}: {}: expected shape [{}], got {}",
           op, role, x.shape(-1), values);
   return values.contiguous();
@@ -80,7 +80,7 @@ Tensor log_softmax(const Tensor& x, int axis) {
 }
 
 Tensor layer_norm(const Tensor& x, const LayerNormOptions& options) {
-  check_input("layer_norm", x, Takes::floats);
+  check_input("layer_norm", x, AllowedTypes::floats);
   check_axis("layer_norm", x, -1);
   require(options.epsilon >= 0, "layer_norm: expected an epsilon of 0 or more, got {}",
           options.epsilon);
@@ -95,7 +95,7 @@ Tensor layer_norm(const Tensor& x, const LayerNormOptions& options) {
 }
 
 Tensor rms_norm(const Tensor& x, const RmsNormOptions& options) {
-  check_input("rms_norm", x, Takes::floats);
+  check_input("rms_norm", x, AllowedTypes::floats);
   check_axis("rms_norm", x, -1);
   require(options.epsilon >= 0, "rms_norm: expected an epsilon of 0 or more, got {}",
           options.epsilon);

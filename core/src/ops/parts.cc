@@ -21,7 +21,8 @@ Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int6
   shape[axis] = slice_size(first, stop, step);
   const auto gradient = [=](const Backward& b) {
     const Tensor& g = b.gradient();
-    b.pieces.push_back({axis, arange(g.shape(axis), DType::int64, g.device()) * step + first, g});
+    b.sparse_gradients.push_back(
+        {axis, arange(g.shape(axis), DType::int64, g.device()) * step + first, g});
     return Results();
   };
   return trace_one(
@@ -36,7 +37,7 @@ Tensor traced_slice(const Tensor& x, int axis, int64_t first, int64_t stop, int6
       {x});
 }
 
-// One record serves all the parts, so that the way back is linear in their number.
+// One tape record serves all the parts, so that the backward pass is linear in their number.
 Results traced_split(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
   const auto expand = [&](Inputs in) {
     Results parts;
@@ -169,7 +170,7 @@ Tensor concat(std::span<const Tensor> parts, int axis) {
   Shape shape = parts[0].shape();
   int64_t total = 0;
   for (const Tensor& part : parts) {
-    check_same_kind("concat", parts[0], part);
+    check_same_dtype_and_device("concat", parts[0], part);
     if (part.rank() == shape.rank()) shape[axis] = part.shape(axis);
     require(part.shape() == shape,
             "concat: expected shapes that differ on axis {} alone, got {} and {}", axis, parts[0],
@@ -192,7 +193,7 @@ Tensor stack(std::span<const Tensor> parts, int axis) {
   const Tensor& first = parts[0];
   axis = check_axis("stack", first, axis, 1);
   for (const Tensor& part : parts) {
-    check_same_kind("stack", first, part);
+    check_same_dtype_and_device("stack", first, part);
     require(part.shape() == first.shape(), "stack: expected one shape, got {} and {}", first, part);
   }
   if (any_traced(parts)) return traced_stack(parts, axis);

@@ -25,11 +25,11 @@ AxisSet chosen_axes(std::string_view name, const Tensor& x, const Axes& axes) {
   return chosen;
 }
 
-// Equal extremes share the gradient.
+// Tied minima or maxima share the gradient.
 Tensor reduce_gradient(ReduceOp op, const Shape& shape, const Axes& axes, const Backward& b) {
   if (op == ReduceOp::sum) return broadcast_to(b.gradient(), shape);
   const Tensor chosen = cast(equal(b.in[0], b.out[0]), b.gradient().dtype());
-  return chain(b.gradient(), chosen / reduce_sum(chosen, {axes, true}));
+  return chain_rule(b.gradient(), chosen / reduce_sum(chosen, {axes, true}));
 }
 
 // Reduces the adjacent axes from `first` to `last`, and leaves them with size 1.
@@ -60,9 +60,9 @@ Tensor reduce_run(ReduceOp op, const Tensor& x, int first, int last) {
 }
 
 // `identity` is the result for no elements, where there is one.
-Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
+Tensor reduce(std::string_view name, ReduceOp op, AllowedTypes allowed, const Tensor& x,
               const ReduceOptions& options, std::optional<int> identity = {}) {
-  check_input(name, x, takes);
+  check_input(name, x, allowed);
   const AxisSet chosen = chosen_axes(name, x, options.axes);
   Shape shape;
   bool has_empty_axis = false;
@@ -86,12 +86,12 @@ Tensor reduce(std::string_view name, ReduceOp op, Takes takes, const Tensor& x,
   return reshape(result, shape);
 }
 
-Tensor largest_indices(const Tensor& x, int64_t k) {
+Tensor top_k_indices(const Tensor& x, int64_t k) {
   const Shape shape = x.shape().without_axis(-1).with_axis(-1, k);
   if (is_traced(x)) {
     return trace_one(broadcasting({
                          .name = "top_k",
-                         .run = [=](Inputs in) { return largest_indices(in[0], k); },
+                         .run = [=](Inputs in) { return top_k_indices(in[0], k); },
                          .primitive = primitive::TopK{},
                          .result = TensorSpec(shape, DType::int64),
                      }),
@@ -105,39 +105,39 @@ Tensor largest_indices(const Tensor& x, int64_t k) {
 }  // namespace
 
 Tensor reduce_sum(const Tensor& x, const ReduceOptions& options) {
-  return reduce("reduce_sum", ReduceOp::sum, Takes::numbers, x, options, 0);
+  return reduce("reduce_sum", ReduceOp::sum, AllowedTypes::numbers, x, options, 0);
 }
 
 Tensor reduce_mean(const Tensor& x, const ReduceOptions& options) {
-  const Tensor sum = reduce("reduce_mean", ReduceOp::sum, Takes::floats, x, options, 0);
+  const Tensor sum = reduce("reduce_mean", ReduceOp::sum, AllowedTypes::floats, x, options, 0);
   return sum.size() == 0 ? sum : sum / (x.size() / sum.size());
 }
 
 Tensor reduce_max(const Tensor& x, const ReduceOptions& options) {
-  return reduce("reduce_max", ReduceOp::max, Takes::numbers, x, options);
+  return reduce("reduce_max", ReduceOp::max, AllowedTypes::numbers, x, options);
 }
 
 Tensor reduce_min(const Tensor& x, const ReduceOptions& options) {
-  return reduce("reduce_min", ReduceOp::min, Takes::numbers, x, options);
+  return reduce("reduce_min", ReduceOp::min, AllowedTypes::numbers, x, options);
 }
 
 Tensor reduce_all(const Tensor& x, const ReduceOptions& options) {
-  return reduce("reduce_all", ReduceOp::min, Takes::booleans, x, options, 1);
+  return reduce("reduce_all", ReduceOp::min, AllowedTypes::booleans, x, options, 1);
 }
 
 Tensor reduce_any(const Tensor& x, const ReduceOptions& options) {
-  return reduce("reduce_any", ReduceOp::max, Takes::booleans, x, options, 0);
+  return reduce("reduce_any", ReduceOp::max, AllowedTypes::booleans, x, options, 0);
 }
 
 Tensor argmax(const Tensor& x, int axis) {
-  return reduce("argmax", ReduceOp::argmax, Takes::numbers_or_booleans, x, {.axes = {axis}});
+  return reduce("argmax", ReduceOp::argmax, AllowedTypes::numbers_or_booleans, x, {.axes = {axis}});
 }
 
 TopK top_k(const Tensor& x, int64_t k) {
-  check_input("top_k", x, Takes::numbers);
+  check_input("top_k", x, AllowedTypes::numbers);
   const int64_t width = x.shape(check_axis("top_k", x, -1));
   require(0 <= k && k <= width, "top_k: expected k from 0 to {} for {}, got {}", width, x, k);
-  const Tensor indices = largest_indices(x, k);
+  const Tensor indices = top_k_indices(x, k);
   const Shape rows = x.shape().without_axis(-1);
   const Tensor starts =
       reshape(arange(rows.elements(), DType::int64, x.device()) * width, rows.with_axis(-1, 1));

@@ -35,11 +35,12 @@ void for_leaves(std::span<const Tensor> in, std::span<Tensor> out, const ShapeOf
   run(backend_of(in[0]), Leaves{all_contiguous(in, copies), out});
 }
 
-// Traced leaves go one by one, through ops that have rules. It says whether they were traced.
+// Traced leaves go one by one, through ops that have rules. Returns false, and does nothing, if no
+// operand is traced.
 template <class Apply>
-bool trace_each(const Tensor& picks, Inputs in, Inputs other, std::span<Tensor> out,
+bool trace_each(const Tensor& selector, Inputs in, Inputs other, std::span<Tensor> out,
                 const Apply& apply) {
-  if (!is_traced(picks) && !any_traced(in) && !any_traced(other)) return false;
+  if (!is_traced(selector) && !any_traced(in) && !any_traced(other)) return false;
   for (size_t i = 0; i < in.size(); ++i) out[i] = apply(in[i], i);
   return true;
 }
@@ -59,13 +60,14 @@ Tensor batch_gather(const Batch& b, int axis) {
   const Tensor& indices = b.in[1];
   if (!b.batched[1]) return gather(x, indices, axis + 1);
   if (!b.batched[0]) return move_axes(gather(x, indices, axis), axis, 1, 0);
-  // Index i of example n becomes row i * N + n, so one that is out of range stays so.
+  // Index i of example n becomes row i * N + n, so an index that is out of range stays out of
+  // range.
   Shape column = indices.shape();
   std::fill(column.begin() + 1, column.end(), 1);
   const Tensor examples = reshape(arange(b.size, DType::int64, x.device()), column);
   const Tensor rows = clip(cast(indices, DType::int64), -1, x.shape(axis + 1)) * b.size + examples;
-  const Tensor picked = gather(merge_leading_axes(move_axes(x, axis + 1, 1, 0)), rows);
-  return move_axes(picked, 1, indices.rank() - 1, axis + 1);
+  const Tensor gathered = gather(merge_leading_axes(move_axes(x, axis + 1, 1, 0)), rows);
+  return move_axes(gathered, 1, indices.rank() - 1, axis + 1);
 }
 
 Shape gathered_shape(const Shape& x, const Shape& indices, int axis) {
@@ -76,7 +78,7 @@ Shape gathered_shape(const Shape& x, const Shape& indices, int axis) {
 
 Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
   const auto gradient = [=](const Backward& b) {
-    b.pieces.push_back({axis, b.in[1], b.gradient()});
+    b.sparse_gradients.push_back({axis, b.in[1], b.gradient()});
     return Results();
   };
   return trace_one(
@@ -92,7 +94,8 @@ Tensor traced_gather(const Tensor& x, const Tensor& indices, int axis) {
       {x, indices});
 }
 
-Tensor traced_scatter(const Tensor& values, const Tensor& indices, int axis, const Shape& shape) {
+Tensor traced_scatter_add(const Tensor& values, const Tensor& indices, int axis,
+                          const Shape& shape) {
   Op op{
       .name = "the gradient of gather",
       .run = [=](Inputs in) { return scatter_add(in[0], in[1], axis, shape); },
@@ -156,7 +159,8 @@ void internal::gather_along(const Tensor& indices, int axis, std::span<const Ten
 
 Tensor internal::scatter_add(const Tensor& values, const Tensor& indices, int axis,
                              const Shape& shape) {
-  if (is_traced(values) || is_traced(indices)) return traced_scatter(values, indices, axis, shape);
+  if (is_traced(values) || is_traced(indices))
+    return traced_scatter_add(values, indices, axis, shape);
   if (size_of(values.dtype()) == 2)
     return cast(scatter_add(cast(values, DType::float32), indices, axis, shape), values.dtype());
   Tensor out = zeros(shape, values.dtype(), values.device());

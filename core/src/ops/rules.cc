@@ -3,21 +3,21 @@
 namespace nestrnn::internal {
 namespace {
 
-std::string_view name_of(Takes takes) {
-  switch (takes) {
-    case Takes::floats: return "float32 or float64";
-    case Takes::numbers: return "float32, float64, int32 or int64";
-    case Takes::booleans: return "bool";
-    case Takes::numbers_or_booleans: return "float32, float64, int32, int64 or bool";
-    case Takes::anything: break;
+std::string_view name_of(AllowedTypes allowed) {
+  switch (allowed) {
+    case AllowedTypes::floats: return "float32 or float64";
+    case AllowedTypes::numbers: return "float32, float64, int32 or int64";
+    case AllowedTypes::booleans: return "bool";
+    case AllowedTypes::numbers_or_booleans: return "float32, float64, int32, int64 or bool";
+    case AllowedTypes::anything: break;
   }
   return "a tensor";
 }
 
 }  // namespace
 
-void fail_dtype(std::string_view op, const Tensor& x, Takes takes) {
-  fail(ErrorCode::invalid_argument, "{}: expected {}, got {}", op, name_of(takes), x);
+void fail_dtype(std::string_view op, const Tensor& x, AllowedTypes allowed) {
+  fail(ErrorCode::invalid_argument, "{}: expected {}, got {}", op, name_of(allowed), x);
 }
 
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {

@@ -9,20 +9,23 @@
 namespace nestrnn::internal {
 
 /// The dtypes that an op takes.
-enum class Takes : uint8_t { floats, numbers, booleans, numbers_or_booleans, anything };
+enum class AllowedTypes : uint8_t { floats, numbers, booleans, numbers_or_booleans, anything };
 
-[[noreturn]] void fail_dtype(std::string_view op, const Tensor& x, Takes takes);
+[[noreturn]] void fail_dtype(std::string_view op, const Tensor& x, AllowedTypes allowed);
 
-inline void check_input(std::string_view op, const Tensor& x, Takes takes = Takes::anything) {
-  if (!x.defined()) fail_dtype(op, x, takes);
+inline void check_input(std::string_view op, const Tensor& x,
+                        AllowedTypes allowed = AllowedTypes::anything) {
+  if (!x.defined()) fail_dtype(op, x, allowed);
   const DType dtype = x.dtype();
   const bool is_float = dtype == DType::float32 || dtype == DType::float64;
   const bool is_number = is_float || is_integer(dtype);
   const bool is_bool = dtype == DType::boolean;
-  const bool ok = takes == Takes::anything || (takes == Takes::floats && is_float) ||
-                  (takes == Takes::numbers && is_number) || (takes == Takes::booleans && is_bool) ||
-                  (takes == Takes::numbers_or_booleans && (is_number || is_bool));
-  if (!ok) fail_dtype(op, x, takes);
+  const bool ok = allowed == AllowedTypes::anything ||
+                  (allowed == AllowedTypes::floats && is_float) ||
+                  (allowed == AllowedTypes::numbers && is_number) ||
+                  (allowed == AllowedTypes::booleans && is_bool) ||
+                  (allowed == AllowedTypes::numbers_or_booleans && (is_number || is_bool));
+  if (!ok) fail_dtype(op, x, allowed);
 }
 
 inline void check_same_device(std::string_view op, const Tensor& a, const Tensor& b) {
@@ -31,12 +34,13 @@ inline void check_same_device(std::string_view op, const Tensor& a, const Tensor
 }
 
 /// `a` has been checked already.
-inline void check_same_kind(std::string_view op, const Tensor& a, const Tensor& b) {
+inline void check_same_dtype_and_device(std::string_view op, const Tensor& a, const Tensor& b) {
   require(b.defined() && a.dtype() == b.dtype(), "{}: expected one dtype, got {} and {}", op, a, b);
   check_same_device(op, a, b);
 }
 
-/// The axis of `x` counted from the front. With `added` axes, it is an axis of the result.
+/// Checks `axis`, and returns it counted from the front. If the op inserts `added` axes, `axis`
+/// refers to the result.
 inline int check_axis(std::string_view op, const Tensor& x, int64_t axis, int added = 0) {
   check_input(op, x);
   const int rank = x.rank() + added;
@@ -44,11 +48,11 @@ inline int check_axis(std::string_view op, const Tensor& x, int64_t axis, int ad
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-/// The chain rule: their product, in which a gradient of zero stays zero even if the slope is NaN.
-/// So whatever was computed and then masked out, as padding is, can't spoil a gradient.
-Tensor chain(const Tensor& gradient, const Tensor& slope);
+/// gradient * slope, in which a gradient of zero stays zero even if the slope is NaN. So values
+/// that were computed and then masked out, such as padding, can't spoil a gradient.
+Tensor chain_rule(const Tensor& gradient, const Tensor& slope);
 
-/// NumPy's rule.
+/// The shape that a and b broadcast to, by NumPy's rule.
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b);
 
 }  // namespace nestrnn::internal

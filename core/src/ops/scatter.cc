@@ -9,8 +9,8 @@ namespace nestrnn::internal {
 
 Tensor scatter(Tensor x, const Tensor& indices, const Tensor& updates,
                std::optional<BinaryOp> reduction) {
-  check_input("scatter", x, reduction ? Takes::numbers : Takes::numbers_or_booleans);
-  check_same_kind("scatter", x, updates);
+  check_input("scatter", x, reduction ? AllowedTypes::numbers : AllowedTypes::numbers_or_booleans);
+  check_same_dtype_and_device("scatter", x, updates);
   require(indices.defined() && indices.dtype() == DType::int64 && indices.rank() == 1,
           "scatter: expected int64 indices with one axis, got {}", indices);
   check_same_device("scatter", x, indices);

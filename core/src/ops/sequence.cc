@@ -10,7 +10,7 @@ using namespace internal;
 
 namespace {
 
-// An element is in its own sum and in all later ones.
+// An element contributes to its own sum and all later ones, so the gradient is a reversed cumsum.
 Tensor cumsum_gradient(const Tensor& gradient, int axis) {
   const int64_t size = gradient.shape(axis);
   const Tensor backwards = size - 1 - arange(size, DType::int64, gradient.device());
@@ -42,7 +42,7 @@ Tensor grouped_product(const Tensor& x, const Tensor& weight, int64_t groups) {
 }  // namespace
 
 Tensor cumsum(const Tensor& x, int axis) {
-  check_input("cumsum", x, Takes::numbers);
+  check_input("cumsum", x, AllowedTypes::numbers);
   axis = check_axis("cumsum", x, axis);
   if (x.size() == 0) return x;
   if (is_traced(x)) [[unlikely]] {
@@ -69,12 +69,12 @@ Tensor cumsum(const Tensor& x, int axis) {
 
 Tensor linear_recurrence(const Tensor& a, const Tensor& b, const LinearRecurrenceOptions& options) {
   constexpr std::string_view kName = "linear_recurrence";
-  check_input(kName, b, Takes::floats);
-  check_same_kind(kName, b, a);
+  check_input(kName, b, AllowedTypes::floats);
+  check_same_dtype_and_device(kName, b, a);
   const int axis = check_axis(kName, b, options.axis);
   const Shape step = b.shape().without_axis(axis);
   const Tensor h = options.initial.defined() ? options.initial : zeros({}, b.dtype(), b.device());
-  check_same_kind(kName, b, h);
+  check_same_dtype_and_device(kName, b, h);
   require(broadcast_shapes(kName, a.shape(), b.shape()) == b.shape() &&
               broadcast_shapes(kName, h.shape(), step) == step,
           "{}: expected a to broadcast to b, {}, and initial to one step of it; got {} and {}",
@@ -89,8 +89,8 @@ Tensor linear_recurrence(const Tensor& a, const Tensor& b, const LinearRecurrenc
 CausalConv1dResult causal_conv1d(const Tensor& x, const Tensor& weight,
                                  const CausalConv1dOptions& options) {
   constexpr std::string_view kName = "causal_conv1d";
-  check_input(kName, x, Takes::floats);
-  check_same_kind(kName, x, weight);
+  check_input(kName, x, AllowedTypes::floats);
+  check_same_dtype_and_device(kName, x, weight);
   require(x.rank() >= 2 && x.shape(-1) > 0 && weight.rank() == 3 && weight.size() > 0 &&
               x.shape(-1) % weight.shape(1) == 0 &&
               weight.shape(0) % (x.shape(-1) / weight.shape(1)) == 0,

@@ -21,45 +21,47 @@ Tensor unary_gradient(Unary function, const Backward& b) {
   switch (function.op) {
     case UnaryOp::negative: return -g;
     case UnaryOp::abs: return where(equal(b.in[0], 0), 0, where(less(b.in[0], 0), -g, g));
-    case UnaryOp::log: return chain(g, 1 / b.in[0]);
-    case UnaryOp::exp: return chain(g, b.out[0]);
-    case UnaryOp::sqrt: return chain(g, 0.5 / b.out[0]);
-    case UnaryOp::sigmoid: return chain(g, b.out[0] * (1 - b.out[0]));
-    case UnaryOp::tanh: return chain(g, 1 - b.out[0] * b.out[0]);
+    case UnaryOp::log: return chain_rule(g, 1 / b.in[0]);
+    case UnaryOp::exp: return chain_rule(g, b.out[0]);
+    case UnaryOp::sqrt: return chain_rule(g, 0.5 / b.out[0]);
+    case UnaryOp::sigmoid: return chain_rule(g, b.out[0] * (1 - b.out[0]));
+    case UnaryOp::tanh: return chain_rule(g, 1 - b.out[0] * b.out[0]);
     case UnaryOp::relu: return where(greater(b.out[0], 0), g, 0);
-    case UnaryOp::softsign: return chain(g, pow(1 - abs(b.out[0]), 2));
+    case UnaryOp::softsign: return chain_rule(g, pow(1 - abs(b.out[0]), 2));
     case UnaryOp::hard_sigmoid: return where(less(abs(b.out[0] - 0.5), 0.5), g * function.slope, 0);
-    case UnaryOp::erf: return chain(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
-    case UnaryOp::softplus: return chain(g, sigmoid(b.in[0]));
-    case UnaryOp::elu: return where(less(b.in[0], 0), chain(g, exp(b.in[0]) * function.slope), g);
+    case UnaryOp::erf:
+      return chain_rule(g, exp(-(b.in[0] * b.in[0])) * (2 * std::numbers::inv_sqrtpi));
+    case UnaryOp::softplus: return chain_rule(g, sigmoid(b.in[0]));
+    case UnaryOp::elu:
+      return where(less(b.in[0], 0), chain_rule(g, exp(b.in[0]) * function.slope), g);
     case UnaryOp::floor:
     case UnaryOp::round: return zeros_like(g);
-    case UnaryOp::sin: return chain(g, math_function(UnaryOp::cos, b.in[0]));
-    case UnaryOp::cos: return chain(g, -math_function(UnaryOp::sin, b.in[0]));
-    case UnaryOp::tan: return chain(g, pow(math_function(UnaryOp::cos, b.in[0]), -2));
-    case UnaryOp::asin: return chain(g, 1 / sqrt(1 - b.in[0] * b.in[0]));
-    case UnaryOp::acos: return chain(g, -1 / sqrt(1 - b.in[0] * b.in[0]));
-    case UnaryOp::atan: return chain(g, 1 / (1 + b.in[0] * b.in[0]));
-    case UnaryOp::sinh: return chain(g, math_function(UnaryOp::cosh, b.in[0]));
-    case UnaryOp::cosh: return chain(g, math_function(UnaryOp::sinh, b.in[0]));
-    case UnaryOp::asinh: return chain(g, 1 / sqrt(b.in[0] * b.in[0] + 1));
-    case UnaryOp::acosh: return chain(g, 1 / sqrt(b.in[0] * b.in[0] - 1));
-    case UnaryOp::atanh: return chain(g, 1 / (1 - b.in[0] * b.in[0]));
-    case UnaryOp::swish:  // which is differentiated as its parts
+    case UnaryOp::sin: return chain_rule(g, math_function(UnaryOp::cos, b.in[0]));
+    case UnaryOp::cos: return chain_rule(g, -math_function(UnaryOp::sin, b.in[0]));
+    case UnaryOp::tan: return chain_rule(g, pow(math_function(UnaryOp::cos, b.in[0]), -2));
+    case UnaryOp::asin: return chain_rule(g, 1 / sqrt(1 - b.in[0] * b.in[0]));
+    case UnaryOp::acos: return chain_rule(g, -1 / sqrt(1 - b.in[0] * b.in[0]));
+    case UnaryOp::atan: return chain_rule(g, 1 / (1 + b.in[0] * b.in[0]));
+    case UnaryOp::sinh: return chain_rule(g, math_function(UnaryOp::cosh, b.in[0]));
+    case UnaryOp::cosh: return chain_rule(g, math_function(UnaryOp::sinh, b.in[0]));
+    case UnaryOp::asinh: return chain_rule(g, 1 / sqrt(b.in[0] * b.in[0] + 1));
+    case UnaryOp::acosh: return chain_rule(g, 1 / sqrt(b.in[0] * b.in[0] - 1));
+    case UnaryOp::atanh: return chain_rule(g, 1 / (1 - b.in[0] * b.in[0]));
+    case UnaryOp::swish:  // differentiated as x * sigmoid(x), so never here
     case UnaryOp::linear: break;
   }
   return g;
 }
 
-Tensor unary(std::string_view name, Unary function, Takes takes, const Tensor& x) {
-  check_input(name, x, takes);
+Tensor unary(std::string_view name, Unary function, AllowedTypes allowed, const Tensor& x) {
+  check_input(name, x, allowed);
   if (is_traced(x)) [[unlikely]] {
     const bool reads_input = function.op == UnaryOp::abs || function.op == UnaryOp::log ||
                              function.op == UnaryOp::erf || function.op == UnaryOp::softplus ||
                              function.op == UnaryOp::elu || function.op >= UnaryOp::sin;
     return trace_one(broadcasting({
                          .name = name,
-                         .run = [=](Inputs in) { return unary(name, function, takes, in[0]); },
+                         .run = [=](Inputs in) { return unary(name, function, allowed, in[0]); },
                          .gradient = [=](const Backward& b) { return unary_gradient(function, b); },
                          .keeps = reads_input ? Keeps::inputs : Keeps::outputs,
                          .primitive = primitive::Unary{function},
@@ -91,36 +93,38 @@ Unary internal::as_unary(Activation activation) {
 }
 
 Tensor Activation::operator()(const Tensor& x) const {
-  return unary(name_and_op(kind_).first, as_unary(*this), Takes::floats, x);
+  return unary(name_and_op(kind_).first, as_unary(*this), AllowedTypes::floats, x);
 }
 
 Tensor operator-(const Tensor& x) {
-  return unary("negative", {UnaryOp::negative}, Takes::numbers, x);
+  return unary("negative", {UnaryOp::negative}, AllowedTypes::numbers, x);
 }
-Tensor abs(const Tensor& x) { return unary("abs", {UnaryOp::abs}, Takes::numbers, x); }
-Tensor exp(const Tensor& x) { return unary("exp", {UnaryOp::exp}, Takes::floats, x); }
-Tensor log(const Tensor& x) { return unary("log", {UnaryOp::log}, Takes::floats, x); }
-Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, Takes::floats, x); }
+Tensor abs(const Tensor& x) { return unary("abs", {UnaryOp::abs}, AllowedTypes::numbers, x); }
+Tensor exp(const Tensor& x) { return unary("exp", {UnaryOp::exp}, AllowedTypes::floats, x); }
+Tensor log(const Tensor& x) { return unary("log", {UnaryOp::log}, AllowedTypes::floats, x); }
+Tensor sqrt(const Tensor& x) { return unary("sqrt", {UnaryOp::sqrt}, AllowedTypes::floats, x); }
 
 Tensor softplus(const Tensor& x) {
-  return unary("softplus", {UnaryOp::softplus}, Takes::floats, x);
+  return unary("softplus", {UnaryOp::softplus}, AllowedTypes::floats, x);
 }
 
 Tensor silu(const Tensor& x) {
-  check_input("silu", x, Takes::floats);
+  check_input("silu", x, AllowedTypes::floats);
   return is_traced(x) && !is_recorded(x) ? x * sigmoid(x)
-                                         : unary("silu", {UnaryOp::swish}, Takes::floats, x);
+                                         : unary("silu", {UnaryOp::swish}, AllowedTypes::floats, x);
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
-  check_input("gelu", x, Takes::floats);
+  check_input("gelu", x, AllowedTypes::floats);
   if (!options.approximate) return x * 0.5 * (1 + erf(x / std::numbers::sqrt2));
   return x * 0.5 * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
-Tensor internal::erf(const Tensor& x) { return unary("erf", {UnaryOp::erf}, Takes::floats, x); }
+Tensor internal::erf(const Tensor& x) {
+  return unary("erf", {UnaryOp::erf}, AllowedTypes::floats, x);
+}
 Tensor internal::elu(const Tensor& x, double alpha) {
-  return unary("elu", {UnaryOp::elu, alpha}, Takes::floats, x);
+  return unary("elu", {UnaryOp::elu, alpha}, AllowedTypes::floats, x);
 }
 
 Tensor internal::math_function(UnaryOp op, const Tensor& x) {
@@ -128,7 +132,7 @@ Tensor internal::math_function(UnaryOp op, const Tensor& x) {
       std::to_array<std::string_view>({"floor", "round", "sin", "cos", "tan", "asin", "acos",
                                        "atan", "sinh", "cosh", "asinh", "acosh", "atanh"});
   return unary(kNames.at(static_cast<size_t>(op) - static_cast<size_t>(UnaryOp::floor)), {op},
-               Takes::floats, x);
+               AllowedTypes::floats, x);
 }
 
 Tensor cast(const Tensor& x, DType dtype) {

@@ -14,11 +14,12 @@ namespace nestrnn::internal {
 namespace {
 
 void check_images(std::string_view op, const Tensor& x) {
-  check_input(op, x, Takes::floats);
+  check_input(op, x, AllowedTypes::floats);
   require(x.rank() == 4, "{}: expected [N, C, H, W], got {}", op, x);
 }
 
-// For an op that takes each image alone, so that the examples of a map are just more images.
+// For an op that treats each image independently, so that the examples of a `vectorized_map` are
+// just more images.
 Tensor trace_images(Op op, const Tensor& x) {
   op.batch = [run = op.run](const Batch& batch) -> Results {
     const Tensor all = batch.all(0);
@@ -49,7 +50,7 @@ double convolution_operations(const PackedConvolution& weights, const Windows& w
   return operations;
 }
 
-// Down the columns first, and then along the lines.
+// The kernel pools down the columns first, and then along the rows.
 double pooling_operations(const Windows& windows, const Shape& x) {
   const auto& [down, across] = windows;
   return static_cast<double>(x[0] * x[1]) * static_cast<double>(down.outputs) *
@@ -93,7 +94,7 @@ Tensor max_pool(const Tensor& x, const Windows& windows) {
   return out;
 }
 
-Tensor reached_by(const Windows& windows, const Tensor& x, double padding) {
+Tensor pad_for_windows(const Windows& windows, const Tensor& x, double padding) {
   const Tensor all = full({x.shape(0), x.shape(1), windows[0].reach(), windows[1].reach()}, padding,
                           x.dtype(), x.device());
   Tensor from = x;

@@ -23,16 +23,16 @@ Tensor sum_to(const Tensor& gradient, const Shape& shape) {
   return reshape(reduce_sum(gradient, {axes}), shape);
 }
 
-// The sum of the pieces that lie along this axis, or None.
-Tensor join(const std::vector<Piece>& pieces, int axis, const Shape& shape) {
+// The dense sum of the sparse gradients along this axis, or None if there are none.
+Tensor densify(const std::vector<SparseGradient>& sparse_gradients, int axis, const Shape& shape) {
   std::vector<Tensor> indices;
   std::vector<Tensor> values;
-  for (const Piece& piece : pieces) {
-    if (piece.axis != axis) continue;
+  for (const SparseGradient& sparse : sparse_gradients) {
+    if (sparse.axis != axis) continue;
     Shape flat = shape;
-    flat[axis] = piece.indices.size();
-    indices.push_back(cast(reshape(piece.indices, {flat[axis]}), DType::int64));
-    values.push_back(reshape(piece.values, flat));
+    flat[axis] = sparse.indices.size();
+    indices.push_back(cast(reshape(sparse.indices, {flat[axis]}), DType::int64));
+    values.push_back(reshape(sparse.values, flat));
   }
   return values.empty() ? Tensor()
                         : scatter_add(concat(values, axis), concat(indices, 0), axis, shape);
@@ -48,7 +48,7 @@ class Tape final : public Transform {
     slots_.clear();
   }
 
-  // A tensor that is not of floats has no gradient to follow.
+  // A tensor that is not floating-point has no gradient to follow.
   Tensor watch(const Tensor& value) {
     if (!value.defined() || !is_floating(value.dtype())) return value;
     slots_.push_back({value.shape(), value.dtype(), value.device()});
@@ -76,7 +76,7 @@ class Tape final : public Transform {
     return out;
   }
 
-  // It uses the tape up as it goes, and leaves the gradients of what was watched first.
+  // Consumes the tape from its end, and leaves the gradients of the parameters in their slots.
   void run_backward(const Tensor& value) {
     const FlushDenormals flush;
     add_gradient(slot_of(value), full(value.shape(), 1, value.dtype(), value.device()));
@@ -84,7 +84,7 @@ class Tape final : public Transform {
       const Record& record = records_.back();
       const auto first = slots_.begin() + record.first_out_slot;
       if (std::any_of(first, slots_.end(), [](const Slot& slot) { return slot.is_reached(); }))
-        pass_back(record);
+        backpropagate(record);
       slots_.erase(first, slots_.end());
     }
   }
@@ -100,14 +100,14 @@ class Tape final : public Transform {
     DType dtype;
     Device device;
     Tensor gradient{};
-    std::vector<Piece> pieces{};
+    std::vector<SparseGradient> sparse_gradients{};
 
-    bool is_reached() const { return gradient.defined() || !pieces.empty(); }
+    bool is_reached() const { return gradient.defined() || !sparse_gradients.empty(); }
 
     Tensor total() const {
       Tensor sum = gradient;
-      for (int axis = 0; !pieces.empty() && axis < shape.rank(); ++axis)
-        sum = add_defined(sum, join(pieces, axis, shape));
+      for (int axis = 0; !sparse_gradients.empty() && axis < shape.rank(); ++axis)
+        sum = add_defined(sum, densify(sparse_gradients, axis, shape));
       return sum.defined() ? sum : zeros(shape, dtype, device);
     }
   };
@@ -133,57 +133,59 @@ class Tape final : public Transform {
     slot.gradient = add_defined(slot.gradient, sum_to(gradient, slot.shape));
   }
 
-  void pass_back(const Record& record) {
+  void backpropagate(const Record& record) {
     if (!record.rule)
       fail(ErrorCode::unsupported, "{} has no gradient; put stop_gradient around its inputs",
            record.name);
-    std::vector<Tensor> arriving;
+    std::vector<Tensor> output_gradients;
     for (auto slot = slots_.begin() + record.first_out_slot; slot != slots_.end(); ++slot)
-      arriving.push_back(slot->total());
-    std::vector<Piece> unwanted;
-    std::vector<Piece>& pieces =
-        record.in_slots[0] != kUntracked ? slots_[record.in_slots[0]].pieces : unwanted;
-    const Results leaving = record.rule({record.in, record.out, arriving, record.in_slots, pieces});
-    for (size_t i = 0; i < leaving.size(); ++i) add_gradient(record.in_slots[i], leaving[i]);
+      output_gradients.push_back(slot->total());
+    std::vector<SparseGradient> unwanted;
+    std::vector<SparseGradient>& sparse_gradients =
+        record.in_slots[0] != kUntracked ? slots_[record.in_slots[0]].sparse_gradients : unwanted;
+    const Results input_gradients =
+        record.rule({record.in, record.out, output_gradients, record.in_slots, sparse_gradients});
+    for (size_t i = 0; i < input_gradients.size(); ++i)
+      add_gradient(record.in_slots[i], input_gradients[i]);
   }
 
   std::deque<Record> records_;
   std::deque<Slot> slots_;
 };
 
-// The calls of `differentiate` that this thread is in, the innermost first.
-class OpenCall {
+// The calls of `differentiate` that are running on this thread, the innermost first.
+class DifferentiateScope {
  public:
-  explicit OpenCall(Inputs parameters)
+  explicit DifferentiateScope(Inputs parameters)
       : parameters_(parameters), outer_(std::exchange(innermost, this)) {}
-  ~OpenCall() { innermost = outer_; }
-  OpenCall(const OpenCall&) = delete;
-  OpenCall& operator=(const OpenCall&) = delete;
+  ~DifferentiateScope() { innermost = outer_; }
+  DifferentiateScope(const DifferentiateScope&) = delete;
+  DifferentiateScope& operator=(const DifferentiateScope&) = delete;
 
   static bool any_has(const Tensor& tensor) {
     const auto is_it = [&](const Tensor& parameter) { return parameter.is(tensor); };
-    for (const OpenCall* call = innermost; call != nullptr; call = call->outer_) {
+    for (const DifferentiateScope* call = innermost; call != nullptr; call = call->outer_) {
       if (std::ranges::any_of(call->parameters_, is_it)) return true;
     }
     return false;
   }
 
  private:
-  static inline constinit thread_local const OpenCall* innermost = nullptr;
+  static inline constinit thread_local const DifferentiateScope* innermost = nullptr;
 
   Inputs parameters_;
-  const OpenCall* outer_;
+  const DifferentiateScope* outer_;
 };
 
 }  // namespace
 
-bool is_being_differentiated(const Tensor& tensor) { return OpenCall::any_has(tensor); }
+bool is_being_differentiated(const Tensor& tensor) { return DifferentiateScope::any_has(tensor); }
 
 Results differentiate(const std::function<Tensor(Inputs)>& function, Inputs parameters) {
   const auto tape = std::make_shared<Tape>();
   const Ending ending(*tape);
   const Transforming transforming;
-  const OpenCall call(parameters);
+  const DifferentiateScope call(parameters);
   std::vector<Tensor> watched;
   for (const Tensor& parameter : parameters) watched.push_back(tape->watch(parameter));
   const Tensor value = function(watched);

@@ -1,4 +1,4 @@
-// A batched value shows one example's shape, and holds all of them, on a new axis 0.
+// A batched tensor reports one example's shape, and holds all the examples on a new axis 0.
 #include "core/internal/check.h"
 #include "core/internal/row_ops.h"
 #include "core/internal/trace.h"
@@ -11,8 +11,9 @@ Tensor repeated(const Tensor& x, int64_t size) {
   return broadcast_to(x, x.shape().with_axis(0, size));
 }
 
-// With no examples, one of zeros tells the shapes.
-Results one_by_one(const Op& op, const Batch& batch) {
+// The fallback for an op with no batching rule. If there are no examples, it runs one example of
+// zeros to learn the result shapes.
+Results loop_over_examples(const Op& op, const Batch& batch) {
   std::vector<std::vector<Tensor>> rows;
   for (const Tensor& x : batch.all()) {
     rows.push_back(batch.size > 0
@@ -34,9 +35,9 @@ Results one_by_one(const Op& op, const Batch& batch) {
   return results;
 }
 
-class Map final : public Transform {
+class BatchingTransform final : public Transform {
  public:
-  Map(int64_t size, bool may_loop, bool is_part)
+  BatchingTransform(int64_t size, bool may_loop, bool is_part)
       : size_(size), may_loop_(may_loop), is_part_(is_part) {}
 
   bool is_part() const { return is_part_; }
@@ -63,7 +64,7 @@ class Map final : public Transform {
            op.name);
     }
     const Batch batch{values, std::move(batched), size_};
-    Results out = op.batch ? op.batch(batch) : one_by_one(op, batch);
+    Results out = op.batch ? op.batch(batch) : loop_over_examples(op, batch);
     for (Tensor& tensor : out) tensor = enter(tensor);
     return out;
   }
@@ -80,7 +81,7 @@ std::shared_ptr<Transform> transform_of(const Tensor& x) {
   return static_cast<const Transform::Tracer*>(TensorAccess::body(x).owner.get())->transform;
 }
 
-Tensor across(const std::shared_ptr<const Map>& map, const Tensor& x) {
+Tensor across(const std::shared_ptr<const BatchingTransform>& map, const Tensor& x) {
   const std::shared_ptr<Transform> own = transform_of(x);
   if (own == nullptr || own->level() <= map->level()) return map->leave(x);
   return trace_one({.name = "a reduction across the iterations of an outer pfor",
@@ -114,7 +115,7 @@ std::vector<Tensor> Batch::aligned(int rank) const {
 Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
                   bool may_loop, bool is_part) {
   const Transforming transforming;
-  const auto map = std::make_shared<Map>(size, may_loop, is_part);
+  const auto map = std::make_shared<BatchingTransform>(size, may_loop, is_part);
   const Ending ending(*map);
   std::vector<Tensor> example;
   for (const Tensor& rows : in)
@@ -127,7 +128,7 @@ Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int
 }
 
 Tensor across_examples(const Tensor& index, const Tensor& x) {
-  const auto map = std::dynamic_pointer_cast<const Map>(transform_of(index));
+  const auto map = std::dynamic_pointer_cast<const BatchingTransform>(transform_of(index));
   require(map != nullptr && !map->has_ended(),
           "expected the index of a pfor that is running, or a row of a vectorized_map, got {}",
           index);

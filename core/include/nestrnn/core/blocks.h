@@ -12,7 +12,7 @@ inline constexpr size_t kBlockAlignment = 64;
 /// Throws out_of_memory.
 void* allocate_block(size_t bytes);
 
-/// `bytes` is what the block was allocated with.
+/// `bytes` must be the size that was passed to `allocate_block`.
 void free_block(void* block, size_t bytes) noexcept;
 
 }  // namespace nestrnn::detail

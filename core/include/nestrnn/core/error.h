@@ -6,6 +6,7 @@
 
 namespace nestrnn {
 
+/// The category of an Error.
 enum class ErrorCode {
   invalid_argument,  ///< A wrong shape, size or value: TensorFlow's ValueError and InvalidArgument.
   type_mismatch,     ///< A wrong kind of container: TensorFlow's TypeError.
@@ -16,16 +17,18 @@ enum class ErrorCode {
   out_of_memory,     ///< There is no memory for a tensor.
   device,            ///< A device is missing, or has failed.
   not_found,         ///< No open stream has this id.
-  overloaded,        ///< A queue or table is full for now.
+  overloaded,        ///< A queue or table is full; retry later.
   cancelled,         ///< A request was withdrawn, or came after a shutdown.
   already_exists,    ///< A stream with this id is open already.
 };
 
-/// What the library throws. The message is one line: where, what was expected, and what came.
+/// What the library throws. The message is one line: where, what was expected, and what was found.
 class Error : public std::runtime_error {
  public:
+  /// An error of category `code`, whose `what()` is `message`.
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
 
+  /// The category, for callers that handle some errors differently.
   ErrorCode code() const noexcept { return code_; }
 
  private:
@@ -33,7 +36,7 @@ class Error : public std::runtime_error {
 };
 
 namespace detail {
-/// With \xNN for each byte that is no valid UTF-8, or that a terminal would obey.
+/// `text`, with \xNN for each byte that is invalid UTF-8 or part of a control character.
 std::string escaped(std::string_view text);
 }  // namespace detail
 

@@ -12,11 +12,14 @@
 
 namespace nestrnn {
 
-/// One size may be -1, to be inferred. A view wherever the layout allows.
+/// The same elements in another shape. One size may be -1, to be inferred. The result is a view if
+/// the layout allows, and otherwise a copy.
 Tensor reshape(const Tensor& x, const Shape& shape);
 
-/// Adds or removes an axis of size 1, as a view.
+/// A view with an axis of size 1 inserted at `axis`.
 Tensor expand_dims(const Tensor& x, int axis);
+
+/// A view without `axis`, which must have size 1.
 Tensor squeeze(const Tensor& x, int axis);
 
 /// A view whose axis i is axis `order[i]` of x. With no order, the axes are reversed.
@@ -48,14 +51,18 @@ std::array<Tensor, N> split(const Tensor& x, int axis) {
   return parts;
 }
 
-/// Joins tensors along an axis that they have.
+/// Joins tensors along an existing axis. Their other sizes, dtype and device must match.
 Tensor concat(std::span<const Tensor> parts, int axis);
+
+/// `concat` of a braced list: `concat({a, b}, 1)`.
 inline Tensor concat(std::initializer_list<Tensor> parts, int axis) {
   return concat(std::span(parts.begin(), parts.size()), axis);
 }
 
 /// Joins tensors of one shape along a new axis.
 Tensor stack(std::span<const Tensor> parts, int axis = 0);
+
+/// `stack` of a braced list: `stack({a, b})`.
 inline Tensor stack(std::initializer_list<Tensor> parts, int axis = 0) {
   return stack(std::span(parts.begin(), parts.size()), axis);
 }
@@ -63,13 +70,14 @@ inline Tensor stack(std::initializer_list<Tensor> parts, int axis = 0) {
 /// Repeats x `multiples[i]` times along each axis i.
 Tensor tile(const Tensor& x, const Shape& multiples);
 
-/// Picks along `axis`, whose place in the shape is taken by the shape of `indices`. These are
-/// int32 or int64, from 0 to the axis's size less one.
+/// The slices of x at `indices` along `axis`, as NumPy's `take`: the shape of `indices` replaces
+/// that axis. Indices are int32 or int64, from 0 to size - 1; any other is an error.
 Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
 
+/// Options of `reverse_sequence`.
 struct ReverseSequenceOptions {
-  int time_axis = 0;
-  int batch_axis = 1;
+  int time_axis = 0;   ///< The axis to reverse.
+  int batch_axis = 1;  ///< The axis that `lengths` indexes.
 };
 
 /// Reverses the first `lengths[b]` steps of each row b, and leaves its other steps in place.

@@ -4,9 +4,9 @@
 
 namespace nestrnn {
 
-/// How the kernels hold a float32 layer's weights. One stream is bound by reading them, so
-/// smaller is faster. Inputs, outputs, state and biases stay float32, and gradients are those of
-/// the exact layer.
+/// How the kernels hold a float32 layer's weights. Reading the weights limits the speed of a single
+/// stream, so a smaller format is faster. Inputs, outputs, state and biases stay float32, and
+/// gradients are those of the exact layer.
 enum class Precision : uint8_t {
   float32,  ///< Exact.
   float16,  ///< Each weight is rounded, and must be within 65,504 of zero.

@@ -18,15 +18,20 @@ class TensorSpec {
  public:
   /// A float32 scalar.
   TensorSpec() = default;
+
+  /// A spec of known rank. Throws if a size is negative and not `kUnknown`.
   explicit TensorSpec(const Shape& shape, DType dtype = DType::float32);
 
-  /// Any shape at all.
+  /// A spec that accepts any shape, of any rank.
   static TensorSpec any_rank(DType dtype);
 
+  /// The dtype that a tensor must have.
   DType dtype() const { return dtype_; }
+
+  /// False for a spec from `any_rank`.
   bool has_rank() const { return has_rank_; }
 
-  /// Throws if the rank is unknown.
+  /// The sizes, which may be `kUnknown`. Throws if the rank is unknown.
   const Shape& shape() const {
     if (!has_rank_) fail_rank();
     return shape_;
@@ -35,6 +40,7 @@ class TensorSpec {
   /// Whether `tensor` is defined, and has this dtype, this rank and each known size.
   bool accepts(const Tensor& tensor) const;
 
+  /// Whether the specs are identical: `kUnknown` equals only `kUnknown`.
   bool operator==(const TensorSpec&) const = default;
 
  private:
@@ -53,6 +59,8 @@ TensorSpec per_row(const Shape& row, DType dtype = DType::float32);
 
 /// "float32[?,64]", or "float32[...]" for an unknown rank.
 std::string to_string(const TensorSpec& spec);
+
+/// Writes `to_string(spec)`.
 std::ostream& operator<<(std::ostream& out, const TensorSpec& spec);
 
 }  // namespace nestrnn

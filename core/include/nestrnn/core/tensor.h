@@ -27,7 +27,7 @@ namespace detail {
 /// A traced tensor has no memory: it wraps another, for `value_and_grad` or `vectorized_map`.
 enum class Ownership : uint8_t { library, traced, host, host_read_only };
 
-/// What a Tensor points to. It is here only so that the accessors inline.
+/// What a Tensor points to. It is in this header only so that the accessors can be inlined.
 struct TensorBody {
   std::atomic<int64_t> references{1};
   std::byte* data = nullptr;
@@ -38,7 +38,7 @@ struct TensorBody {
   bool contiguous = true;
   size_t block_bytes = 0;
   TensorBody* base = nullptr;   // for a view, the body that holds the memory
-  std::shared_ptr<void> owner;  // of borrowed or device memory, or of what is wrapped
+  std::shared_ptr<void> owner;  // holds borrowed or device memory, or a traced tensor's tracer
   Shape shape;
   Strides strides;
 };
@@ -47,33 +47,41 @@ void destroy(TensorBody* body) noexcept;
 [[noreturn]] void fail_undefined();
 
 namespace by_argument {
-/// A base of Tensor, so that a call with one finds the functions of this namespace.
+/// A base of Tensor, so that argument-dependent lookup finds the functions of this namespace.
 struct Tag {};
 }  // namespace by_argument
 
 }  // namespace detail
 
+/// Options of `Tensor::borrow`.
 struct BorrowOptions {
   /// Held until the tensor and its views are gone, so that it can keep the memory alive.
   std::shared_ptr<void> owner{};
-  Device device{};
+  Device device{};  ///< Where the memory is.
 };
 
 /// An n-dimensional array, as a cheap shared handle. No op changes a tensor, so threads may read
 /// one freely. A default Tensor is undefined, and plays the part of Python's None.
 class Tensor : detail::by_argument::Tag {
  public:
+  /// An undefined tensor.
   Tensor() = default;
+
+  /// Another handle to the same tensor; no elements are copied.
   Tensor(const Tensor& other) noexcept : body_(other.body_) {
     if (body_ != nullptr) body_->references.fetch_add(1, std::memory_order_relaxed);
   }
+
+  /// Takes over the handle, and leaves `other` undefined.
   Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+
+  /// Makes this a handle to `other`; no elements are copied or overwritten.
   Tensor& operator=(Tensor other) noexcept {
     std::swap(body_, other.body_);
     return *this;
   }
   ~Tensor() {
-    // The last holder races with nobody, and so skips the atomic write.
+    // No other thread can race with the last holder, so it skips the atomic write.
     if (body_ != nullptr && (body_->references.load(std::memory_order_acquire) == 1 ||
                              body_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) {
       detail::destroy(body_);
@@ -88,19 +96,21 @@ class Tensor : detail::by_argument::Tag {
   static Tensor of(std::span<const T> values, const Shape& shape) {
     return copy_of(values.data(), values.size(), dtype_of<T>(), shape);
   }
+
+  /// A copy of a braced list of values. Throws unless their count matches `shape`.
   template <Element T>
   static Tensor of(std::initializer_list<T> values, const Shape& shape) {
     return copy_of(values.begin(), values.size(), dtype_of<T>(), shape);
   }
 
-  /// The same, with one axis: `Tensor::of({3, 1, 4})`.
+  /// A copy of a braced list, with one axis: `Tensor::of({3, 1, 4})`.
   template <Element T>
   static Tensor of(std::initializer_list<T> values) {
     return of(values, {static_cast<int64_t>(values.size())});
   }
 
-  /// The host's own row-major memory, with no copy; read-only if `T` is const. The memory must
-  /// outlive the tensor and its views.
+  /// A tensor over the caller's row-major memory, with no copy; read-only if `T` is const. The
+  /// memory must outlive the tensor and its views.
   template <class T>
     requires Element<std::remove_const_t<T>>
   static Tensor borrow(T* data, const Shape& shape, BorrowOptions options = {}) {
@@ -108,12 +118,25 @@ class Tensor : detail::by_argument::Tag {
                     std::move(options));
   }
 
+  /// False for a default or moved-from tensor, on which the accessors throw.
   bool defined() const { return body_ != nullptr; }
+
+  /// The type of the elements.
   DType dtype() const { return body().dtype; }
+
+  /// Where the elements are.
   Device device() const { return body().device; }
+
+  /// The size of each axis.
   const Shape& shape() const { return body().shape; }
+
+  /// The size of one axis. A negative axis counts from the end.
   int64_t shape(int axis) const { return body().shape[axis]; }
+
+  /// The number of axes.
   int rank() const { return body().shape.rank(); }
+
+  /// For each axis, the distance in elements from one index to the next.
   const Strides& strides() const { return body().strides; }
 
   /// The number of elements.
@@ -125,8 +148,10 @@ class Tensor : detail::by_argument::Tag {
   /// Whether both are handles to the very same tensor.
   bool is(const Tensor& other) const { return body_ == other.body_; }
 
-  /// The same values on `device`, or in row-major order; each copies only if it has to.
+  /// The same values on `device`. It copies only if the tensor is elsewhere.
   Tensor to(Device device) const;
+
+  /// The same values in row-major order. It copies only if the tensor is not contiguous.
   Tensor contiguous() const;
 
   /// A row-major copy that shares nothing with this tensor.
@@ -138,11 +163,11 @@ class Tensor : detail::by_argument::Tag {
     return {static_cast<const T*>(readable(dtype_of<T>())), static_cast<size_t>(size())};
   }
 
-  /// A temporary's memory would be gone before it was read: use `to_vector`.
+  /// Deleted, since a temporary's memory would be freed before it was read: use `to_vector`.
   template <Element T>
   void data() const&& = delete;
 
-  /// The same, to write. The memory must be borrowed and not const, or have no other handle.
+  /// Like `data`, but writable. The memory must be borrowed and not const, or have no other handle.
   template <Element T>
   std::span<T> mutable_data() & {
     return {static_cast<T*>(writable(dtype_of<T>())), static_cast<size_t>(size())};
@@ -156,7 +181,7 @@ class Tensor : detail::by_argument::Tag {
     return {values.begin(), values.end()};
   }
 
-  /// The only element, from any device.
+  /// The value of a tensor with one element, from any device.
   template <Element T>
   T item() const {
     const Tensor host = single_on_host();
@@ -180,8 +205,10 @@ class Tensor : detail::by_argument::Tag {
   detail::TensorBody* body_ = nullptr;
 };
 
-/// "float32[2,2] [[1, 2], [3, 4]]". Long axes are cut to their ends.
+/// "float32[2,2] [[1, 2], [3, 4]]". A large tensor shows only the ends of each long axis.
 std::string to_string(const Tensor& tensor);
+
+/// Writes `to_string(tensor)`.
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace nestrnn
