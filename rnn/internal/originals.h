@@ -1,6 +1,6 @@
-// Layers on the CPU keep only their packed weights, and unpack them for whatever needs the
-// originals, such as a gradient. Below float32 that gives rounded values, so the originals stay by
-// default.
+// Layers on the CPU keep only their packed weights, and unpack them when the originals are needed,
+// as for a gradient. Below float32, unpacking gives rounded values, so there the originals are kept
+// by default.
 #pragma once
 
 #include "nestrnn/core/precision.h"
@@ -8,7 +8,8 @@
 
 namespace nestrnn::internal {
 
-/// Whether the layers that this thread makes, while it lives, keep their originals below float32.
+/// While this object lives, it decides whether layers that this thread builds at a precision below
+/// float32 keep their original weights.
 class KeepOriginals {
  public:
   explicit KeepOriginals(bool keeps);
@@ -20,14 +21,15 @@ class KeepOriginals {
   bool outer_;
 };
 
-/// For a weight that has been packed at this precision.
+/// Whether a layer must keep the original of a weight that it has packed at this precision.
 bool needs_original(const Tensor& weight, Precision precision);
 
-/// Stands in for a weight with its shape and dtype, in no memory. It is all NaN, so that any use of
-/// its values shows.
+/// A placeholder with the weight's shape and dtype that takes no memory. It is all NaN, so that any
+/// use of its values shows.
 Tensor shape_only(const Tensor& weight);
 
-/// After a load: hands the memory of the originals back to the system, which malloc may not.
+/// Call after a load: returns the memory of dropped originals to the system, which malloc may not
+/// do by itself.
 void release_freed_memory();
 
 }  // namespace nestrnn::internal

@@ -1,4 +1,4 @@
-// The one way in to a whole-sequence run, for the loops and for sessions.
+// The single entry point for running a whole sequence, shared by the loops and by sessions.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ namespace nestrnn::internal {
 /// Which steps each row of a batch has.
 class Lengths {
  public:
-  /// `lengths` may be undefined. It reuses its memory.
+  /// An undefined `lengths` means that every row has all the steps. Reuses this object's memory.
   void assign(const Tensor& lengths, int64_t steps, int64_t batch);
 
   /// From bool [T, B], which is never read on the host.
@@ -32,16 +32,16 @@ class Lengths {
   int64_t longest() const { return longest_; }
   bool is_full() const { return shortest_ == steps_; }
 
-  /// Whether `rows` tells all, as the fused kernels need.
-  bool is_plain() const { return !mask_.defined(); }
+  /// Whether `rows` fully describes the lengths, with no mask. The fused kernels require that.
+  bool is_unmasked() const { return !mask_.defined(); }
 
-  /// Longest first; none if every row has all the steps.
+  /// The rows and their lengths, longest first. Empty if every row has all the steps.
   std::span<const RowLength> rows() const { return rows_; }
 
-  /// int64 [B]: the steps from each row's first to its last, which a reversed run turns round.
+  /// int64 [B]: the number of leading steps that a reversed run reverses in each row.
   Tensor spans(Device device) const;
 
-  /// bool [T, B].
+  /// bool [T, B]: true for the steps that each row has.
   Tensor live(Device device) const;
 
  private:
@@ -57,57 +57,58 @@ class Lengths {
   Tensor batched_;
 };
 
-/// What a run needs beside its arguments. One that is kept makes later runs free of allocation.
+/// The scratch state of a run. Reusing a workspace makes later runs free of allocation.
 struct Workspace {
   Lengths lengths;
   Tensor scratch;
-  bool serves_a_host = false;        // who gets results that are finished, and contiguous
-  int64_t turn = 0;                  // counts the runs
+  bool serves_a_host = false;        // results must be contiguous and synchronized
+  int64_t run_count = 0;             // the kernels alternate their sweep order by it
   std::unique_ptr<ThreadPool> pool;  // null for the calling thread alone
   graph::Stepper stepper;
-  const CellImpl* prepared = nullptr;  // a cell that its runs don't compile
+  const CellImpl* prepared = nullptr;  // runs of this cell never compile it
 
-  /// For a caller that has `prepare_plan` compile, outside of its locks and deadlines.
+  /// Stops runs from compiling `cell`, for a caller that calls `prepare_plan` itself, outside its
+  /// locks and deadlines.
   void leave_compiling_to_caller(const Cell& cell);
 };
 
 /// Whether the cell, or a part of it, needs the whole of a sequence at once.
 bool reads_backwards(const Cell& cell);
 
-/// Puts the cell's first values wherever a state that has been checked is None, as a whole or in a
-/// leaf. They are zeros, unless a graph has its own.
+/// Fills in the cell's initial values wherever `state` is None, as a whole or in a leaf. The values
+/// are zeros, unless a graph has its own. `state` must have been checked.
 Nest<Tensor> complete_state(const Cell& cell, const Nest<Tensor>& state, int64_t batch,
                             Device device);
 
-/// Where the weights of a built-in cell are; the CPU for any other.
+/// The device that holds a fused cell's weights; the CPU for any other cell.
 Device home_of(const Cell& cell);
 
-/// A custom cell for which zeros may be no valid input, as they are no sample rate. A finished row
-/// gets the input of a live one.
+/// A custom cell for which zeros may be an invalid input, such as a sample rate of 0. A finished
+/// row gets the input of a live row instead of zeros.
 Cell strict_cell(CellSpec spec, Cell::StepFunction step);
 
 /// Whether the cell runs wholly on the fused kernels, and so is recorded as primitives of a plan.
 bool is_fused(const Cell& cell);
 
-/// A cell from a function of one stream, which takes a row of each leaf of the input and then of
-/// the state, and gives those of the output and the state. It runs as a plan for each
-/// shape that recurs, and otherwise eagerly. `name` is for the log. Each leaf of `first_row` is
+/// A cell from a function of one stream. The function takes one row of each input leaf and then of
+/// each state leaf, and returns the rows of the output and the state. It runs as a plan for each
+/// shape that recurs, and otherwise eagerly. `name` is for the log. Each leaf of `initial_row` is
 /// [1, ...], or None for zeros.
 Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
-                   const graph::CostLimits& limits, Nest<Tensor> first_row);
+                   const graph::CostLimits& limits, Nest<Tensor> initial_row);
 bool is_compiled(const Cell& cell);
 
-/// Tells a compiled cell of inputs [T, B, ...] that are about to run, and compiles for them if that
-/// pays. It does nothing for other cells, or inputs that don't fit.
+/// Tells a compiled cell that inputs [T, B, ...] are about to run, so that it compiles for them if
+/// that is worthwhile. Does nothing for other cells, or for inputs that don't fit.
 void prepare_plan(const Cell& cell, const Nest<Tensor>& inputs);
 
-/// The same for one stream's chunk [steps, ...], which will be copied to `device`. Throws if the
-/// cell fails for any chunk of that shape.
+/// `prepare_plan` for one stream's chunk [steps, ...], which will be copied to `device`. Throws if
+/// the cell fails for any chunk of that shape.
 void prepare_for_chunk(const Cell& cell, const Nest<Tensor>& chunk, Device device);
 
-/// Runs a compiled cell on time-major inputs from rows of a table, into `result.outputs`. The next
-/// state waits in `workspace.stepper`, or on a GPU in `state.next_rows`. False, with nothing done,
-/// if the steps have to run eagerly.
+/// Runs a compiled cell on time-major inputs, with the state in rows of a table, and writes
+/// `result.outputs`. The next state is left in `workspace.stepper`, or on a GPU in
+/// `state.next_rows`. Returns false, with nothing done, if the steps have to run eagerly.
 bool run_on_rows(const Cell& cell, const Nest<Tensor>& inputs, const Tensor& lengths,
                  const graph::StateRows& state, Workspace& workspace, RnnResult& result);
 

@@ -7,7 +7,7 @@
 namespace nestrnn::internal {
 
 /// `body` between an embedding of int64 ids and a linear head, either of which may be left out.
-/// Unlike a stack of the three, it declares its input, and its state is just the body's.
+/// Unlike a stack of the three, the cell declares its input, and has just the body's state.
 Cell with_ends(const std::optional<Embedding>& embedding, const Cell& body,
                const std::optional<Linear>& head);
 

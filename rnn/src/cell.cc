@@ -81,13 +81,14 @@ Step Cell::operator()(const Nest<Tensor>& input, const Nest<Tensor>& state) cons
   return cell.step(input, state);
 }
 
-Nest<Tensor> CellImpl::first_row() const { return blank_like(spec_.state.structure()); }
+Nest<Tensor> CellImpl::initial_row() const { return blank_like(spec_.state.structure()); }
 
 Step CellImpl::step_live(const Cell& self, const Nest<Tensor>& input, const Nest<Tensor>& state,
                          const LiveRows& live) const {
   if (!plan_) return self(input, state);
-  const Step some = self(gather_states(input, live.rows), gather_states(state, live.rows));
-  return {gather_states(some.output, live.places), gather_states(some.state, live.places)};
+  const Step live_only = self(gather_states(input, live.rows), gather_states(state, live.rows));
+  return {gather_states(live_only.output, live.positions),
+          gather_states(live_only.state, live.positions)};
 }
 
 const CellImpl& CellImpl::of(const Cell& cell) {

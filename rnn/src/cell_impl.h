@@ -10,7 +10,7 @@
 
 namespace nestrnn::internal {
 
-/// How to go through a sequence: what every layer of a stack shares.
+/// The settings of one pass over a sequence, which every layer of a stack shares.
 struct Pass {
   const Lengths& lengths;
   bool reverse;
@@ -19,19 +19,20 @@ struct Pass {
 
 class CompiledCell;
 
-/// Some of the equal runs of rows that make up a batch, such as the beams of some words.
+/// A selection from a batch that consists of `count` equal groups of consecutive rows, such as the
+/// beams of a search.
 struct RowGroups {
-  Tensor kept;  // int64 indices
+  Tensor kept;  // int64 indices of the selected groups
   int64_t count;
 };
 
-/// The rows of a batch whose results are of use, as int64 indices.
+/// The rows of a batch whose results are needed, as int64 indices.
 struct LiveRows {
   Tensor rows;
-  Tensor places;  // for each row of the batch, its place in `rows`, or any place if it has none
+  Tensor positions;  // each batch row's index in `rows`; any valid index if it is not live
 };
 
-/// What stands behind a Cell. Its methods get arguments that fit the spec.
+/// The implementation of a Cell. Its methods get arguments that fit the spec.
 class CellImpl {
  public:
   explicit CellImpl(CellSpec spec) : spec_(std::move(spec)) {}
@@ -49,8 +50,8 @@ class CellImpl {
   /// Set if the cell can run wholly on the fused kernels, which `run_cell` then prefers to `run`.
   const std::optional<FusedPlan>& plan() const { return plan_; }
 
-  /// What None stands for in each leaf of the state: one row, or None again for zeros.
-  virtual Nest<Tensor> first_row() const;
+  /// The initial state that None stands for: each leaf is one row, or None for zeros.
+  virtual Nest<Tensor> initial_row() const;
 
   virtual Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const = 0;
 
@@ -60,17 +61,17 @@ class CellImpl {
 
   virtual const CompiledCell* as_compiled() const { return nullptr; }
 
-  /// A custom cell's, without the checks. Null for any other.
+  /// A custom cell's step function, without the checks. Null for any other cell.
   virtual const Cell::StepFunction* step_function() const { return nullptr; }
 
-  /// The cell `self` for a batch of these rows alone, after a step on all of them. None if it may
-  /// mix rows, or hold something for each.
+  /// The cell `self`, restricted to the selected rows, after it has taken a step on the whole
+  /// batch. Empty if the cell may mix rows, or may hold data for each row.
   virtual std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const {
     return plan_ ? std::optional(self) : std::nullopt;
   }
 
-  /// A step in which the other rows may get any live row's results. By default, fused layers skip
-  /// them.
+  /// A step that needs to be right only for the `live` rows: any other row may get a live row's
+  /// results. By default, fused layers skip the other rows.
   virtual Step step_live(const Cell& self, const Nest<Tensor>& input, const Nest<Tensor>& state,
                          const LiveRows& live) const;
 
@@ -95,7 +96,7 @@ inline Step step_live(const Cell& cell, const Nest<Tensor>& input, const Nest<Te
   return CellImpl::of(cell).step_live(cell, input, state, live);
 }
 
-/// Runs a cell that is part of another over a time-major sequence, the fastest way that it has.
+/// Runs a cell that is part of another cell over a time-major sequence, by its fastest path.
 RnnResult run_cell(const Cell& cell, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                    const Pass& pass);
 

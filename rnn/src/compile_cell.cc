@@ -1,5 +1,6 @@
-// A user's cell is written for a batch. It runs as plans for many streams once it is shown to treat
-// each row as it treats a batch of one. Any other has its step compiled for the whole batch.
+// A user's cell is written for a batch. It runs as per-stream plans once tracing shows that it
+// treats each row as it treats a batch of one. Any other cell has its step compiled for the whole
+// batch.
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -10,8 +11,8 @@
 #include "nestrnn/core/layout.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/rnn/compile.h"
-#include "rnn/src/by_shape.h"
 #include "rnn/src/compiled_cell.h"
+#include "rnn/src/shape_cache.h"
 
 namespace nestrnn {
 
@@ -39,7 +40,8 @@ Cell with_batch_axis(const Cell& cell) {
               structure = both.structure();
               return {both.leaves().begin(), both.leaves().end()};
             };
-            // As part of a larger batch, so that a reduction across the rows is refused.
+            // Vectorize as if part of a larger batch, so that a reduction across the rows is
+            // rejected.
             const Results leaves = vectorize(one, all.leaves(), first.shape(0), true, true);
             const Tensors next = pack_sequence_as(structure, leaves);
             return Step{next[0], next[1]};
@@ -58,8 +60,9 @@ Cell with_compiled_step(const Cell& cell) {
   return CellImpl::of(cell).is_strict() ? strict_cell(cell.spec(), step) : Cell(cell.spec(), step);
 }
 
-// Whether all of its state and output is in rows, and the state's sizes are known.
-bool has_plain_rows(const CellSpec& spec) {
+// Whether every leaf of the state and output has a batch axis, and the state's other sizes are
+// known.
+bool has_static_rows(const CellSpec& spec) {
   const auto is_known = [](const TensorSpec& leaf) {
     return has_rows(leaf) && std::ranges::count(leaf.shape(), kUnknown) == 1;
   };
@@ -74,11 +77,11 @@ class TracedCell final : public CompiledCell {
         eager_(cell),
         whole_batch_(with_compiled_step(cell)),
         is_per_example_(is_per_example),
-        has_plain_rows_(has_plain_rows(cell.spec())) {}
+        has_static_rows_(has_static_rows(cell.spec())) {}
 
   void prepare(const Tensors& inputs, int leading_axes,
                std::optional<Device> destination) const override {
-    if (!has_plain_rows_ || is_transforming()) return;
+    if (!has_static_rows_ || is_transforming()) return;
     Signature signature = signature_of(inputs, leading_axes);
     if (signature.calls == 0) return;
     signature.device = destination.value_or(signature.device);
@@ -94,8 +97,8 @@ class TracedCell final : public CompiledCell {
     const Signature signature = signature_of(inputs, 2);
     if (signature.calls == 0 || is_transforming()) return {};
     const auto trace = traces_.find(inputs.structure(), signature.rows, signature.device);
-    if (trace != nullptr && suits(*trace, inputs.structure(), signature, batch)) {
-      if (batch > 1) rows_were_apart_ = true;
+    if (trace != nullptr && is_row_wise(*trace, inputs.structure(), signature, batch)) {
+      if (batch > 1) rows_were_independent_ = true;
       return trace->plans;
     }
     rows_may_mix_ = true;
@@ -103,38 +106,38 @@ class TracedCell final : public CompiledCell {
   }
 
   std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const override {
-    const bool is_known = is_per_example_ || (rows_were_apart_ && !rows_may_mix_);
+    const bool is_known = is_per_example_ || (rows_were_independent_ && !rows_may_mix_);
     return is_known ? std::optional(self) : std::nullopt;
   }
 
-  Tensors first_row() const override { return of(eager_).first_row(); }
+  Tensors initial_row() const override { return of(eager_).initial_row(); }
   bool is_strict() const override { return of(eager_).is_strict(); }
 
  protected:
   const Cell& fallback() const override { return whole_batch_; }
 
  private:
-  static constexpr size_t kMostVerdicts = 4096;
+  static constexpr size_t kMaxCachedBatchSizes = 4096;
 
   struct Trace {
     std::optional<graph::RecordedFunction> row;
     graph::StepPlans plans;
     mutable std::mutex mutex;
-    mutable std::map<int64_t, bool> verdicts;  // of `suits`, by the size of the batch
+    mutable std::map<int64_t, bool> row_wise_by_batch;  // cached results of `is_row_wise`
   };
 
-  // None if the cell refuses this batch. The step for the whole batch then reports any fault.
+  // Empty if the cell rejects this batch. The whole-batch step then reports any error.
   std::optional<graph::RecordedFunction> record(const Structure& structure,
                                                 const Signature& signature, int64_t batch) const {
     const std::span<const TensorSpec> rows = signature.rows;
     // A stream's tensors have no batch axis, so a batch of one gains it here.
-    const auto outside = [&](const Shape& row, DType dtype) {
+    const auto spec_for_batch = [&](const Shape& row, DType dtype) {
       return TensorSpec(batch == 1 ? row : row.with_axis(0, batch), dtype);
     };
     std::vector<TensorSpec> specs;
-    for (const TensorSpec& row : rows) specs.push_back(outside(row.shape(), row.dtype()));
+    for (const TensorSpec& row : rows) specs.push_back(spec_for_batch(row.shape(), row.dtype()));
     for (const TensorSpec& leaf : spec().state.leaves())
-      specs.push_back(outside(leaf.shape().without_axis(0), leaf.dtype()));
+      specs.push_back(spec_for_batch(leaf.shape().without_axis(0), leaf.dtype()));
     const auto step = [&](Inputs leaves) {
       Results in(leaves.begin(), leaves.end());
       for (Tensor& leaf : in) leaf = batch == 1 ? expand_dims(leaf, 0) : leaf;
@@ -157,28 +160,30 @@ class TracedCell final : public CompiledCell {
     }
   }
 
-  // The first time for each size of batch, this takes about as long as an eager step.
-  bool suits(const Trace& trace, const Structure& structure, const Signature& signature,
-             int64_t batch) const {
+  // Whether the trace of one row is valid for each row of this batch. The first call for each batch
+  // size takes about as long as an eager step.
+  bool is_row_wise(const Trace& trace, const Structure& structure, const Signature& signature,
+                   int64_t batch) const {
     if (!trace.row || batch == 1 || is_per_example_) return trace.row.has_value();
     {
       const std::scoped_lock lock(trace.mutex);
-      if (const auto known = trace.verdicts.find(batch); known != trace.verdicts.end())
+      if (const auto known = trace.row_wise_by_batch.find(batch);
+          known != trace.row_wise_by_batch.end())
         return known->second;
     }
     const std::optional<graph::RecordedFunction> all = record(structure, signature, batch);
-    const bool verdict = all && trace.row->is_row_of(*all, batch);
+    const bool row_wise = all && trace.row->is_row_of(*all, batch);
     const std::scoped_lock lock(trace.mutex);
-    if (trace.verdicts.size() == kMostVerdicts) trace.verdicts.clear();
-    return trace.verdicts[batch] = verdict;
+    if (trace.row_wise_by_batch.size() == kMaxCachedBatchSizes) trace.row_wise_by_batch.clear();
+    return trace.row_wise_by_batch[batch] = row_wise;
   }
 
   Cell eager_;
   Cell whole_batch_;
   bool is_per_example_;
-  bool has_plain_rows_;
-  ByShape<Trace> traces_;
-  mutable std::atomic<bool> rows_were_apart_{false};
+  bool has_static_rows_;
+  ShapeCache<Trace> traces_;
+  mutable std::atomic<bool> rows_were_independent_{false};
   mutable std::atomic<bool> rows_may_mix_{false};
 };
 

@@ -6,8 +6,8 @@
 #include "nestrnn/core/creation.h"
 #include "nestrnn/nest/algorithms.h"
 #include "nestrnn/rnn/compile.h"
-#include "rnn/src/by_shape.h"
-#include "rnn/src/spares.h"
+#include "rnn/src/object_pool.h"
+#include "rnn/src/shape_cache.h"
 
 namespace nestrnn {
 
@@ -48,7 +48,7 @@ class CompiledFunction {
   struct Trace {
     std::shared_ptr<const graph::Plan> plan;
     Structure structure;         // of the result
-    std::vector<size_t> leaves;  // those of it that are not None
+    std::vector<size_t> leaves;  // the indices of the result's leaves that are not None
   };
 
   std::shared_ptr<const Trace> trace(const Structure& structure,
@@ -76,8 +76,8 @@ class CompiledFunction {
   }
 
   std::function<Tensors(const Tensors&)> function_;
-  ByShape<Trace> traces_;
-  Spares<graph::Executor> executors_;
+  ShapeCache<Trace> traces_;
+  ObjectPool<graph::Executor> executors_;
 };
 
 void check_function(bool is_set) {
@@ -111,7 +111,7 @@ LoopFunction compile(
   return [compiled, function = std::move(function)](
              int64_t time, const Tensors& output, const Tensors& state, const Tensors& loop_state) {
     const Tensor now = full({}, time, DType::int64);
-    // The first call has no arguments that tell its device, and comes once in a loop.
+    // The first call runs eagerly: no argument gives its device, and it happens only once a loop.
     if (time == 0) return function(now, output, state, loop_state);
     const Tensors step = compiled(tuple(now, output, state, loop_state));
     return LoopStep{step[0].leaf(), step[1], step[2], step[3], step[4]};

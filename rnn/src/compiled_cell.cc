@@ -22,7 +22,7 @@ SmallVector<Tensor> contiguous_leaves(Inputs leaves) {
   return result;
 }
 
-// Into fresh tensors, since a fault shows only once the kernels have run.
+// Writes into new tensors, because an error shows only after the kernels have run.
 bool run_on_device(const CellImpl& cell, const graph::Plan& plan, const Nest<Tensor>& inputs,
                    const graph::StateRows& state, const Pass& pass, bool time_major,
                    RnnResult& result) {
@@ -102,7 +102,7 @@ RnnResult CompiledCell::run(const Nest<Tensor>& inputs, const Nest<Tensor>& stat
   if (pass.workspace.prepared != this) prepare(inputs, 2, {});
   graph::StepPlans plans = find_plans(inputs, pass.lengths.batch());
   if (plans.step == nullptr) return of(fallback()).run(inputs, state, pass);
-  if (!pass.lengths.is_plain()) return CellImpl::run(inputs, state, pass);
+  if (!pass.lengths.is_unmasked()) return CellImpl::run(inputs, state, pass);
   RnnResult result;
   const bool has_run =
       run_plan(*this, std::move(plans), inputs, {state.leaves()}, pass, true, result);
@@ -112,7 +112,7 @@ RnnResult CompiledCell::run(const Nest<Tensor>& inputs, const Nest<Tensor>& stat
 RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Tensor>& inputs,
                                                  const RnnOptions& options) const {
   // A workspace holds a copy of the results, which is too much to keep after a very long run.
-  constexpr int64_t kMostBytesToKeep = 16 << 20;
+  constexpr int64_t kMaxBytesToKeep = 16 << 20;
   const auto spare = workspaces_.take();
   Workspace workspace = std::move(*spare);
   RnnResult result;
@@ -122,9 +122,9 @@ RnnResult CompiledCell::run_with_spare_workspace(const Cell& self, const Nest<Te
     for (const Tensor& leaf : nest->leaves()) bytes += byte_size(leaf);
   }
   workspace.lengths = {};  // which may hold the caller's mask
-  // A GPU may still be working in it, on a stream that the next call doesn't wait for.
+  // A GPU may still be using the workspace, on a stream that the next call doesn't wait for.
   const bool is_on_cpu = inputs.leaves()[0].device().is_cpu();
-  if (is_on_cpu && bytes <= kMostBytesToKeep) *spare = std::move(workspace);
+  if (is_on_cpu && bytes <= kMaxBytesToKeep) *spare = std::move(workspace);
   return result;
 }
 
@@ -141,7 +141,7 @@ bool run_plan(const CellImpl& cell, graph::StepPlans plans, const Nest<Tensor>& 
   const SmallVector<Tensor> leaves = contiguous_leaves(state.leaves);
   const bool writes_state = state.heads == nullptr;
 
-  // Fresh tensors wait here, so that a failure leaves `result` as it was.
+  // New tensors are held here until the run succeeds, so that a failure leaves `result` unchanged.
   SmallVector<std::pair<Tensor*, Tensor>, 8> fresh;
   const graph::Port* port = ports.data();
   const auto prepare = [&](std::string_view root, Nest<Tensor>& nest, const Structure& structure,

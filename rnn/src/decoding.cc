@@ -46,7 +46,7 @@ class Search {
   Tensor integers(const Shape& shape, int64_t value) const {
     return full(shape, value, DType::int64, device_);
   }
-  Tensor counting(int64_t count) const { return arange(count, DType::int64, device_); }
+  Tensor indices_up_to(int64_t count) const { return arange(count, DType::int64, device_); }
 
   Hypotheses empty(const Shape& shape) const {
     const Tensor zero = zeros(shape, dtype_, device_);
@@ -62,7 +62,7 @@ class Search {
   Decoded result(const Tensor& ids, const Hypotheses& found) const {
     const Tensor possible = not_equal(found.score, kImpossible);
     const Tensor lengths = where(possible, found.steps - cast(found.ended, DType::int64), 0);
-    const Tensor within = less(counting(ids.shape(-1)), expand_dims(lengths, -1));
+    const Tensor within = less(indices_up_to(ids.shape(-1)), expand_dims(lengths, -1));
     return {where(within, ids, options_.end_token), lengths, found.score,
             logical_and(found.ended, possible)};
   }
@@ -82,7 +82,7 @@ class Beams {
         options_(options),
         steps_(options.end_token, options.length_penalty),
         shape_{search.batch(), options.beam_width},
-        rows_(search.counting(shape_.elements())) {}
+        rows_(search.indices_up_to(shape_.elements())) {}
 
   LoopStep start(const Nest<Tensor>& initial_state) const {
     // All beams would be the same, so only the first is alive.
@@ -106,8 +106,8 @@ class Beams {
       options_.observer({time, reshape(ids, shape_), reshape(mod(parents, shape_[1]), shape_),
                          reshape(beams.score, shape_), reshape(beams.ended, shape_), kept});
     }
-    // Hypotheses change places, so a beam's rows finish together. A finished row emits zeros, and
-    // an offset of zero makes it its own parent.
+    // Hypotheses move between rows, so the rows of a beam finish together. A finished row emits
+    // zeros, and an offset of zero makes the row its own parent.
     return {search_.finished(all_ended, time), ids, kept, tuple(ids, parent_offsets),
             to_nest(beams)};
   }
@@ -123,16 +123,16 @@ class Beams {
       ids[t] = gather(ids[t], rows);
       rows = rows + gather(offsets[t], rows);
     }
-    const auto pick = [&](const Tensor& leaf) { return gather(leaf, best); };
+    const auto gather_best = [&](const Tensor& leaf) { return gather(leaf, best); };
     return search_.result(
         ids.empty() ? search_.integers(best.shape().with_axis(2, 0), 0) : stack(ids, 2),
-        from_nest<Hypotheses>(map_structure(pick, run.loop_state)));
+        from_nest<Hypotheses>(map_structure(gather_best, run.loop_state)));
   }
 
  private:
   void resize(int64_t batch) {
     shape_[0] = batch;
-    rows_ = search_.counting(shape_.elements());
+    rows_ = search_.indices_up_to(shape_.elements());
   }
 
   const Search& search_;

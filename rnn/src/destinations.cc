@@ -12,9 +12,11 @@ namespace {
 constexpr std::string_view kOutputs = "result.outputs";
 constexpr std::string_view kState = "result.state";
 
-bool is_hosts(const Tensor& leaf) { return leaf.defined() && is_borrowed(leaf); }
+bool is_host_buffer(const Tensor& leaf) { return leaf.defined() && is_borrowed(leaf); }
 
-bool has_borrowed(const Nest<Tensor>& nest) { return std::ranges::any_of(nest.leaves(), is_hosts); }
+bool has_borrowed(const Nest<Tensor>& nest) {
+  return std::ranges::any_of(nest.leaves(), is_host_buffer);
+}
 
 bool overlaps_any(const Tensor& leaf, const Nest<Tensor>& nest, const Tensor* except) {
   return std::ranges::any_of(nest.leaves(), [&](const Tensor& other) {
@@ -22,30 +24,31 @@ bool overlaps_any(const Tensor& leaf, const Nest<Tensor>& nest, const Tensor* ex
   });
 }
 
-// A result that is only a view of the host's memory would change with it, and the next run would
-// take it for a buffer to write to.
+// Copies results that are views of the host's memory. Such a view would change with that memory,
+// and the next run would mistake it for an output buffer.
 void detach(Nest<Tensor>& values) {
   for (Tensor& leaf : values.leaves()) {
     if (is_borrowed(leaf)) leaf = leaf.clone();
   }
 }
 
-void check_receives(std::string_view root, const Nest<Tensor>& values, const Nest<Tensor>& places) {
-  if (!has_borrowed(places)) return;
+void check_writable(std::string_view root, const Nest<Tensor>& values,
+                    const Nest<Tensor>& destinations) {
+  if (!has_borrowed(destinations)) return;
   for (size_t i = 0; const Tensor& value : values.leaves()) {
-    if (is_traced(value) && is_hosts(places.leaves()[i])) fail_traced(value);
-    can_write(root, places, i++, value.shape(), value.dtype(), value.device());
+    if (is_traced(value) && is_host_buffer(destinations.leaves()[i])) fail_traced(value);
+    can_write(root, destinations, i++, value.shape(), value.dtype(), value.device());
   }
 }
 
-void deliver_nest(Nest<Tensor>& values, Nest<Tensor>& places) {
-  reshape_destination(places, values.structure());
+void deliver_nest(Nest<Tensor>& values, Nest<Tensor>& destinations) {
+  reshape_destination(destinations, values.structure());
   for (size_t i = 0; Tensor & value : values.leaves()) {
-    Tensor& place = places.leaves()[i++];
-    if (!is_hosts(place)) {
-      place = std::move(value);
-    } else if (place.size() > 0) {
-      backend_of(place).copy(value, place);
+    Tensor& destination = destinations.leaves()[i++];
+    if (!is_host_buffer(destination)) {
+      destination = std::move(value);
+    } else if (destination.size() > 0) {
+      backend_of(destination).copy(value, destination);
     }
   }
 }
@@ -60,7 +63,7 @@ void check_destinations(const RnnResult& result, const CellSpec& spec, const Nes
     check_structure(root, structure, nest.structure());
     for (size_t i = 0; i < nest.leaves().size(); ++i) {
       const Tensor& leaf = nest.leaves()[i];
-      if (!is_hosts(leaf)) continue;
+      if (!is_host_buffer(leaf)) continue;
       if (!is_writable(leaf) || !leaf.is_contiguous()) {
         fail_leaf(root, nest, i, "a contiguous buffer that is not const");
       }
@@ -100,8 +103,8 @@ bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i,
 }
 
 void deliver(RnnResult values, RnnResult& result) {
-  check_receives(kOutputs, values.outputs, result.outputs);
-  check_receives(kState, values.state, result.state);
+  check_writable(kOutputs, values.outputs, result.outputs);
+  check_writable(kState, values.state, result.state);
   detach(values.outputs);
   detach(values.state);
   deliver_nest(values.outputs, result.outputs);

@@ -12,10 +12,11 @@ namespace nestrnn::internal {
 void check_destinations(const RnnResult& result, const CellSpec& spec, const Nest<Tensor>& inputs,
                         const Nest<Tensor>& initial_state);
 
-/// Makes `nest` one of this structure, keeping its tensors if it is one already.
+/// Gives `nest` this structure. Its tensors are kept if it already has the structure.
 void reshape_destination(Nest<Tensor>& nest, const Structure& structure);
 
-/// Whether leaf i can take a result of this kind as it stands. Throws if it is borrowed and can't.
+/// Whether a result of this shape, dtype and device can be written into leaf i. Throws if the leaf
+/// is borrowed and doesn't match.
 bool can_write(std::string_view root, const Nest<Tensor>& nest, size_t i,
                std::span<const int64_t> shape, DType dtype, Device device);
 

@@ -10,7 +10,7 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kFloatsInALine = 16;
+constexpr int64_t kFloatsPerCacheLine = 16;
 
 int64_t width_of(const FusedLayer& layer) {
   int64_t width = 0;
@@ -19,7 +19,7 @@ int64_t width_of(const FusedLayer& layer) {
 }
 
 // An LSTM's leaves are c and then h; the forward direction's come first.
-size_t leaves_of(std::span<const FusedDirection> directions) {
+size_t count_state_leaves(std::span<const FusedDirection> directions) {
   return directions.size() + std::ranges::count_if(directions, &FusedDirection::has_c);
 }
 
@@ -32,20 +32,20 @@ float* state_leaf(std::span<const Tensor> leaves, size_t i) {
 struct Layout {
   Layout(const FusedPlan& plan, const Lengths& lengths) {
     for (const FusedLayer& layer : plan.layers) {
-      if (&layer != &plan.layers.back()) relay_width = std::max(relay_width, width_of(layer));
+      if (&layer != &plan.layers.back()) buffer_width = std::max(buffer_width, width_of(layer));
       for (const FusedDirection& direction : layer)
         task_size =
             std::max(task_size, direction.kernel->scratch_size(lengths.steps(), lengths.batch()));
     }
-    task_size = round_up(task_size, kFloatsInALine);
-    if (relay_width == 0) return;
-    relay_size =
-        round_up(Shape{lengths.steps(), lengths.batch(), relay_width}.elements(), kFloatsInALine);
-    tasks_start = relay_size * std::min<int64_t>(2, std::ssize(plan.layers) - 1);
+    task_size = round_up(task_size, kFloatsPerCacheLine);
+    if (buffer_width == 0) return;
+    buffer_size = round_up(Shape{lengths.steps(), lengths.batch(), buffer_width}.elements(),
+                           kFloatsPerCacheLine);
+    tasks_start = buffer_size * std::min<int64_t>(2, std::ssize(plan.layers) - 1);
   }
 
-  int64_t relay_width = 0;
-  int64_t relay_size = 0;
+  int64_t buffer_width = 0;
+  int64_t buffer_size = 0;
   int64_t tasks_start = 0;
   int64_t task_size = 0;
 };
@@ -59,25 +59,27 @@ class Run {
         lengths_(lengths),
         layout_(plan, lengths),
         scratch_(raw<float>(workspace.scratch)),
-        turn_(workspace.turn) {}
+        run_count_(workspace.run_count) {}
 
   void layer_by_layer(ThreadPool* pool) const {
-    for (size_t depth = 0, leaf = 0; depth < layers_.size(); leaf += leaves_of(layers_[depth++])) {
+    for (size_t depth = 0, leaf = 0; depth < layers_.size();
+         leaf += count_state_leaves(layers_[depth++])) {
       const FusedLayer& layer = layers_[depth];
       const Sharing sharing = share(layer, lengths_, pool);
-      const auto run_part = [&](size_t side, int64_t part, int64_t task) {
-        RecurrentCall call = call_for(depth, side, leaf, call_.initial_state, task);
+      const auto run_part = [&](size_t direction_index, int64_t part, int64_t task) {
+        RecurrentCall call = call_for(depth, direction_index, leaf, call_.initial_state, task);
         call.part = part;
         call.parts = sharing.row_parts;
         call.pool = sharing.splits_units ? pool : nullptr;
-        layer[side].kernel->run(call);
+        layer[direction_index].kernel->run(call);
       };
       if (pool != nullptr && sharing.tasks > 1) {
         pool->run(sharing.tasks, [&](int64_t task) {
           run_part(task / sharing.row_parts, task % sharing.row_parts, task);
         });
       } else {
-        for (size_t side = 0; side < layer.size(); ++side) run_part(side, 0, 0);
+        for (size_t direction_index = 0; direction_index < layer.size(); ++direction_index)
+          run_part(direction_index, 0, 0);
       }
     }
   }
@@ -90,7 +92,7 @@ class Run {
     for (int64_t wave = 0; wave < chunks + count - 1; ++wave) {
       pool.run(threads, [&](int64_t task) {
         size_t leaf = 0;
-        for (int64_t depth = 0; depth < count; leaf += leaves_of(layers_[depth++])) {
+        for (int64_t depth = 0; depth < count; leaf += count_state_leaves(layers_[depth++])) {
           const int64_t chunk = wave - depth;
           if (depth % threads != task || chunk < 0 || chunk >= chunks) continue;
           RecurrentCall call =
@@ -108,31 +110,31 @@ class Run {
 
  private:
   template <class T>
-  SequenceBuffer<T> relay_after(size_t depth) const {
-    return {scratch_ + depth % 2 * layout_.relay_size, lengths_.batch() * layout_.relay_width,
-            layout_.relay_width};
+  SequenceBuffer<T> buffer_after(size_t depth) const {
+    return {scratch_ + depth % 2 * layout_.buffer_size, lengths_.batch() * layout_.buffer_width,
+            layout_.buffer_width};
   }
 
-  // `leaf` is the layer's first in the state.
-  RecurrentCall call_for(size_t depth, size_t side, size_t leaf, std::span<const Tensor> start,
-                         int64_t task) const {
+  // `leaf` is the index of the layer's first leaf in the state.
+  RecurrentCall call_for(size_t depth, size_t direction_index, size_t leaf,
+                         std::span<const Tensor> start, int64_t task) const {
     const FusedLayer& layer = layers_[depth];
-    const size_t c = leaf + leaves_of(std::span(layer).first(side));
-    const size_t h = c + static_cast<size_t>(layer[side].has_c);
-    SequenceBuffer<float> y = depth + 1 == layers_.size() ? call_.y : relay_after<float>(depth);
-    if (side > 0) y.data += layer[0].outputs;
+    const size_t c = leaf + count_state_leaves(std::span(layer).first(direction_index));
+    const size_t h = c + static_cast<size_t>(layer[direction_index].has_c);
+    SequenceBuffer<float> y = depth + 1 == layers_.size() ? call_.y : buffer_after<float>(depth);
+    if (direction_index > 0) y.data += layer[0].outputs;
     return {.steps = lengths_.steps(),
             .batch = lengths_.batch(),
-            .reverse = call_.reverse != layer[side].backward,
+            .reverse = call_.reverse != layer[direction_index].backward,
             .rows = lengths_.rows(),
-            .x = depth == 0 ? call_.x : relay_after<const float>(depth - 1),
+            .x = depth == 0 ? call_.x : buffer_after<const float>(depth - 1),
             .y = y,
             .initial_h = state_leaf(start, h),
             .initial_c = state_leaf(start, c),
             .final_h = state_leaf(call_.final_state, h),
             .final_c = state_leaf(call_.final_state, c),
             .scratch = scratch_ + layout_.tasks_start + task * layout_.task_size,
-            .turn = turn_,
+            .turn = run_count_,
             .stop_at = call_.stop_at};
   }
 
@@ -141,7 +143,7 @@ class Run {
   const Lengths& lengths_;
   Layout layout_;
   float* scratch_;
-  int64_t turn_;
+  int64_t run_count_;
 };
 
 }  // namespace
@@ -159,7 +161,7 @@ Tensor FusedPlan::record(Tensor x, const Tensor& lengths, bool reverse,
                          std::span<Tensor> final_state) const {
   size_t leaf = 0;
   for (const FusedLayer& layer : layers) {
-    std::vector<Tensor> sides;
+    std::vector<Tensor> direction_outputs;
     for (const FusedDirection& direction : layer) {
       const Tensor c = direction.has_c ? initial_state[leaf++] : Tensor();
       const Results out = graph::record_recurrent(
@@ -168,9 +170,9 @@ Tensor FusedPlan::record(Tensor x, const Tensor& lengths, bool reverse,
           std::array{x, lengths, initial_state[leaf], c});
       if (direction.has_c) final_state[leaf - 1] = out[2];
       final_state[leaf++] = out[1];
-      sides.push_back(out[0]);
+      direction_outputs.push_back(out[0]);
     }
-    x = sides.size() == 1 ? sides[0] : concat(sides, 2);
+    x = direction_outputs.size() == 1 ? direction_outputs[0] : concat(direction_outputs, 2);
   }
   return x;
 }

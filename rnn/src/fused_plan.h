@@ -39,11 +39,11 @@ struct FusedPlan {
   int64_t outputs() const;
   int64_t weights() const;
 
-  /// Grows the workspace's scratch memory to what `run` needs, which then can't fail on the CPU.
+  /// Grows the workspace's scratch memory to what `run` needs, so that `run` can't fail on the CPU.
   void reserve(const Lengths& lengths, Workspace& workspace) const;
   void run(const FusedCall& call, const Lengths& lengths, const Workspace& workspace) const;
 
-  /// Records the same as primitives, for time-major `x`, and returns the outputs.
+  /// Records what `run` computes as graph primitives, for time-major `x`, and returns the outputs.
   Tensor record(Tensor x, const Tensor& lengths, bool reverse,
                 std::span<const Tensor> initial_state, std::span<Tensor> final_state) const;
 };

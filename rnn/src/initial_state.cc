@@ -74,7 +74,7 @@ Nest<Tensor> internal::complete_state(const Cell& cell, const Nest<Tensor>& stat
   const Nest<TensorSpec>& specs = cell.spec().state;
   Nest<Tensor> result = is_none(state) ? blank_like(specs.structure()) : state;
   if (std::ranges::all_of(result.leaves(), &Tensor::defined)) return result;
-  const Nest<Tensor> first = CellImpl::of(cell).first_row();
+  const Nest<Tensor> first = CellImpl::of(cell).initial_row();
   for (size_t i = 0; Tensor & leaf : result.leaves()) {
     const Tensor& row = first.leaves()[i++];
     if (leaf.defined() || !row.defined()) continue;
@@ -100,10 +100,10 @@ TrainableInitialState::TrainableInitialState(const Cell& cell,
                                              const TrainableInitialStateOptions& options)
     : TrainableInitialState(complete_state(cell, {}, 1, options.device), options.mask) {
   if (!options.initializer) return;
-  const auto first_value = [&](const Tensor& own, bool trained) {
+  const auto initial_value = [&](const Tensor& own, bool trained) {
     return trained ? options.initializer(spec_of(own)).to(options.device) : own;
   };
-  assign(map_structure(first_value, values_, mask_));
+  assign(map_structure(initial_value, values_, mask_));
 }
 
 TrainableInitialState::TrainableInitialState(Nest<Tensor> values,
@@ -144,10 +144,10 @@ Nest<Tensor> TrainableInitialState::parameters() const {
 void TrainableInitialState::assign(const Nest<Tensor>& values) {
   with_context(kTrainable, [&] {
     check_structure("values", values_.structure(), values.structure());
-    const auto pick = [](const Tensor& old, const Tensor& fresh, bool trained) {
+    const auto select = [](const Tensor& old, const Tensor& fresh, bool trained) {
       return trained ? fresh : old;
     };
-    Nest<Tensor> next = map_structure(pick, values_, values, mask_);
+    Nest<Tensor> next = map_structure(select, values_, values, mask_);
     check_alike("values", values_, next);
     check_no_nan("values", next);
     values_ = std::move(next);

@@ -10,7 +10,7 @@ using namespace internal;
 
 namespace {
 
-// Which steps count, with the two leading axes of `like` and its rank.
+// A mask of the steps that count, with the rank and the two leading axes of `like`.
 Tensor counted_steps(const Tensor& like, const LossOptions& options) {
   const int time = options.time_major ? 0 : 1;
   Lengths lengths;
@@ -18,7 +18,7 @@ Tensor counted_steps(const Tensor& like, const LossOptions& options) {
   return widened_for(swap_axes(lengths.live(like.device()), 0, time), like);
 }
 
-// `terms` is zero where it doesn't count.
+// The mean of `terms` where `live` is true. `terms` must be zero elsewhere.
 Tensor mean_over(const Tensor& terms, const Tensor& live) {
   const Tensor count = reduce_sum(broadcast_to(cast(live, DType::int64), terms.shape()));
   return reduce_sum(terms) / cast(maximum(count, 1), terms.dtype());

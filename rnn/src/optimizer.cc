@@ -53,7 +53,7 @@ Optimizer::Optimizer(const std::variant<Sgd, Adam>& method) : method_(method) {
 }
 
 Nest<Tensor> Optimizer::step(const Nest<Tensor>& parameters, const Nest<Tensor>& gradients) {
-  // It works on copies, so that a failure leaves it as it was.
+  // Work on copies, so that a failure leaves the optimizer unchanged.
   Nest<Tensor> next = parameters;
   Nest<Tensor> means = steps_ > 0 ? means_ : blank_like(parameters.structure());
   Nest<Tensor> squares = steps_ > 0 ? squares_ : means;

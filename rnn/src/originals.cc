@@ -24,7 +24,7 @@ KeepOriginals::~KeepOriginals() { keeps_originals = outer_; }
 
 bool needs_original(const Tensor& weight, Precision precision) {
   if (precision == Precision::float16 || precision == Precision::int8) return keeps_originals;
-  return !weight.device().is_cpu();  // which mostly uses the original as it is
+  return !weight.device().is_cpu();  // a GPU mostly uses the original as it is
 }
 
 Tensor shape_only(const Tensor& weight) {
@@ -34,9 +34,9 @@ Tensor shape_only(const Tensor& weight) {
 }
 
 void release_freed_memory() {
-  // It walks the host's whole heap, which is not worth it for a small model.
-  constexpr int64_t kLeastWeights = 1 << 18;
-  if (std::exchange(dropped_weights, 0) < kLeastWeights) return;
+  // malloc_trim walks the host's whole heap, which is not worth it for a small model.
+  constexpr int64_t kMinWeights = 1 << 18;
+  if (std::exchange(dropped_weights, 0) < kMinWeights) return;
 #ifdef __GLIBC__
   ::malloc_trim(0);
 #endif

@@ -7,15 +7,15 @@
 
 namespace nestrnn::internal {
 
-/// One of the library's own functions of a batch, which is known to keep its rows apart. It is
-/// compiled for a batch of one, and that plan serves any number of rows, so a batch that shrinks
-/// compiles nothing more. Any thread may use it.
+/// One of the library's own batch functions, whose rows are known to be independent. It is compiled
+/// for a batch of one, and that plan serves any number of rows, so a shrinking batch needs no
+/// recompilation. Thread-safe.
 class RowFunction {
  public:
-  /// The batch is the first axis of each input and result. An input of one row serves all rows.
+  /// The batch is the first axis of each input and result. An input of one row is broadcast.
   RowFunction(graph::Function function, std::string name);
 
-  /// The first input tells the size of the batch. On a GPU and under a transform it runs eagerly.
+  /// The first input gives the batch size. Runs eagerly on a GPU and under a transform.
   Results operator()(Inputs inputs, graph::Executor& executor) const;
 
  private:

@@ -24,7 +24,7 @@ bool has_steps_like(const TensorSpec& step, const Tensor& sequence) {
                     sequence.shape().end(), sizes_agree);
 }
 
-// Every leaf must start with the same two axes, and go on as the cell's input does.
+// Every leaf must start with the same two axes, and then match the cell's input spec.
 void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_major) {
   const auto& specs = cell.spec().input;
   if (specs) check_structure("inputs", specs->structure(), inputs.structure());
@@ -50,7 +50,7 @@ void check_sequence(const CellImpl& cell, const Nest<Tensor>& inputs, bool time_
   check_device("inputs", inputs, plan ? plan->device : first.device());
 }
 
-void take_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& lengths) {
+void assign_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& lengths) {
   const int time = options.time_major ? 0 : 1;
   if (!options.mask.defined())
     return lengths.assign(options.lengths, sequence.shape(time), sequence.shape(1 - time));
@@ -64,7 +64,7 @@ void take_lengths(const RnnOptions& options, const Tensor& sequence, Lengths& le
 const FusedPlan* plan_for(const CellImpl& cell, const Nest<Tensor>& inputs,
                           const Nest<Tensor>& state, const Pass& pass) {
   const std::optional<FusedPlan>& plan = cell.plan();
-  return plan && pass.lengths.is_plain() && !any_traced(inputs.leaves()) &&
+  return plan && pass.lengths.is_unmasked() && !any_traced(inputs.leaves()) &&
                  !any_traced(state.leaves())
              ? &*plan
              : nullptr;
@@ -79,7 +79,7 @@ SequenceBuffer<T> buffer_of(const Tensor& sequence, bool time_major) {
 void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
                  const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result,
                  const std::chrono::steady_clock::time_point* stop_at = nullptr) {
-  // A second handle also keeps `result` from being written where it is the input itself.
+  // Holding a second handle also stops the run from writing into a `result` that is the input.
   const Tensor x = inputs.strides()[2] == 1 ? inputs : inputs.clone();
   const auto is_ready = [](const Tensor& leaf) { return !leaf.defined() || leaf.is_contiguous(); };
   std::span<const Tensor> initial = state.leaves();
@@ -89,7 +89,7 @@ void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inpu
     initial = copies;
   }
 
-  // Fresh tensors wait here, so that a failure leaves `result` as it was.
+  // New tensors are held here until nothing can fail, so that a failure leaves `result` unchanged.
   detail::SmallVector<std::pair<Tensor*, Tensor>, 8> fresh;
   const auto prepare = [&](std::string_view root, Nest<Tensor>& nest, size_t i,
                            std::initializer_list<int64_t> shape) {
@@ -104,9 +104,9 @@ void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inpu
     prepare("result.state", result.state, i++, {pass.lengths.batch(), spec.shape()[1]});
   }
   plan.reserve(pass.lengths, pass.workspace);
-  for (auto& [place, tensor] : fresh) *place = std::move(tensor);
+  for (auto& [output, tensor] : fresh) *output = std::move(tensor);
 
-  ++pass.workspace.turn;
+  ++pass.workspace.run_count;
   plan.run({pass.reverse, buffer_of<const float>(x, time_major),
             buffer_of<float>(result.outputs.leaf(), time_major), initial, result.state.leaves(),
             stop_at},
@@ -116,14 +116,14 @@ void run_kernels(const CellImpl& cell, const FusedPlan& plan, const Tensor& inpu
 // A run that its deadline may stop goes into fresh tensors, so that `result` stays as it was.
 void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs,
                const Nest<Tensor>& state, const Pass& pass, bool time_major, RnnResult& result) {
-  constexpr double kLeastWorkToStop = 1e7;  // multiply-adds, which take under a millisecond
-  constexpr double kWorkInAStep = 2000;     // beside its products
+  constexpr double kMinWorkToInterrupt = 1e7;  // multiply-adds, which take under a millisecond
+  constexpr double kOverheadPerStep = 2000;    // in multiply-adds, beyond the matmuls
   const auto steps = static_cast<double>(pass.lengths.batch() * pass.lengths.longest());
-  const double products = steps * static_cast<double>(plan.weights());
-  WorkBudget::spend(products);
+  const double multiply_adds = steps * static_cast<double>(plan.weights());
+  WorkBudget::spend(multiply_adds);
   const std::chrono::steady_clock::time_point end = Deadline::end();
   if (end == std::chrono::steady_clock::time_point::max() || !plan.device.is_cpu() ||
-      products + kWorkInAStep * steps < kLeastWorkToStop)
+      multiply_adds + kOverheadPerStep * steps < kMinWorkToInterrupt)
     return run_kernels(cell, plan, inputs, state, pass, time_major, result);
   RnnResult values;
   run_kernels(cell, plan, inputs, state, pass, time_major, values, &end);
@@ -131,7 +131,7 @@ void run_fused(const CellImpl& cell, const FusedPlan& plan, const Tensor& inputs
   deliver(std::move(values), result);
 }
 
-// Empty unless the cell has them for these inputs already.
+// Empty unless the cell has already compiled plans for these inputs.
 graph::StepPlans compiled_plans(const CellImpl& cell, const Nest<Tensor>& inputs, int64_t batch) {
   const CompiledCell* compiled = cell.as_compiled();
   return compiled != nullptr ? compiled->find_plans(inputs, batch) : graph::StepPlans();
@@ -155,7 +155,8 @@ RnnResult record_fused(const Cell& cell, const FusedPlan& plan, const Tensor& in
   }
   check_initial_state("initial_state", cell.spec().state, options.initial_state, x.shape(1),
                       x.device());
-  // A first value is one row, repeated in a view: the time rules record batches of millions.
+  // An initial value is one row, broadcast as a view, because the time rules record batches of
+  // millions of rows.
   const auto for_each_row = [&](const Tensor& leaf) {
     return broadcast_to(leaf, leaf.shape().without_axis(0).with_axis(0, x.shape(1)));
   };
@@ -220,7 +221,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   const Tensor& first = inputs.leaves()[0];
   const int64_t batch = first.shape(time_major ? 1 : 0);
   const Device device = first.device();
-  take_lengths(options, first, workspace.lengths);
+  assign_lengths(options, first, workspace.lengths);
   check_initial_state("initial_state", impl.spec().state, options.initial_state, batch, device);
   check_destinations(result, impl.spec(), inputs, options.initial_state);
 
@@ -230,8 +231,8 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
     return run_fused(impl, *plan, first, options.initial_state, pass, time_major, result);
   }
   const Nest<Tensor> state = complete_state(cell, options.initial_state, batch, device);
-  // `impl.run` takes a plan too, but into fresh tensors.
-  if (workspace.prepared == &impl && pass.lengths.is_plain() && !any_traced(state.leaves())) {
+  // `impl.run` would use the plan too, but would write into new tensors instead of `result`.
+  if (workspace.prepared == &impl && pass.lengths.is_unmasked() && !any_traced(state.leaves())) {
     if (auto plans = compiled_plans(impl, inputs, batch);
         plans.step != nullptr &&
         run_plan(impl, std::move(plans), inputs, {state.leaves()}, pass, time_major, result))
@@ -242,7 +243,7 @@ void run_rnn(const Cell& cell, const Nest<Tensor>& inputs, const RnnOptions& opt
   if (workspace.serves_a_host) {
     for (Tensor& leaf : values.outputs.leaves()) leaf = leaf.contiguous();
     for (Tensor& leaf : values.state.leaves()) leaf = leaf.contiguous();
-    synchronize(device);  // so that a fault which a GPU reports late spoils no result
+    synchronize(device);  // so that a late GPU error is thrown before `result` changes
   }
   deliver(std::move(values), result);
 }

@@ -9,8 +9,9 @@
 namespace nestrnn::internal {
 namespace {
 
-// In: logits [B, V]; score, steps and ended [B]; the end token. Out: those three, and the ids.
-Results choose_likeliest(Inputs in) {
+// Inputs: logits [B, V]; score, steps and ended [B]; the end token. Outputs: the new score, steps
+// and ended, and the ids.
+Results greedy_step(Inputs in) {
   const Tensor& score = in[1];
   const Tensor& ended = in[3];
   const Tensor likelihoods = log_softmax(in[0]);
@@ -27,10 +28,10 @@ Tensor take_along_rows(const Tensor& x, const Tensor& indices) {
                 x.shape(0) == 1 ? indices : indices + expand_dims(starts, 1));
 }
 
-// In: logits [B, W, V]; log-probability, steps and ended [B, W]; the end token, the
-// log-probabilities after it, and the length penalty if there is one. Out: the fields of
+// Inputs: logits [B, W, V]; log-probability, steps and ended [B, W]; the end token; the
+// log-probabilities of tokens after the end; and the length penalty, if any. Outputs: the fields of
 // SearchStep, each [B, W].
-Results choose_best_beams(Inputs in) {
+Results beam_step(Inputs in) {
   const Tensor& ended = in[3];
   const Shape& shape = ended.shape();
   const int64_t vocabulary = in[0].shape(2);
@@ -73,14 +74,14 @@ void SearchSteps::make_constants(const Tensor& logits) {
 // The functions are never destroyed, since a thread may be decoding while the process exits.
 
 SearchStep SearchSteps::greedy(const Tensor& logits, const Hypotheses& old) {
-  static const auto& choose = *new RowFunction(choose_likeliest, "greedy_decode");
+  static const auto& choose = *new RowFunction(greedy_step, "greedy_decode");
   make_constants(logits);
   const Results out = choose(std::array{logits, old.score, old.steps, old.ended, end_}, executor_);
   return {{out[0], out[0], out[1], out[2]}, out[3]};
 }
 
 SearchStep SearchSteps::beam(const Tensor& logits, const Hypotheses& old, int64_t width) {
-  static const auto& choose = *new RowFunction(choose_best_beams, "beam_search");
+  static const auto& choose = *new RowFunction(beam_step, "beam_search");
   make_constants(logits);
   const int64_t rows = logits.shape(0);
   const Shape beams{rows / width, width};

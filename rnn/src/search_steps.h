@@ -1,5 +1,5 @@
-// How each search chooses its next tokens from the decoder's logits. These run as plans, which all
-// searches in the process share, since they hold no weights.
+// How each search chooses its next tokens from the decoder's logits. The steps run as plans, which
+// hold no weights, so all searches in the process share them.
 #pragma once
 
 #include <limits>
@@ -24,8 +24,8 @@ struct Hypotheses {
 struct SearchStep {
   Hypotheses hypotheses;
   Tensor ids;
-  /// For a beam search alone: how many rows after each hypothesis its parent is, and whether all
-  /// the hypotheses of its beam have ended.
+  /// Only for a beam search: the parent's row minus the hypothesis's row, and whether all the
+  /// hypotheses of the beam have ended.
   Tensor parent_offsets{};
   Tensor all_ended{};
 };
@@ -38,7 +38,7 @@ class SearchSteps {
 
   SearchStep greedy(const Tensor& logits, const Hypotheses& old);
 
-  /// Each `width` rows in a run are one beam.
+  /// Each group of `width` consecutive rows is one beam.
   SearchStep beam(const Tensor& logits, const Hypotheses& old, int64_t width);
 
  private:

@@ -11,38 +11,39 @@
 namespace nestrnn::internal {
 namespace {
 
-// The batch shrinks once one group in so many has finished, so that copying stays linear.
-constexpr int64_t kShareToShrink = 16;
+// The batch shrinks once 1 / kShrinkRatio of its groups have finished, so that the total cost of
+// copying stays linear.
+constexpr int64_t kShrinkRatio = 16;
 
 Tensor indices(const std::vector<int64_t>& values) {
   return Tensor::of<int64_t>(values, {std::ssize(values)});
 }
 
-// None unless skipping the rest pays for moving these: a few rows take as long as reading the
-// weights.
+// Empty unless skipping the idle rows saves more than gathering the live rows costs. With few rows,
+// reading the weights dominates the time.
 std::optional<LiveRows> live_rows(const Tensor& is_idle) {
-  constexpr int64_t kFewestRows = 12;
-  constexpr int64_t kShareToSkip = 10;
+  constexpr int64_t kMinRows = 12;
+  constexpr int64_t kSkipRatio = 10;
   const int64_t batch = is_idle.size();
-  if (batch < kFewestRows) return std::nullopt;
+  if (batch < kMinRows) return std::nullopt;
   std::vector<int64_t> rows;
-  std::vector<int64_t> places;
-  places.reserve(batch);
+  std::vector<int64_t> positions;
+  positions.reserve(batch);
   for (const bool idle : is_idle.to_vector<bool>()) {
-    if (!idle) rows.push_back(std::ssize(places));
-    places.push_back(idle ? 0 : std::ssize(rows) - 1);
+    if (!idle) rows.push_back(std::ssize(positions));
+    positions.push_back(idle ? 0 : std::ssize(rows) - 1);
   }
-  if (rows.empty() || (batch - std::ssize(rows)) * kShareToSkip < batch) return std::nullopt;
-  return LiveRows{indices(rows), indices(places)};
+  if (rows.empty() || (batch - std::ssize(rows)) * kSkipRatio < batch) return std::nullopt;
+  return LiveRows{indices(rows), indices(positions)};
 }
 
 // A cell that skips the rows which its loop says are idle.
-class Skipping final : public CellImpl {
+class RowSkippingCell final : public CellImpl {
  public:
-  Skipping(Cell cell, const std::optional<LiveRows>& live)
+  RowSkippingCell(Cell cell, const std::optional<LiveRows>& live)
       : CellImpl(cell.spec()), cell_(std::move(cell)), live_(live) {}
 
-  Nest<Tensor> first_row() const override { return of(cell_).first_row(); }
+  Nest<Tensor> initial_row() const override { return of(cell_).initial_row(); }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
     return live_ ? internal::step_live(cell_, input, state, *live_) : of(cell_).step(input, state);
@@ -53,14 +54,15 @@ class Skipping final : public CellImpl {
   const std::optional<LiveRows>& live_;
 };
 
-// Where a run of raw_rnn starts: with the whole batch, or with what the last run left of it.
+// The start of one call of raw_rnn: the whole batch, or the rows that the previous call left
+// unfinished.
 struct Phase {
   Cell cell;
   LoopStep start;
-  Tensor rows{};  // of the whole batch; None for all
+  Tensor rows{};  // indices into the whole batch; undefined for all rows
 };
 
-// None if the present phase is to go on.
+// Empty if the current phase should continue.
 std::optional<Phase> next_phase(const Phase& phase, const LoopStep& step, const Nest<Tensor>& state,
                                 int64_t width) {
   const std::vector<bool> finished = step.finished.to_vector<bool>();
@@ -69,7 +71,7 @@ std::optional<Phase> next_phase(const Phase& phase, const LoopStep& step, const 
   for (int64_t group = 0; group < groups; ++group) {
     if (!finished[group * width]) live.push_back(group);
   }
-  if (live.empty() || (groups - std::ssize(live)) * kShareToShrink < groups) return std::nullopt;
+  if (live.empty() || (groups - std::ssize(live)) * kShrinkRatio < groups) return std::nullopt;
   const Tensor kept = indices(live);
   std::optional<Cell> cell = for_rows(phase.cell, {kept, groups});
   if (!cell) return std::nullopt;
@@ -108,7 +110,7 @@ RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, in
     const auto step = [&](int64_t time, const Nest<Tensor>& output, const Nest<Tensor>& state,
                           const Nest<Tensor>& loop_state) {
       LoopStep result = time == 0 ? phase.start : loop_fn(past + time, output, state, loop_state);
-      // Only if no part of the cell can mix an idle row into the others, which a step shows.
+      // Skip rows only if the cell never mixes rows, which is known after its first step.
       if (may_shrink && past + time == 1)
         may_skip = for_rows(cell, {arange(1), batch / width}).has_value();
       if (may_skip) live = live_rows(is_idle(result.loop_state));
@@ -117,7 +119,8 @@ RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, in
       if (next) result.finished = logical_or(result.finished, true);
       return result;
     };
-    const RawRnnResult run = raw_rnn(CellImpl::make<Skipping>(phase.cell, live), step, options);
+    const RawRnnResult run =
+        raw_rnn(CellImpl::make<RowSkippingCell>(phase.cell, live), step, options);
     if (phase.rows.defined()) {
       const auto join_steps = [&](const Tensor& earlier, const Tensor& part) {
         const Tensor idle = zeros(part.shape().without_axis(1).with_axis(1, batch), part.dtype());

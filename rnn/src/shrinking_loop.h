@@ -5,10 +5,11 @@
 namespace nestrnn::internal {
 
 /// The outputs and loop state of `raw_rnn`, for a batch of groups of `width` rows that finish
-/// together. Finished groups leave the batch, if the cell can do without them. So `loop_fn` must
-/// take any rows, keep saying that a row has finished, and keep its loop state, which is all in
-/// rows. `is_idle` gives, from the loop state, a bool for each row whose next output and state are
-/// of no use, which the cell may then skip.
+/// together. Finished groups leave the batch if the cell allows it. So `loop_fn` must accept any
+/// subset of the rows, keep reporting a finished row as finished, and leave that row's loop state
+/// unchanged; every leaf of the loop state has a batch axis. `is_idle` maps the loop state to a
+/// bool for each row: true if the row's next output and state are not needed, so that the cell may
+/// skip it.
 RawRnnResult shrinking_raw_rnn(const Cell& cell, const LoopFunction& loop_fn, int64_t width,
                                const std::function<Tensor(const Nest<Tensor>&)>& is_idle,
                                const RawRnnOptions& options);

@@ -1,4 +1,4 @@
-// The loop that any cell can take: one step at a time, on whole batches.
+// The generic loop, which works for any cell: one step at a time, on whole batches.
 #include <algorithm>
 
 #include "core/internal/budgets.h"
@@ -12,14 +12,15 @@
 namespace nestrnn::internal {
 namespace {
 
-// The output of a run in which no row takes a step. Only a step can tell a size that the cell
-// leaves unknown, so the cell then gets one, on zeros.
+// The output specs of a run in which no row takes a step. If the cell's spec leaves a size unknown,
+// the cell takes one step on zeros to reveal it.
 Nest<TensorSpec> idle_output(const CellImpl& cell, const Nest<Tensor>& inputs,
                              const Nest<Tensor>& state) {
-  const auto is_open = [](const TensorSpec& spec) {
+  const auto has_unknown_size = [](const TensorSpec& spec) {
     return std::ranges::count(spec.shape(), kUnknown) > 1;
   };
-  if (std::ranges::none_of(cell.spec().output.leaves(), is_open)) return cell.spec().output;
+  if (std::ranges::none_of(cell.spec().output.leaves(), has_unknown_size))
+    return cell.spec().output;
   const auto blank_step = [](const Tensor& x) {
     return zeros(x.shape().without_axis(0), x.dtype(), x.device());
   };
@@ -38,7 +39,7 @@ RnnResult run_forward(const CellImpl& cell, const Nest<Tensor>& inputs, Nest<Ten
     return {zero_steps(idle_output(cell, inputs, state), lengths.steps(), lengths.batch(), device),
             state};
   }
-  // Each step's output takes the place of its input.
+  // Each step's output overwrites its input in `steps`.
   std::vector<Nest<Tensor>> steps = unstack_nest(inputs, lengths.steps());
   const std::vector<Tensor> live_at = live.defined() ? unstack(live) : std::vector<Tensor>();
   for (int64_t t = 0; t < lengths.longest(); ++t) {
@@ -68,7 +69,7 @@ RnnResult CellImpl::run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
   if (live.defined()) live = reverse_sequence(live, lengths);
   RnnResult result = run_forward(*this, reverse_rows(inputs, lengths), state, pass.lengths, live);
   result.outputs = reverse_rows(result.outputs, lengths);
-  // A scalar output has no rows, and goes with the longest.
+  // A scalar output has no rows, so it is reversed within the longest length.
   for (Tensor& leaf : result.outputs.leaves()) {
     if (leaf.rank() > 1) continue;
     const Tensor longest =

@@ -25,7 +25,7 @@ class RowSelection {
             where(reduce_any(live_), leaves[i], others.empty() ? zeros_like(leaves[i]) : others[i]);
         continue;
       }
-      places_.emplace_back(&leaves[i]);
+      outputs_.emplace_back(&leaves[i]);
       in_.emplace_back(leaves[i]);
       others_.emplace_back(others.empty() ? Tensor() : others[i]);
     }
@@ -34,12 +34,12 @@ class RowSelection {
   void apply() {
     SmallVector<Tensor> out(in_.size());
     select_rows(live_, in_, others_, out);
-    for (size_t i = 0; i < out.size(); ++i) *places_[i] = std::move(out[i]);
+    for (size_t i = 0; i < out.size(); ++i) *outputs_[i] = std::move(out[i]);
   }
 
  private:
   const Tensor& live_;
-  SmallVector<Tensor*> places_;
+  SmallVector<Tensor*> outputs_;
   SmallVector<Tensor> in_;
   SmallVector<Tensor> others_;
 };

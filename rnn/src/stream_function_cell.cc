@@ -1,4 +1,4 @@
-// See `compiled_cell`.
+// The cell behind `compiled_cell`: a function of one stream, run for a batch of streams.
 #include <algorithm>
 
 #include "core/internal/row_ops.h"
@@ -34,7 +34,7 @@ graph::Function with_checked_outputs(const graph::Function& function, const Cell
   };
 }
 
-Results one_at_a_time(const graph::Function& function, Inputs rows, const CellSpec& spec) {
+Results run_row_by_row(const graph::Function& function, Inputs rows, const CellSpec& spec) {
   std::vector<Results> columns;
   for (int64_t row = 0; row < rows[0].shape(0); ++row) {
     SmallVector<Tensor> in;
@@ -58,8 +58,8 @@ Results one_at_a_time(const graph::Function& function, Inputs rows, const CellSp
   return results;
 }
 
-// On a GPU, a launch for each op of each stream would crawl. So the ops' own batching
-// rules add the stream axis, unless the function reads a stream's values on the host.
+// On a GPU, a launch for each op of each stream would be very slow. So the ops' own batching rules
+// add the stream axis, unless the function reads a stream's values on the host.
 Results run_eagerly(const graph::Function& function, Inputs rows, const CellSpec& spec) {
   const int64_t streams = rows[0].shape(0);
   require(streams > 0, "a graph needs at least one row");
@@ -70,7 +70,7 @@ Results run_eagerly(const graph::Function& function, Inputs rows, const CellSpec
       if (error.code() != ErrorCode::invalid_argument) throw;
     }
   }
-  return one_at_a_time(function, rows, spec);
+  return run_row_by_row(function, rows, spec);
 }
 
 Cell eager_cell(const CellSpec& spec, const graph::Function& function) {
@@ -88,18 +88,19 @@ Cell eager_cell(const CellSpec& spec, const graph::Function& function) {
 class StreamFunctionCell final : public CompiledCell {
  public:
   StreamFunctionCell(CellSpec spec, const graph::Function& function, std::string name,
-                     Device device, const graph::CostLimits& limits, Nest<Tensor> first_row)
+                     Device device, const graph::CostLimits& limits, Nest<Tensor> initial_row)
       : CompiledCell(std::move(spec)),
         device_(device),
-        first_row_(std::move(first_row)),
+        initial_row_(std::move(initial_row)),
         eager_(eager_cell(this->spec(), function)),
         plans_(with_checked_outputs(function, this->spec()), rows_of(this->spec().state),
                std::move(name), {.has_streams = true, .device = device, .limits = limits}) {
     const std::vector<TensorSpec> inputs = declared_inputs();
-    const auto is_open = [](const TensorSpec& input) {
+    const auto has_unknown_size = [](const TensorSpec& input) {
       return std::ranges::count(input.shape(), kUnknown) > 0;
     };
-    if (std::ranges::none_of(inputs, is_open)) plans_.prepare(inputs, graph::PlanCache::kManyUses);
+    if (std::ranges::none_of(inputs, has_unknown_size))
+      plans_.prepare(inputs, graph::PlanCache::kManyUses);
   }
 
   void prepare(const Nest<Tensor>& inputs, int leading_axes,
@@ -108,8 +109,8 @@ class StreamFunctionCell final : public CompiledCell {
     if (destination.value_or(device) == device_ && calls > 0) plans_.prepare(rows, calls);
   }
 
-  // Recording also follows the body of a loop that may never run, so an eager step has the last
-  // word.
+  // Recording also traces the body of a loop that may never run, so a failure to record is
+  // confirmed with an eager step.
   void check_shapes(const Nest<Tensor>& chunk) const override {
     const Signature signature = signature_of(chunk, 1);
     if (signature.calls == 0 || !plans_.fails_for(signature.rows)) return;
@@ -118,7 +119,7 @@ class StreamFunctionCell final : public CompiledCell {
     for (const TensorSpec& row : signature.rows)
       steps += fmt::format("{}{}", steps.empty() ? "" : ", ", row);
     with_context(fmt::format("the model can't take steps of {}", steps), [&] {
-      eager_(map_structure(first_step, chunk), complete_state(eager_, first_row_, 1, device_));
+      eager_(map_structure(first_step, chunk), complete_state(eager_, initial_row_, 1, device_));
     });
   }
 
@@ -142,7 +143,7 @@ class StreamFunctionCell final : public CompiledCell {
     return text + "\n" + plans_.describe(inputs);
   }
 
-  Nest<Tensor> first_row() const override { return first_row_; }
+  Nest<Tensor> initial_row() const override { return initial_row_; }
   bool is_strict() const override { return true; }
   std::optional<Cell> for_rows(const Cell& self, const RowGroups& /*groups*/) const override {
     return self;
@@ -157,7 +158,7 @@ class StreamFunctionCell final : public CompiledCell {
   }
 
   Device device_;
-  Nest<Tensor> first_row_;
+  Nest<Tensor> initial_row_;
   Cell eager_;
   graph::PlanCache plans_;
 };
@@ -165,9 +166,9 @@ class StreamFunctionCell final : public CompiledCell {
 }  // namespace
 
 Cell compiled_cell(CellSpec spec, const graph::Function& function, std::string name, Device device,
-                   const graph::CostLimits& limits, Nest<Tensor> first_row) {
+                   const graph::CostLimits& limits, Nest<Tensor> initial_row) {
   return CellImpl::make<StreamFunctionCell>(std::move(spec), function, std::move(name), device,
-                                            limits, std::move(first_row));
+                                            limits, std::move(initial_row));
 }
 
 }  // namespace nestrnn::internal

@@ -4,8 +4,8 @@
 
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
+#include "rnn/internal/weights.h"
 #include "rnn/src/cell_impl.h"
-#include "rnn/src/cells/weights.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {
@@ -21,7 +21,7 @@ Nest<T> attention_state(const Nest<T>& cell_state, const T& attention, const T& 
       {{"cell_state", cell_state}, {"attention", attention}, {"alignments", alignments}});
 }
 
-Tensor through(const std::optional<Linear>& layer, const Tensor& x) {
+Tensor apply_optional(const std::optional<Linear>& layer, const Tensor& x) {
   return layer ? (*layer)(x) : x;
 }
 
@@ -37,7 +37,7 @@ class Attention {
     });
     live_ = expand_dims(transpose(lengths.live(memory.device())), 1).contiguous();
     values_ = where(transpose(live_, {0, 2, 1}), memory, 0);
-    const Tensor keys = through(options_.memory_layer, values_);
+    const Tensor keys = apply_optional(options_.memory_layer, values_);
     if (options_.score_vector.defined())
       check_weight("score_vector", options_.score_vector, {keys.shape(2)}, keys);
     keys_ = options_.score_vector.defined() ? expand_dims(keys, 1)
@@ -58,16 +58,16 @@ class Attention {
     return step_with(input, state, nullptr);
   }
 
-  // The beams of a word share its memory, so only the inner cell can skip rows.
+  // The hypotheses of a beam share one row of memory, so only the inner cell can skip rows.
   Step step_with(const Tensor& input, const Nest<Tensor>& state, const LiveRows* live) const {
     const int64_t rows = input.shape(0);
     const int64_t batch = values_.shape(0);
     require(batch > 0 ? rows % batch == 0 : rows == 0,
             "attention_cell: expected a multiple of the memory's {} rows, got {}", batch, rows);
-    const Tensor joined = concat({input, state["attention"]}, 1);
-    const Step inner = live != nullptr ? step_live(cell_, joined, state["cell_state"], *live)
-                                       : cell_(joined, state["cell_state"]);
-    const Tensor query = through(options_.query_layer, inner.output);
+    const Tensor cell_input = concat({input, state["attention"]}, 1);
+    const Step inner = live != nullptr ? step_live(cell_, cell_input, state["cell_state"], *live)
+                                       : cell_(cell_input, state["cell_state"]);
+    const Tensor query = apply_optional(options_.query_layer, inner.output);
     const Tensor weights =
         align(reshape(query, {batch, batch > 0 ? rows / batch : 0, query.shape(1)}));
     Tensor attention = reshape(matmul(weights, values_), {rows, values_.shape(2)});
@@ -98,7 +98,7 @@ class Attention {
                         ? reduce_sum(tanh(keys_ + expand_dims(queries, 2)) * v, {.axes = {3}})
                         : matmul(queries, keys_);
     if (options_.scale != 1) scores = scores * options_.scale;
-    // A finite floor, since a row with no memory would otherwise be NaN.
+    // Mask with a finite value: with -infinity, a row whose memory is empty would give NaN.
     return where(live_, softmax(where(live_, scores, std::numeric_limits<float>::lowest())), 0);
   }
 

@@ -46,8 +46,8 @@ class BidirectionalCell final : public CellImpl {
     set_plan({{layer}, fw->device});
   }
 
-  Nest<Tensor> first_row() const override {
-    return bidirectional_state(of(forward_).first_row(), of(backward_).first_row());
+  Nest<Tensor> initial_row() const override {
+    return bidirectional_state(of(forward_).initial_row(), of(backward_).initial_row());
   }
 
   bool reads_backwards() const override { return true; }

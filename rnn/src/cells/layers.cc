@@ -9,8 +9,8 @@
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
 #include "rnn/internal/originals.h"
+#include "rnn/internal/weights.h"
 #include "rnn/src/cell_impl.h"
-#include "rnn/src/cells/weights.h"
 #include "rnn/src/steps.h"
 
 namespace nestrnn {
@@ -19,8 +19,8 @@ using namespace internal;
 
 namespace {
 
-// `x` may have one axis.
-Tensor times(const Tensor& x, const Tensor& matrix) {
+// matmul, but `x` may also be a vector.
+Tensor matmul_rows(const Tensor& x, const Tensor& matrix) {
   return x.rank() == 1 ? squeeze(matmul(expand_dims(x, 0), matrix), 0) : matmul(x, matrix);
 }
 
@@ -86,7 +86,7 @@ Tensor Linear::operator()(const Tensor& x) const {
   Shape shape = x.shape();
   shape[-1] = weight_.shape(0);
   if (packed_ == nullptr) {
-    const Tensor y = times(x, transpose(weight_));
+    const Tensor y = matmul_rows(x, transpose(weight_));
     return bias_.defined() ? y + bias_ : y;
   }
   if (is_traced(x)) [[unlikely]] {
@@ -94,8 +94,8 @@ Tensor Linear::operator()(const Tensor& x) const {
         broadcasting({
             .name = "Linear",
             .run = [self = *this](Inputs in) { return self(in[0]); },
-            .gradient =
-                [self = *this](const Backward& b) { return times(b.gradient(), self.weight()); },
+            .gradient = [self = *this](
+                            const Backward& b) { return matmul_rows(b.gradient(), self.weight()); },
             .primitive = primitive::Linear{packed_},
             .result = TensorSpec(shape),
         }),

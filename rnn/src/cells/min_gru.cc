@@ -9,7 +9,7 @@ namespace nestrnn {
 Cell min_gru_cell(const LayerWeights& weights) {
   internal::NamedWeights w("min_gru_cell", weights);
   const Linear in = w.linear("to_hidden_and_gate", kUnknown, kUnknown);
-  const int64_t units = w.share("to_hidden_and_gate", in.outputs(), 2);
+  const int64_t units = w.divide_exactly("to_hidden_and_gate", in.outputs(), 2);
   const std::optional<Linear> out =
       w.has("to_out.weight") ? std::optional(w.linear("to_out", kUnknown, units)) : std::nullopt;
 

@@ -2,7 +2,7 @@
 
 #include "nestrnn/core/elementwise.h"
 #include "nestrnn/rnn/compile.h"
-#include "rnn/src/cells/weights.h"
+#include "rnn/internal/weights.h"
 
 namespace nestrnn::internal {
 
@@ -11,28 +11,28 @@ bool NamedWeights::has(const std::string& name) const {
 }
 
 Tensor NamedWeights::take(const std::string& name, const Shape& shape) {
-  const std::string whole = weights_.prefix + name;
-  require(has(name), "{}: the weight {} is missing", cell_, printable(whole));
-  const Tensor& given = weights_.tensors.at(whole);
+  const std::string full_name = weights_.prefix + name;
+  require(has(name), "{}: the weight {} is missing", cell_, printable(full_name));
+  const Tensor& given = weights_.tensors.at(full_name);
   require(given.defined() && is_floating(given.dtype()) && given.size() > 0,
-          "{}: {}: expected floats, got {}", cell_, printable(whole), given);
+          "{}: {}: expected floats, got {}", cell_, printable(full_name), given);
   Tensor weight = owned(given.dtype() == DType::float64 ? given : cast(given, DType::float32));
   if (!first_.defined()) first_ = weight;
-  check_weight(fmt::format("{}: {}", cell_, printable(whole)), weight, shape, first_);
-  taken_.insert(whole);
+  check_weight(fmt::format("{}: {}", cell_, printable(full_name)), weight, shape, first_);
+  taken_.insert(full_name);
   return weight;
 }
 
-Tensor NamedWeights::take_if_there(const std::string& name, const Shape& shape) {
+Tensor NamedWeights::take_optional(const std::string& name, const Shape& shape) {
   return has(name) ? take(name, shape) : Tensor();
 }
 
 Linear NamedWeights::linear(const std::string& name, int64_t outputs, int64_t inputs) {
   const Tensor weight = take(name + ".weight", {outputs, inputs});
-  return Linear(weight, take_if_there(name + ".bias", {weight.shape(0)}));
+  return Linear(weight, take_optional(name + ".bias", {weight.shape(0)}));
 }
 
-int64_t NamedWeights::share(std::string_view what, int64_t whole, int64_t parts) const {
+int64_t NamedWeights::divide_exactly(std::string_view what, int64_t whole, int64_t parts) const {
   require(whole > 0 && parts > 0 && whole % parts == 0, "{}: {}: {} does not divide into {} parts",
           cell_, what, whole, parts);
   return whole / parts;

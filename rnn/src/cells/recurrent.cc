@@ -8,10 +8,10 @@
 #include "core/internal/trace.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/rnn/cells.h"
+#include "rnn/internal/equations.h"
 #include "rnn/internal/originals.h"
+#include "rnn/internal/weights.h"
 #include "rnn/src/cell_impl.h"
-#include "rnn/src/cells/equations.h"
-#include "rnn/src/cells/weights.h"
 
 namespace nestrnn {
 
@@ -24,7 +24,8 @@ CellSpec spec_for(const RecurrentLayer& layer) {
   const TensorSpec h = per_row({layer.outputs()}, dtype);
   const TensorSpec c = per_row({layer.units()}, dtype);
   return {per_row({layer.inputs()}, dtype), h,
-          layer.kind == CellKind::lstm ? lstm_state<TensorSpec>(c, h) : Nest<TensorSpec>(h)};
+          carries_c(layer.kind) ? namedtuple<TensorSpec>("LSTMStateTuple", {{"c", c}, {"h", h}})
+                                : Nest<TensorSpec>(h)};
 }
 
 class RecurrentCell final : public CellImpl {
@@ -39,10 +40,10 @@ class RecurrentCell final : public CellImpl {
     const FusedDirection direction{.kernel = backend_of(weight).pack(layer_),
                                    .outputs = layer_.outputs(),
                                    .weights = weight.size() + layer_.recurrent_weight.size(),
-                                   .has_c = layer_.kind == CellKind::lstm};
+                                   .has_c = carries_c(layer_.kind)};
     set_plan({{{direction}}, weight.device()});
     if (needs_original(weight, layer_.precision)) return;
-    holder_ = direction.kernel;
+    packed_ = direction.kernel;
     for (Tensor* matrix : {&layer_.input_weight, &layer_.recurrent_weight, &layer_.projection})
       *matrix = shape_only(*matrix);
   }
@@ -56,7 +57,7 @@ class RecurrentCell final : public CellImpl {
     };
     if (fused && is_plain_or_recorded(input.leaf()) &&
         std::ranges::all_of(state.leaves(), is_plain_or_recorded)) {
-      // A plan calls the same kernel, and so has its bits and its precision.
+      // Record a call of the fused kernel, so that the plan has the kernel's bits and precision.
       Nest<Tensor> next = state;
       fused->record(expand_dims(input.leaf(), 0), {}, false, state.leaves(), next.leaves());
       return {next.leaves().back(), next};
@@ -65,19 +66,20 @@ class RecurrentCell final : public CellImpl {
   }
 
  private:
-  // Made on first use, since it packs the weights once more, which inference never needs.
+  // Built on first use, because the equations pack the weights again and inference never needs
+  // them.
   const Equations& equations() const {
     const std::scoped_lock lock(mutex_);
     if (equations_ == nullptr) {
-      RecurrentLayer whole = layer_;
-      if (holder_ != nullptr) holder_->unpack(whole);
-      equations_ = std::make_unique<Equations>(whole);
+      RecurrentLayer unpacked = layer_;
+      if (packed_ != nullptr) packed_->unpack(unpacked);
+      equations_ = std::make_unique<Equations>(unpacked);
     }
     return *equations_;
   }
 
   RecurrentLayer layer_;
-  std::shared_ptr<const PackedRecurrent> holder_;  // of the matrices, if `layer_` has only shapes
+  std::shared_ptr<const PackedRecurrent> packed_;  // holds the matrices if `layer_` has only shapes
   mutable std::mutex mutex_;
   mutable std::unique_ptr<const Equations> equations_;
 };

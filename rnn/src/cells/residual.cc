@@ -40,7 +40,7 @@ class ResidualCell final : public CellImpl {
     return part ? std::optional(residual_cell(*part)) : std::nullopt;
   }
 
-  Nest<Tensor> first_row() const override { return of(inner_).first_row(); }
+  Nest<Tensor> initial_row() const override { return of(inner_).initial_row(); }
   bool reads_backwards() const override { return of(inner_).reads_backwards(); }
   bool is_strict() const override { return of(inner_).is_strict(); }
 

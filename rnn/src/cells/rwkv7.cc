@@ -10,7 +10,8 @@
 namespace nestrnn {
 namespace {
 
-// Two thin layers, from name1 [D, R] and name2 [R, D], and any bias name0.
+// A low-rank projection, from the weights name1 [D, R] and name2 [R, D], and the optional bias
+// name0.
 struct LowRank {
   LowRank(internal::NamedWeights& w, const std::string& name, int64_t width, bool has_bias = true)
       : down(transpose(w.take(name + "1", {width, kUnknown}))),
@@ -39,7 +40,7 @@ Cell rwkv7_cell(const LayerWeights& weights, bool is_first_layer) {
   const LowRank decay(w, "w", width);
   const LowRank rate(w, "a", width);
   const LowRank gate(w, "g", width, false);
-  // Checkpoints may have it in the first layer too, where it is not used.
+  // Checkpoints may hold the value residual for the first layer too, where it is not used.
   const std::optional<LowRank> residual =
       !is_first_layer || w.has("v1") ? std::optional(LowRank(w, "v", width)) : std::nullopt;
 
@@ -55,17 +56,20 @@ Cell rwkv7_cell(const LayerWeights& weights, bool is_first_layer) {
     const Tensor raw_key = key(mixed("x_k"));
     const Tensor a = sigmoid(rate.up(rate.down(mixed("x_a"))));
     const Tensor k = raw_key * (1 + (a - 1) * p.at("k_a"));
-    const Tensor kept = exp(-std::exp(-0.5) * sigmoid(decay.up(tanh(decay.down(mixed("x_w"))))));
+    const Tensor retention =
+        exp(-std::exp(-0.5) * sigmoid(decay.up(tanh(decay.down(mixed("x_w"))))));
     Tensor v = value(mixed("x_v"));
     const Tensor first = is_first_layer ? v : input[1].leaf();
     if (!is_first_layer && residual)
       v = v + (first - v) * sigmoid(residual->up(residual->down(mixed("x_v"))));
-    Tensor erased = row(raw_key * p.at("k_k"));
-    erased = erased / maximum(sqrt(reduce_sum(erased * erased, 3, true)), 1e-12);
+    Tensor removal_key = row(raw_key * p.at("k_k"));
+    removal_key =
+        removal_key / maximum(sqrt(reduce_sum(removal_key * removal_key, 3, true)), 1e-12);
 
-    // The delta rule: it decays, loses part of what it holds for one key, and gains a value.
-    const Tensor wkv = column(kept) * state["wkv"] -
-                       column(erased * row(a)) * matmul(erased, state["wkv"]) + column(k) * row(v);
+    // The delta rule: the state decays, loses part of its value for one key, and gains a new value.
+    const Tensor wkv = column(retention) * state["wkv"] -
+                       column(removal_key * row(a)) * matmul(removal_key, state["wkv"]) +
+                       column(k) * row(v);
     const Tensor read =
         reshape(layer_norm(matmul(row(r), wkv), {.epsilon = 64e-5}), {batch, width});
     const Tensor direct = reduce_sum(row(r * k) * expand_dims(bonus, 1), 3, true) * row(v);

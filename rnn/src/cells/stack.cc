@@ -38,23 +38,23 @@ class StackCell final : public CellImpl {
   }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
-    return chain<Step>(input, state, [](const Cell& cell, const auto& x, const auto& own) {
-      return cell(x, own);
+    return chain<Step>(input, state, [](const Cell& cell, const auto& x, const auto& cell_state) {
+      return cell(x, cell_state);
     });
   }
 
   Step step_live(const Cell& /*self*/, const Nest<Tensor>& input, const Nest<Tensor>& state,
                  const LiveRows& live) const override {
-    return chain<Step>(input, state, [&](const Cell& cell, const auto& x, const auto& own) {
-      return internal::step_live(cell, x, own, live);
+    return chain<Step>(input, state, [&](const Cell& cell, const auto& x, const auto& cell_state) {
+      return internal::step_live(cell, x, cell_state, live);
     });
   }
 
-  Nest<Tensor> first_row() const override {
+  Nest<Tensor> initial_row() const override {
     detail::SmallVector<Tensor> leaves;
     for (const Cell& cell : cells_) {
-      const Nest<Tensor> own = of(cell).first_row();
-      leaves.append(own.leaves());
+      const Nest<Tensor> row = of(cell).initial_row();
+      leaves.append(row.leaves());
     }
     return {spec().state.structure(), std::move(leaves)};
   }
@@ -79,9 +79,10 @@ class StackCell final : public CellImpl {
   // Layer by layer, so that each takes its own fastest path.
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const override {
-    return chain<RnnResult>(inputs, state, [&](const Cell& cell, const auto& x, const auto& own) {
-      return run_cell(cell, x, own, pass);
-    });
+    return chain<RnnResult>(inputs, state,
+                            [&](const Cell& cell, const auto& x, const auto& cell_state) {
+                              return run_cell(cell, x, cell_state, pass);
+                            });
   }
 
  private:

@@ -16,24 +16,24 @@ class CellWithEnds final : public CellImpl {
         body_(body),
         head_(head) {}
 
-  Nest<Tensor> first_row() const override { return of(body_).first_row(); }
+  Nest<Tensor> initial_row() const override { return of(body_).initial_row(); }
   bool reads_backwards() const override { return of(body_).reads_backwards(); }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
-    const auto through = [](const std::optional<Cell>& end, const Nest<Tensor>& x) {
-      return end ? (*end)(x, tuple<Tensor>()).output : x;
+    const auto apply_optional = [](const std::optional<Cell>& layer, const Nest<Tensor>& x) {
+      return layer ? (*layer)(x, tuple<Tensor>()).output : x;
     };
-    const Step result = body_(through(embedding_, input), state);
-    return {through(head_, result.output), result.state};
+    const Step result = body_(apply_optional(embedding_, input), state);
+    return {apply_optional(head_, result.output), result.state};
   }
 
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                 const Pass& pass) const override {
-    const auto through = [&](const std::optional<Cell>& end, const Nest<Tensor>& x) {
-      return end ? run_cell(*end, x, tuple<Tensor>(), pass).outputs : x;
+    const auto apply_optional = [&](const std::optional<Cell>& layer, const Nest<Tensor>& x) {
+      return layer ? run_cell(*layer, x, tuple<Tensor>(), pass).outputs : x;
     };
-    const RnnResult result = run_cell(body_, through(embedding_, inputs), state, pass);
-    return {through(head_, result.outputs), result.state};
+    const RnnResult result = run_cell(body_, apply_optional(embedding_, inputs), state, pass);
+    return {apply_optional(head_, result.outputs), result.state};
   }
 
  private:

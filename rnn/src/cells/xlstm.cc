@@ -27,12 +27,12 @@ Cell slstm_cell(const LayerWeights& weights) {
     const auto [i, f, z, o] =
         split<4>(in(x) + reshape(concat(parts, 2), {batch, 4 * heads * size}), 1);
 
-    const Tensor log_kept = state["m"] - softplus(-f);
-    const Tensor m = where(equal(state["n"], 0), i, maximum(i, log_kept));
+    const Tensor log_forget = state["m"] - softplus(-f);
+    const Tensor m = where(equal(state["n"], 0), i, maximum(i, log_forget));
     const Tensor write = exp(i - m);
-    const Tensor keep = exp(minimum(log_kept - m, 0));
-    const Tensor c = keep * state["c"] + write * tanh(z);
-    const Tensor n = keep * state["n"] + write;
+    const Tensor forget = exp(minimum(log_forget - m, 0));
+    const Tensor c = forget * state["c"] + write * tanh(z);
+    const Tensor n = forget * state["n"] + write;
     const Tensor h = sigmoid(o) * c / n;
     return Step{h, dict({{"c", c}, {"h", h}, {"m", m}, {"n", n}})};
   };
@@ -50,11 +50,11 @@ Cell mlstm_cell(const LayerWeights& weights, const MlstmCellOptions& options) {
   const Linear query = w.linear("q", kUnknown, width);
   const Linear key = w.linear("k", query.outputs(), width);
   const Linear value = w.linear("v", kUnknown, width);
-  const int64_t keys = w.share("q", query.outputs(), heads);
-  const int64_t values = w.share("v", value.outputs(), heads);
+  const int64_t keys = w.divide_exactly("q", query.outputs(), heads);
+  const int64_t values = w.divide_exactly("v", value.outputs(), heads);
   const Linear output_gate = w.linear("ogate_preact", heads * values, width);
   const Tensor scale = w.take("multihead_norm.weight", {heads * values});
-  const Tensor offset = w.take_if_there("multihead_norm.bias", {heads * values});
+  const Tensor offset = w.take_optional("multihead_norm.bias", {heads * values});
   const Linear out = w.linear("out_proj", kUnknown, heads * values);
 
   const auto step = [=](const Tensor& x, const Nest<Tensor>& state) {
@@ -65,13 +65,13 @@ Cell mlstm_cell(const LayerWeights& weights, const MlstmCellOptions& options) {
     const Tensor q = reshape(query(x), {batch, heads, keys}) / std::sqrt(keys);
     const Tensor v = reshape(value(x), {batch, heads, 1, values});
     const Tensor i = gate(input_gate);
-    const Tensor log_kept = state["m"] - softplus(-gate(forget_gate));
-    const Tensor m = maximum(i, log_kept);
-    const Tensor keep = exp(log_kept - m);
+    const Tensor log_forget = state["m"] - softplus(-gate(forget_gate));
+    const Tensor m = maximum(i, log_forget);
+    const Tensor forget = exp(log_forget - m);
     const Tensor k = exp(i - m) * reshape(key(x), {batch, heads, keys});
 
-    const Tensor c = expand_dims(keep, 3) * state["c"] + expand_dims(k, 3) * v;
-    const Tensor n = keep * state["n"] + k;
+    const Tensor c = expand_dims(forget, 3) * state["c"] + expand_dims(k, 3) * v;
+    const Tensor n = forget * state["n"] + k;
     const Tensor normaliser = maximum(abs(reduce_sum(q * n, 2, true)), exp(-m)) + options.epsilon;
     const Tensor h = einsum("bhk,bhkv->bhv", {q, c}) / normaliser;
     Tensor y =

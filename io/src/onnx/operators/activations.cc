@@ -28,6 +28,7 @@ constexpr auto kKinds = std::to_array<ActivationKind>({
     {"ThresholdedRelu", [](X x, float a, float) { return where(greater(x, a), x, 0); }, 1},
 });
 
+// Every operator that kKinds lists: Relu, Sigmoid, Tanh, and so on.
 NodeFunction activation(Node& node) {
   const ActivationKind& kind = *find_activation(node.op());
   const float alpha = kind.alpha ? node.real("alpha", *kind.alpha) : 0;
@@ -58,12 +59,12 @@ NodeFunction shrink(Node& node) {
   };
 }
 
-NodeFunction gelu(Node& node) {
+NodeFunction gelu_node(Node& node) {
   const GeluOptions options{node.choice("approximate", {"none", "tanh"}) == "tanh"};
-  return [options](Call& in) { return nestrnn::gelu(in[0], options); };
+  return [options](Call& in) { return gelu(in[0], options); };
 }
 
-NodeFunction scaled_swish(Node& node) {
+NodeFunction swish(Node& node) {
   return [alpha = node.real("alpha", 1)](Call& in) {
     return alpha == 1 ? silu(in[0]) : in[0] * sigmoid(in[0] * alpha);
   };
@@ -77,6 +78,9 @@ NodeFunction gated(Node& node) {
     return gate(in) * in[1];
   };
 }
+
+NodeFunction geglu(Node& node) { return gated<gelu_node>(node); }
+NodeFunction swiglu(Node& node) { return gated<swish>(node); }
 
 NodeFunction prelu(Node& /*node*/) {
   return [](Call& in) { return leaky_relu(in[0], in[1]); };
@@ -103,8 +107,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Celu", celu},
     {.name = "Dropout", .make = dropout, .optional_inputs = 2, .outputs = 2, .data_inputs = 1},
     {"Elu", activation},
-    {"GeGLU", gated<gelu>, 2},
-    {"Gelu", gelu},
+    {"GeGLU", geglu, 2},
+    {"Gelu", gelu_node},
     {"HardSigmoid", activation},
     {"HardSwish", unary<hard_swish>},
     {"LeakyRelu", activation},
@@ -116,8 +120,8 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Sigmoid", activation},
     {"Softplus", activation},
     {"Softsign", activation},
-    {"SwiGLU", gated<scaled_swish>, 2},
-    {"Swish", scaled_swish},
+    {"SwiGLU", swiglu, 2},
+    {"Swish", swish},
     {"Tanh", activation},
     {"ThresholdedRelu", activation},
 });
@@ -126,13 +130,13 @@ constexpr auto kOperators = std::to_array<Operator>({
 
 std::span<const Operator> activation_operators() { return kOperators; }
 
-std::optional<Activation> ActivationKind::fused(float its_alpha, float its_beta) const {
+std::optional<Activation> ActivationKind::fused(float node_alpha, float node_beta) const {
   if (name == "Sigmoid") return Activation::sigmoid();
   if (name == "Tanh") return Activation::tanh();
   if (name == "Relu") return Activation::relu();
   if (name == "Softsign") return Activation::softsign();
-  if (name == "HardSigmoid" && its_beta == 0.5F) return Activation::hard_sigmoid(its_alpha);
-  if (name == "Affine" && its_alpha == 1 && its_beta == 0) return Activation::linear();
+  if (name == "HardSigmoid" && node_beta == 0.5F) return Activation::hard_sigmoid(node_alpha);
+  if (name == "Affine" && node_alpha == 1 && node_beta == 0) return Activation::linear();
   return std::nullopt;
 }
 

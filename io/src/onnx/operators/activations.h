@@ -12,15 +12,15 @@ struct ActivationKind {
   std::string_view name;
   Tensor (*apply)(const Tensor& x, float alpha, float beta);
 
-  // The defaults, for the parameters that it has.
+  // The default values. Empty if the activation has no such parameter.
   std::optional<float> alpha{};
   std::optional<float> beta{};
 
-  /// The same function for the fused cells, if they have it.
-  std::optional<Activation> fused(float its_alpha, float its_beta) const;
+  /// The equivalent Activation for the fused cells. Empty if they don't support this one.
+  std::optional<Activation> fused(float node_alpha, float node_beta) const;
 };
 
-/// In any letter case. Null if there is none.
+/// Looks up an activation by name, ignoring case. Null if there is none.
 const ActivationKind* find_activation(std::string_view name);
 
 }  // namespace nestrnn::internal::onnx

@@ -24,7 +24,7 @@ NodeFunction mean(Node& node) {
   return [sum = chain<(operator+)>(node)](Call& in) { return sum(in) / in.size(); };
 }
 
-NodeFunction power(Node& node) {
+NodeFunction pow_node(Node& node) {
   const Tensor exponent = node.constant(1);
   if (exponent.defined() && exponent.rank() == 0 &&
       cast(exponent, DType::float64).item<double>() == 2)
@@ -36,15 +36,15 @@ NodeFunction power(Node& node) {
   };
 }
 
-NodeFunction modulus(Node& node) {
+NodeFunction mod_node(Node& node) {
   if (!node.flag("fmod")) return chain<mod>(node);
   return [](Call& in) {
-    const Tensor size = mod(abs(in[0]), abs(in[1]));
-    return where(less(in[0], 0), -size, size);
+    const Tensor magnitude = mod(abs(in[0]), abs(in[1]));
+    return where(less(in[0], 0), -magnitude, magnitude);
   };
 }
 
-NodeFunction clip_between(Node& node) {
+NodeFunction clip_node(Node& node) {
   const std::optional<float> low = node.find<float>("min");
   const std::optional<float> high = node.find<float>("max");
   return [=](Call& in) {
@@ -66,7 +66,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Atan", math<UnaryOp::atan>},
     {"Atanh", math<UnaryOp::atanh>},
     {"Ceil", unary<ceil>},
-    {"Clip", clip_between, 1, 2},
+    {"Clip", clip_node, 1, 2},
     {"Cos", math<UnaryOp::cos>},
     {"Cosh", math<UnaryOp::cosh>},
     {"Div", chain<(operator/)>, 2},
@@ -79,10 +79,10 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Max", chain<maximum>, 1, kMany},
     {"Mean", mean, 1, kMany},
     {"Min", chain<minimum>, 1, kMany},
-    {"Mod", modulus, 2},
+    {"Mod", mod_node, 2},
     {"Mul", chain<(operator*)>, 2},
     {"Neg", unary<(operator-)>},
-    {"Pow", power, 2},
+    {"Pow", pow_node, 2},
     {"Reciprocal", unary<reciprocal>},
     {"Round", math<UnaryOp::round>},
     {"Sign", unary<sign>},

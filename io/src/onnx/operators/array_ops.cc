@@ -16,12 +16,21 @@ Tensor log1p(const Tensor& x) {
   return where(equal(sum, 1), x, log(sum) * where(equal(sum, x), 1, x / (sum - 1)));
 }
 
+Tensor numpy_matmul(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 1) return squeeze(numpy_matmul(expand_dims(a, 0), b), b.rank() == 1 ? -1 : -2);
+  return b.rank() == 1 ? squeeze(matmul(a, expand_dims(b, 1)), -1) : matmul(a, b);
+}
+
+void check_channels(const Tensor& x) {
+  require(x.rank() >= 2, "expected a batch and channels, [N, C, ...], got {}", x);
+}
+
 Tensor along(Tensor list, int axis, int rank) {
   while (list.rank() < rank - axis) list = expand_dims(list, -1);
   return list;
 }
 
-Tensor merged_from(const Tensor& x, int axis) {
+Tensor flatten_from(const Tensor& x, int axis) {
   if (axis == x.rank() - 1) return x;
   const std::span sizes(x.shape().begin(), x.shape().end());
   return reshape(x,
@@ -40,7 +49,7 @@ Tensor split_heads(const Tensor& x, int64_t heads) {
   return reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads});
 }
 
-Tensor take(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step) {
+Tensor strided_slice(const Tensor& x, int axis, int64_t begin, int64_t count, int64_t step) {
   return slice(x, axis, begin, begin + (count - 1) * step + 1, step);
 }
 

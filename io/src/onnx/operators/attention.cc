@@ -11,15 +11,16 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-constexpr double kNever = -std::numeric_limits<double>::infinity();
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
-// [B, H, T, D], from that or from [B, T, H * D].
-Tensor by_head(const Tensor& x, int64_t heads) {
+// Returns [B, H, T, D]. x has that shape already, or is [B, T, H * D].
+Tensor to_heads(const Tensor& x, int64_t heads) {
   return x.rank() == 4 ? x : swap_axes(split_heads(x, heads), 1, 2);
 }
 
-Tensor shaped_as(const Tensor& y, const Tensor& x) {
-  return x.rank() == 4 ? y : merged_from(swap_axes(y, 1, 2), 2);
+// Undoes to_heads: gives y the layout that x had.
+Tensor from_heads(const Tensor& y, const Tensor& x) {
+  return x.rank() == 4 ? y : flatten_from(swap_axes(y, 1, 2), 2);
 }
 
 class Attention {
@@ -29,13 +30,13 @@ class Attention {
         key_heads_(node.integer("kv_num_heads", 0)),
         left_(node.integer("left_window_size", -1)),
         right_(node.integer("right_window_size", -1)),
-        shown_stage_(node.integer("qk_matmul_output_mode", 0)),
+        qk_output_mode_(node.integer("qk_matmul_output_mode", 0)),
         scale_(node.find<float>("scale")),
         softcap_(node.real("softcap", 0)) {
-    node.accept("softmax_precision");  // it is always at least float32
+    node.accept("softmax_precision");  // the softmax is always at least float32
     require(left_ >= -1 && right_ >= -1, "a window size is below -1");
-    require(shown_stage_ >= 0 && shown_stage_ <= 3, "qk_matmul_output_mode has the value {}",
-            shown_stage_);
+    require(qk_output_mode_ >= 0 && qk_output_mode_ <= 3, "qk_matmul_output_mode has the value {}",
+            qk_output_mode_);
     require(node.has_input(past_key) == node.has_input(past_value) &&
                 !(node.has_input(past_key) && node.has_input(lengths)),
             "expected past_key and past_value together, and then no nonpad_kv_seqlen");
@@ -43,9 +44,9 @@ class Attention {
   }
 
   Tensor operator()(Call& in) const {
-    const Tensor q = by_head(in[query], query_heads_);
+    const Tensor q = to_heads(in[query], query_heads_);
     const auto present = [&](Input now, Input past) {
-      const Tensor x = by_head(in[now], key_heads_);
+      const Tensor x = to_heads(in[now], key_heads_);
       return in[past].defined() ? concat({in[past], x}, 2) : x;
     };
     const Tensor k = present(key, past_key);
@@ -54,20 +55,20 @@ class Attention {
     in.set(2, {v});
     require(k.shape(1) > 0 && q.shape(1) % k.shape(1) == 0,
             "{} heads of queries can't share {} of keys", q.shape(1), k.shape(1));
-    const int64_t sharing = q.shape(1) / k.shape(1);
+    const int64_t queries_per_key = q.shape(1) / k.shape(1);
 
     std::array<Tensor, 4> stages;
     stages[0] = matmul(q * (scale_ ? *scale_ : 1 / std::sqrt(static_cast<double>(q.shape(3)))),
-                       swap_axes(repeat(k, 1, sharing), 2, 3));
+                       swap_axes(repeat(k, 1, queries_per_key), 2, 3));
     stages[1] = softcap_ > 0 ? tanh(stages[0] / softcap_) * softcap_ : stages[0];
     const Tensor bias = bias_for(in, stages[1]);
     stages[2] = bias.defined() ? stages[1] + broadcast_to(bias, stages[1].shape()) : stages[1];
     stages[3] = softmax(stages[2]);
     // A query that may see no key gives zeros.
     if (bias.defined())
-      stages[3] = where(reduce_all(equal(bias, kNever), {{-1}, true}), 0, stages[3]);
-    in.set(3, {stages.at(shown_stage_)});
-    return shaped_as(matmul(cast(stages[3], v.dtype()), repeat(v, 1, sharing)), in[query]);
+      stages[3] = where(reduce_all(equal(bias, kMasked), {{-1}, true}), 0, stages[3]);
+    in.set(3, {stages.at(qk_output_mode_)});
+    return from_heads(matmul(cast(stages[3], v.dtype()), repeat(v, 1, queries_per_key)), in[query]);
   }
 
  private:
@@ -79,14 +80,14 @@ class Attention {
     const Tensor zero = zeros({}, scores.dtype(), device);
     Tensor bias;
     const auto allow = [&](const Tensor& allowed) {
-      bias = where(allowed, bias.defined() ? bias : zero, kNever);
+      bias = where(allowed, bias.defined() ? bias : zero, kMasked);
     };
     if (in[mask].defined()) {
       require(in[mask].rank() > 0 && in[mask].shape(-1) <= scores.shape(3),
               "the mask {} doesn't fit the scores {}", in[mask], scores);
-      bias = in[mask].dtype() == DType::boolean ? where(in[mask], zero, kNever)
+      bias = in[mask].dtype() == DType::boolean ? where(in[mask], zero, kMasked)
                                                 : cast(in[mask], scores.dtype());
-      bias = pad(bias, bias.rank() - 1, 0, scores.shape(3) - bias.shape(-1), kNever);
+      bias = pad(bias, bias.rank() - 1, 0, scores.shape(3) - bias.shape(-1), kMasked);
     }
     const Tensor keys = arange(scores.shape(3), DType::int64, device);
     Tensor queries = expand_dims(arange(scores.shape(2), DType::int64, device), 1);
@@ -101,7 +102,7 @@ class Attention {
     return bias;
   }
 
-  int64_t query_heads_, key_heads_, left_, right_, shown_stage_;
+  int64_t query_heads_, key_heads_, left_, right_, qk_output_mode_;
   std::optional<float> scale_;
   float softcap_;
 };
@@ -111,7 +112,7 @@ NodeFunction attention(Node& node) { return Attention(node); }
 NodeFunction rotary_embedding(Node& node) {
   return [heads = node.integer("num_heads", 0), given = node.integer("rotary_embedding_dim", 0),
           is_interleaved = node.flag("interleaved")](Call& in) {
-    const Tensor x = by_head(in[0], heads);
+    const Tensor x = to_heads(in[0], heads);
     const int64_t rotated = given != 0 ? given : x.shape(3);
     const int64_t half = rotated / 2;
     require(rotated > 0 && rotated <= x.shape(3) && rotated % 2 == 0,
@@ -127,7 +128,7 @@ NodeFunction rotary_embedding(Node& node) {
     const Tensor a = is_interleaved ? slice(x, 3, 0, rotated, 2) : slice(x, 3, 0, half);
     const Tensor b = is_interleaved ? slice(x, 3, 1, rotated, 2) : slice(x, 3, half, rotated);
     const Tensor pairs = stack({a * cos - b * sin, a * sin + b * cos}, is_interleaved ? 4 : 3);
-    return shaped_as(concat({merged_from(pairs, 3), slice(x, 3, rotated, x.shape(3))}, 3), in[0]);
+    return from_heads(concat({flatten_from(pairs, 3), slice(x, 3, rotated, x.shape(3))}, 3), in[0]);
   };
 }
 

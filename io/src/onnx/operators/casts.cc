@@ -11,21 +11,21 @@ void accept_float8_settings(Node& node) {
   node.accept("round_mode");
 }
 
-NodeFunction convert_to(Node& node) {
+NodeFunction cast_node(Node& node) {
   accept_float8_settings(node);
   const DType dtype =
       with_context("not supported", [&] { return dtype_from(node.required<int64_t>("to")); });
   return [=](Call& in) { return cast(in[0], dtype); };
 }
 
-NodeFunction convert_like(Node& node) {
+NodeFunction cast_like(Node& node) {
   accept_float8_settings(node);
   return [](Call& in) { return cast(in[0], in[1].dtype()); };
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {"Cast", convert_to},
-    {.name = "CastLike", .make = convert_like, .inputs = 2, .data_inputs = 1},
+    {"Cast", cast_node},
+    {.name = "CastLike", .make = cast_like, .inputs = 2, .data_inputs = 1},
 });
 
 }  // namespace

@@ -15,18 +15,18 @@ namespace {
 Tensor record_if(const std::array<Body, 2>& bodies, const Call& in) {
   require(in[0].dtype() == DType::boolean && in[0].size() == 1, "expected one bool, got {}", in[0]);
   const Captures captures(in);
-  const auto side = [&](const Body& body) {
+  const auto branch = [&](const Body& body) {
     return [&captures, &body](Inputs captured) {
       return captures.evaluate(*body.graph, {}, captured);
     };
   };
   const Results results =
-      graph::record_branch(in[0], side(bodies[1]), side(bodies[0]), captures.tensors());
+      graph::record_branch(in[0], branch(bodies[1]), branch(bodies[0]), captures.tensors());
   for (size_t i = 0; i < results.size(); ++i) in.set(i, {results[i]});
   return {};
 }
 
-NodeFunction branch(Node& node) {
+NodeFunction if_node(Node& node) {
   const std::array bodies{node.body("else_branch"), node.body("then_branch")};
   for (const Body& body : bodies) body.check(0, node.output_count());
   return [=](Call& in) {
@@ -46,11 +46,11 @@ void run_iteration(const Body& body, Frame& frame, Values& values) {
   evaluate(*body.graph, frame, values);
 }
 
-// The turns of a Loop or Scan. The body's outputs are `skipped` that are the caller's, the carried
-// values, and a step of each stacked output.
-class Turns {
+// The iterations of a Loop or Scan. The body's outputs are, in order: `skipped` values that the
+// caller handles, the loop-carried values, and one step of each stacked (scan) output.
+class Iterations {
  public:
-  Turns(const Body& body, Call& in, size_t first_carried, size_t carried, size_t skipped)
+  Iterations(const Body& body, Call& in, size_t first_carried, size_t carried, size_t skipped)
       : body_(body), in_(in), skipped_(skipped), steps_(body.outputs.size() - skipped - carried) {
     for (size_t i = 0; i < carried; ++i) carried_.emplace_back(in.value(first_carried + i));
   }
@@ -80,7 +80,7 @@ class Turns {
   }
 
  private:
-  // With no steps, only the declaration tells what one would have been like.
+  // With no iterations, the shape comes from the body's declared output.
   Tensor stacked(size_t i, int64_t axis) const {
     const std::vector<Tensor>& steps = steps_[i];
     if (!steps.empty()) return stack(steps, checked_axis(axis, steps[0].rank() + 1));
@@ -98,9 +98,9 @@ class Turns {
   std::vector<std::vector<Tensor>> steps_;
 };
 
-// For a Loop whose number of turns depends on the data. The shapes of its results are known only if
-// it stacks nothing, and its body keeps the shapes of what it carries.
-Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
+// For a Loop whose trip count depends on the data. The shapes of its results are known only if it
+// has no stacked outputs, and its body keeps the shapes of the loop-carried values.
+Tensor record_dynamic_loop(const Body& body, const Call& in, size_t carried) {
   constexpr const char* kReason = "its number of turns depends on the data";
   if (!in.frame().device.is_cpu()) throw Unrecordable(kReason);
   for (size_t i = carried; i < body.outputs.size(); ++i) {
@@ -114,10 +114,10 @@ Tensor record_open_loop(const Body& body, const Call& in, size_t carried) {
     specs.push_back(spec_of(in[2 + i]));
   }
   for (const Tensor& captured : captures.tensors()) specs.push_back(spec_of(captured));
-  const auto turn = [&](Inputs all) {
+  const auto iteration = [&](Inputs all) {
     return captures.evaluate(*body.graph, all.first(2 + carried), all.subspan(2 + carried));
   };
-  const std::vector<TensorSpec> next = graph::result_specs(turn, specs);
+  const std::vector<TensorSpec> next = graph::result_specs(iteration, specs);
   if (!std::ranges::equal(std::span(next).first(1 + carried),
                           std::span(specs).subspan(1, 1 + carried)))
     throw Unrecordable("its values change shape from turn to turn");
@@ -130,32 +130,32 @@ NodeFunction loop(Node& node) {
   const Body body = node.body("body");
   body.check(2 + carried, 1 + std::max(carried, node.output_count()));
   return [=](Call& in) {
-    if (is_recorded(in[0])) return record_open_loop(body, in, carried);
+    if (is_recorded(in[0])) return record_dynamic_loop(body, in, carried);
     const int64_t trips =
         in[0].defined() ? only_integer(in[0]) : std::numeric_limits<int64_t>::max();
-    const bool heeds_condition = in[1].defined();
-    Tensor condition = heeds_condition ? in[1] : full({}, true, DType::boolean);
-    Turns turns(body, in, 2, carried, 1);
+    const bool has_condition = in[1].defined();
+    Tensor condition = has_condition ? in[1] : full({}, true, DType::boolean);
+    Iterations iterations(body, in, 2, carried, 1);
     const int64_t iterations_left = in.frame().iterations_left;
     for (int64_t trip = 0; trip < trips; ++trip) {
-      if (heeds_condition && is_recorded(condition)) {
+      if (has_condition && is_recorded(condition)) {
         in.frame().iterations_left = iterations_left;
-        return record_open_loop(body, in, carried);
+        return record_dynamic_loop(body, in, carried);
       }
-      if (heeds_condition && !condition.item<bool>()) break;
+      if (has_condition && !condition.item<bool>()) break;
       Values values;
       values.emplace_back(Value{full({}, trip, DType::int64)});
       values.emplace_back(Value{condition});
-      turns.add_carried(values);
-      turns.run(values);
+      iterations.add_carried(values);
+      iterations.run(values);
       condition = values[0].tensor;
     }
-    return turns.finish();
+    return iterations.finish();
   };
 }
 
-// An attribute with so many numbers, which are 0 by default.
-std::vector<int64_t> for_each(Node& node, std::string_view name, size_t count) {
+// An attribute of `count` integers, which default to 0.
+std::vector<int64_t> integers_or_zeros(Node& node, std::string_view name, size_t count) {
   std::vector<int64_t> values = node.integers(name);
   if (values.empty()) values.resize(count);
   require(values.size() == count, "{}: expected {} values, got {}", name, count, values.size());
@@ -196,7 +196,7 @@ NodeFunction batched_scan(Node& node) {
   const size_t first = node.input_count() - scanned;
   const Body body = node.body("body");
   body.check(node.input_count() - 1, std::max(first - 1, node.output_count()));
-  return [=, reversed = for_each(node, "directions", scanned)](Call& in) {
+  return [=, reversed = integers_or_zeros(node, "directions", scanned)](Call& in) {
     const int64_t rows = in[first].shape(0);
     for (size_t i = in[0].defined() ? 0 : 1; i < in.size(); ++i) {
       require(in[i].shape(0) == rows && (i < first || in[i].shape(1) == in[first].shape(1)),
@@ -220,36 +220,36 @@ NodeFunction scan(Node& node) {
   const Body body = node.body("body");
   body.check(node.input_count(), std::max(carried, node.output_count()));
   const size_t stacked = body.outputs.size() - carried;
-  return [=, axes = for_each(node, "scan_input_axes", scanned),
-          reversed = for_each(node, "scan_input_directions", scanned),
-          output_axes = for_each(node, "scan_output_axes", stacked),
-          reversed_outputs = for_each(node, "scan_output_directions", stacked)](Call& in) {
+  return [=, axes = integers_or_zeros(node, "scan_input_axes", scanned),
+          reversed = integers_or_zeros(node, "scan_input_directions", scanned),
+          output_axes = integers_or_zeros(node, "scan_output_axes", stacked),
+          reversed_outputs = integers_or_zeros(node, "scan_output_directions", stacked)](Call& in) {
     const auto axis_of = [&](size_t i) { return checked_axis(axes[i], in[carried + i].rank()); };
     const int64_t steps = in[carried].shape(axis_of(0));
     for (size_t i = 0; i < scanned; ++i)
       require(in[carried + i].shape(axis_of(i)) == steps, "expected {} steps, got {}", steps,
               in[carried + i]);
-    Turns turns(body, in, 0, carried, 0);
+    Iterations iterations(body, in, 0, carried, 0);
     for (int64_t t = 0; t < steps; ++t) {
       Values values;
-      turns.add_carried(values);
+      iterations.add_carried(values);
       for (size_t i = 0; i < scanned; ++i)
         values.emplace_back(
             Value{index_along(in[carried + i], axis_of(i), reversed[i] != 0 ? steps - 1 - t : t)});
-      turns.run(values);
+      iterations.run(values);
     }
-    return turns.finish(output_axes, reversed_outputs);
+    return iterations.finish(output_axes, reversed_outputs);
   };
 }
 
-constexpr Operator controlling(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
-                               size_t optional) {
+constexpr Operator control_operator(std::string_view name, NodeFunction (*make)(Node&),
+                                    size_t inputs, size_t optional) {
   return {name, make, inputs, optional, kMany, 0, false};
 }
 
-constexpr std::array kOperators{controlling("If", branch, 1, 0),
-                                controlling("Loop", loop, 0, kMany),
-                                controlling("Scan", scan, 0, kMany)};
+constexpr std::array kOperators{control_operator("If", if_node, 1, 0),
+                                control_operator("Loop", loop, 0, kMany),
+                                control_operator("Scan", scan, 0, kMany)};
 
 }  // namespace
 

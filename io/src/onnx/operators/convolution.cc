@@ -23,15 +23,16 @@ Tensor as_image(const Tensor& x) {
 using Weights = std::shared_ptr<const PackedConvolution>;
 
 // On [N, C, D, H, W]. Each window in depth is an image.
-Tensor convolve_volume(const Tensor& x, const Weights& weights, const Geometry::Axes& windows) {
+Tensor conv_3d(const Tensor& x, const Weights& weights, const Geometry::Axes& windows) {
   const Tensor slabs = swap_axes(unfold(x, 2, windows[0], 0), 1, 2);
   const Tensor y = convolve(as_image(merge_leading_axes(slabs)), weights, last_two(windows));
   return swap_axes(reshape(y, {x.shape(0), windows[0].outputs, y.shape(1), y.shape(2), y.shape(3)}),
                    1, 2);
 }
 
-// Each image of x gives one for each tap in depth, and those overlap. `weights` has no bias.
-Tensor spread_volume(const Tensor& x, const Weights& weights, const Geometry::Axes& windows) {
+// Each depth slice of x gives one image for each tap in depth, and those images are overlap-added.
+// `weights` has no bias.
+Tensor conv_transpose_3d(const Tensor& x, const Weights& weights, const Geometry::Axes& windows) {
   const Tensor y = convolve(merge_leading_axes(swap_axes(x, 1, 2)), weights, last_two(windows));
   const int64_t channels = y.shape(1) / windows[0].taps;
   const Tensor taps = transpose(
@@ -41,7 +42,7 @@ Tensor spread_volume(const Tensor& x, const Weights& weights, const Geometry::Ax
                  {x.shape(0), channels, windows[0].outputs, y.shape(2), y.shape(3)});
 }
 
-NodeFunction convolution(Node& node) {
+NodeFunction conv_or_conv_transpose(Node& node) {
   const Geometry geometry(node);
   const int64_t groups = node.integer("group", 1);
   const auto prepare = [=, device = node.device(), is_transposed = node.op() == "ConvTranspose",
@@ -78,9 +79,9 @@ NodeFunction convolution(Node& node) {
     require(in[1].rank() == x.rank(), "the weights {} don't fit {}", in[1], x);
     const Weights weights = known != nullptr ? known : prepare(in[1], in[2]);
     const Geometry::Axes axes = geometry.place(x.shape(), in[1].shape());
-    if (x.rank() == 5 && !weights->is_transposed()) return convolve_volume(x, weights, axes);
+    if (x.rank() == 5 && !weights->is_transposed()) return conv_3d(x, weights, axes);
     if (x.rank() == 5) {
-      const Tensor y = spread_volume(x, weights, axes);
+      const Tensor y = conv_transpose_3d(x, weights, axes);
       return in[2].defined() ? y + along(in[2], 1, 5) : y;
     }
     const Tensor image = as_image(x);
@@ -92,9 +93,13 @@ NodeFunction convolution(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Conv", .make = convolution, .inputs = 2, .optional_inputs = 1, .folds = false},
+    {.name = "Conv",
+     .make = conv_or_conv_transpose,
+     .inputs = 2,
+     .optional_inputs = 1,
+     .folds = false},
     {.name = "ConvTranspose",
-     .make = convolution,
+     .make = conv_or_conv_transpose,
      .inputs = 2,
      .optional_inputs = 1,
      .folds = false},

@@ -11,7 +11,7 @@ NodeFunction unary(Node& /*node*/) {
   return [](Call& in) { return kFunction(in[0]); };
 }
 
-/// Any number of inputs, from the left.
+/// Folds `kFunction` over any number of inputs, from the left.
 template <Tensor (*kFunction)(const Operand&, const Operand&)>
 NodeFunction chain(Node& /*node*/) {
   return [](Call& in) {

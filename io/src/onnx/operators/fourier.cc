@@ -12,17 +12,17 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Of a row's largest weight: a few roundings of float32.
+// Relative to a row's largest weight: a few roundings of float32.
 constexpr double kTolerance = 5e-7;
-// Rows that should be zeros hold float64's rounding, so a row counts as at least this much of the
-// largest weight of all.
-constexpr double kLeastScale = 1e-5;
-constexpr int64_t kFewestTaps = 64;
+// Rows that should be zeros hold float64 rounding errors, so a row's scale is at least this
+// fraction of the largest weight of all.
+constexpr double kMinScale = 1e-5;
+constexpr int64_t kMinTaps = 64;
 
 // The cosine and sine of each multiple of 2 pi / count.
-class Circle {
+class Twiddles {
  public:
-  explicit Circle(int64_t count) {
+  explicit Twiddles(int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const double angle =
           2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(count);
@@ -41,17 +41,17 @@ struct Sinusoid {
   double a, b;
 };
 
-// By least squares. Empty if it leaves more than rounding.
+// Fits a sinusoid to `row` by least squares. Empty if a residual exceeds `tolerance`.
 std::optional<Sinusoid> fit(std::span<const float> row, std::span<const float> window, int64_t k,
-                            const Circle& circle, double tolerance) {
+                            const Twiddles& twiddles, double tolerance) {
   double cc = 0;
   double ss = 0;
   double cs = 0;
   double rc = 0;
   double rs = 0;
   for (int64_t n = 0; n < std::ssize(row); ++n) {
-    const double c = window[n] * circle[k * n].first;
-    const double s = window[n] * circle[k * n].second;
+    const double c = window[n] * twiddles[k * n].first;
+    const double s = window[n] * twiddles[k * n].second;
     cc += c * c;
     ss += s * s;
     cs += c * s;
@@ -63,26 +63,26 @@ std::optional<Sinusoid> fit(std::span<const float> row, std::span<const float> w
       ss == 0 ? Sinusoid{k, rc / cc, 0}
               : Sinusoid{k, (rc * ss - rs * cs) / determinant, (rs * cc - rc * cs) / determinant};
   for (int64_t n = 0; n < std::ssize(row); ++n) {
-    const auto [c, s] = circle[k * n];
+    const auto [c, s] = twiddles[k * n];
     if (!(std::abs(window[n] * (found.a * c + found.b * s) - row[n]) <= tolerance))
       return std::nullopt;
   }
   return found;
 }
 
-// The real and imaginary rows come in two halves, in turns, or one kind alone.
-std::vector<Sinusoid> fit_rows(const Tensor& weight, const Circle& circle) {
+// The real and imaginary rows may come in two halves, interleaved, or one kind alone.
+std::vector<Sinusoid> fit_rows(const Tensor& weight, const Twiddles& twiddles) {
   const int64_t outputs = weight.shape(0);
   const int64_t taps = weight.shape(3);
   const std::span<const float> all = weight.data<float>();
   const std::vector<float> scales = reduce_max(abs(weight), {{3}}).to_vector<float>();
-  const double least_scale = kLeastScale * std::ranges::max(scales);
+  const double min_scale = kMinScale * std::ranges::max(scales);
   std::vector<Sinusoid> rows;
   for (int64_t r = 0; r < outputs; ++r) {
-    const double tolerance = kTolerance * std::max<double>(scales[r], least_scale);
+    const double tolerance = kTolerance * std::max<double>(scales[r], min_scale);
     std::optional<Sinusoid> found;
     for (const int64_t k : {r % (outputs / 2), r / 2, r}) {
-      if (!found) found = fit(all.subspan(r * taps, taps), all.first(taps), k, circle, tolerance);
+      if (!found) found = fit(all.subspan(r * taps, taps), all.first(taps), k, twiddles, tolerance);
     }
     if (!found) return {};
     rows.push_back(*found);
@@ -90,7 +90,8 @@ std::vector<Sinusoid> fit_rows(const Tensor& weight, const Circle& circle) {
   return rows;
 }
 
-// The divisor of both that takes the fewest products, or 0 if none halves them.
+// The common divisor of `taps` and `stride` that needs the fewest multiplications, or 0 if no
+// divisor halves their number.
 int64_t choose_phases(int64_t outputs, int64_t taps, int64_t stride) {
   int64_t best = 0;
   int64_t least = outputs * taps / 2;
@@ -110,13 +111,13 @@ std::shared_ptr<const FourierConvolution> FourierConvolution::match(const Tensor
                                                                     int64_t stride) {
   const int64_t outputs = weight.shape(0);
   const int64_t taps = weight.shape(3);
-  if (weight.shape(1) != 1 || weight.shape(2) != 1 || taps < kFewestTaps || outputs < 2)
+  if (weight.shape(1) != 1 || weight.shape(2) != 1 || taps < kMinTaps || outputs < 2)
     return nullptr;
   const int64_t phases = choose_phases(outputs, taps, stride);
   if (phases == 0) return nullptr;
-  const Circle circle(taps);
+  const Twiddles twiddles(taps);
   const Tensor dense = weight.contiguous();
-  const std::vector<Sinusoid> sinusoids = fit_rows(dense, circle);
+  const std::vector<Sinusoid> sinusoids = fit_rows(dense, twiddles);
   if (sinusoids.empty()) return nullptr;
 
   const int64_t length = taps / phases;
@@ -125,7 +126,7 @@ std::shared_ptr<const FourierConvolution> FourierConvolution::match(const Tensor
   for (int64_t i = 0; i < phases * classes * 2 * length; ++i) {
     const int64_t n1 = i % length;
     const int64_t n2 = i / (classes * 2 * length);
-    const auto [c, s] = circle[i / (2 * length) % classes * n1 * phases];
+    const auto [c, s] = twiddles[i / (2 * length) % classes * n1 * phases];
     first.push_back(
         static_cast<float>(dense.data<float>()[n1 * phases + n2] * (i / length % 2 == 0 ? c : s)));
   }
@@ -144,7 +145,7 @@ std::shared_ptr<const FourierConvolution> FourierConvolution::match(const Tensor
     biases[row] = given[rows.size()];
     rows.push_back(row);
     for (int64_t n2 = 0; n2 < phases; ++n2) {
-      const auto [c, s] = circle[k * n2];
+      const auto [c, s] = twiddles[k * n2];
       const double sign = k % length == class_of(k) ? 1 : -1;
       second[(row * phases + n2) * 2] = static_cast<float>(a * c + b * s);
       second[(row * phases + n2) * 2 + 1] = static_cast<float>(sign * (b * c - a * s));

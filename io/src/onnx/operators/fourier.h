@@ -1,6 +1,6 @@
 // Exporters write a short-time Fourier transform as a convolution with a windowed DFT matrix. One
 // step of Cooley and Tukey's method makes that two small grouped convolutions: for 256 taps, a
-// fifth of the products.
+// fifth of the multiplications.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace nestrnn::internal::onnx {
 class FourierConvolution {
  public:
   /// Null unless each row of `weight` [outputs, 1, 1, taps] is, within rounding, the first row
-  /// times a sinusoid of a whole number of periods, and the method pays at this stride.
+  /// times a sinusoid of a whole number of periods, and the method is faster at this stride.
   static std::shared_ptr<const FourierConvolution> match(const Tensor& weight, const Tensor& bias,
                                                          int64_t stride);
 
@@ -22,7 +22,7 @@ class FourierConvolution {
   Tensor operator()(const Tensor& x, const Windows& windows) const;
 
   // Tap n is n1 * phases + n2. The first stage transforms along n1, for each n2. The second sums
-  // over n2, for each class of frequencies that look alike along n1.
+  // over n2, for each class of frequencies that alias along n1.
   int64_t phases = 1;
   int64_t classes = 1;
   std::shared_ptr<const PackedConvolution> first;

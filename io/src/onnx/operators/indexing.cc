@@ -12,9 +12,9 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// int64 indices that count from the start. Those that can be read on the host are checked there.
-// Others stay out of range, for a gather to report.
-Tensor from_start(const Tensor& indices, int64_t size) {
+// Converts indices to int64, and adds `size` to negative ones. Indices that can be read on the host
+// are checked here. Traced indices stay out of range, for a gather to report.
+Tensor normalize_indices(const Tensor& indices, int64_t size) {
   if (is_traced(indices)) {
     require(is_integer(indices.dtype()), "expected integers, got {}", indices);
     const Tensor given = cast(indices, DType::int64);
@@ -27,18 +27,18 @@ Tensor from_start(const Tensor& indices, int64_t size) {
 
 // Each index times `stride`, once it has been checked.
 Tensor offsets_along(const Tensor& indices, int64_t size, int64_t stride) {
-  const Tensor positive = from_start(indices, size);
+  const Tensor positive = normalize_indices(indices, size);
   if (!is_traced(positive)) return positive * stride;
   return gather(arange(size, DType::int64, positive.device()) * stride, positive);
 }
 
-NodeFunction gather_slices(Node& node) {
+NodeFunction gather_node(Node& node) {
   return [given = node.integer("axis", 0)](Call& in) {
     const Tensor& x = in[0];
     const int axis = checked_axis(given, x.rank());
     if (in[1].rank() == 0 && !is_traced(in[1]))
       return index_along(x, axis, checked_index(only_integer(in[1]), x.shape(axis)));
-    const Tensor indices = from_start(in[1], x.shape(axis));
+    const Tensor indices = normalize_indices(in[1], x.shape(axis));
     const Device device = is_traced(indices) ? indices.device() : x.device();
     return gather(x.to(device), indices.to(device), axis);
   };
@@ -58,14 +58,14 @@ Reduction reduction_of(Node& node) {
   return {name == "max" ? BinaryOp::maximum : BinaryOp::minimum};
 }
 
-// It takes the data, so that a loop which fills a tensor writes in place, and stays linear.
-Tensor scatter_into_first(Call& in, const Tensor& blocks, const Tensor& updates,
-                          Reduction reduction = {}) {
+// Takes ownership of input 0, so that a loop which fills a tensor writes in place and stays linear.
+Tensor scatter_into_data(Call& in, const Tensor& blocks, const Tensor& updates,
+                         Reduction reduction = {}) {
   const Device device = is_traced(blocks) ? blocks.device() : updates.device();
   const Tensor indices = reshape(blocks, {blocks.size()}).to(device);
   if (!reduction.is_mean)
     return scatter(in.take(0).tensor.to(device), indices, updates, reduction.op);
-  // The element that was there counts too. Integers round down.
+  // The mean includes the original element. Integers round down.
   const DType dtype = updates.dtype();
   const DType wide = is_floating(dtype) ? DType::float64 : DType::int64;
   const Tensor one = full({}, 1, wide, device);
@@ -75,7 +75,8 @@ Tensor scatter_into_first(Call& in, const Tensor& blocks, const Tensor& updates,
   return cast((is_floating(dtype) ? sums : sums - mod(sums, counts)) / counts, dtype);
 }
 
-// Each tuple along the last axis of `indices` picks a block of `shape`, by its axes from `first`.
+// Flat indices of blocks of `shape`. Each tuple along the last axis of `indices` indexes the axes
+// from `first` on; the axes before `first` are batch axes.
 Tensor block_indices(const Tensor& indices, const Shape& shape, int first) {
   require(indices.rank() > first && indices.shape(-1) <= shape.rank() - first,
           "indices {} don't fit the shape {}", indices, shape);
@@ -102,7 +103,7 @@ NodeFunction scatter_nd(Node& node) {
     for (auto axis = static_cast<int>(in[1].shape(-1)); axis < in[0].rank(); ++axis)
       expected.push_back(in[0].shape(axis));
     require(in[2].shape() == expected, "updates: expected the shape {}, got {}", expected, in[2]);
-    return scatter_into_first(in, blocks, in[2], reduction);
+    return scatter_into_data(in, blocks, in[2], reduction);
   };
 }
 
@@ -128,14 +129,14 @@ NodeFunction tensor_scatter(Node& node) {
                 in[1].shape().without_axis(axis) == shape.without_axis(axis),
             "the update {} doesn't fit axis {} of the cache {}", in[1], axis, in[0]);
     if (in[1].size() == 0) return in[0];
-    const auto counting = [&](int64_t count) {
+    const auto indices_up_to = [&](int64_t count) {
       return arange(count, DType::int64, in[1].device());
     };
-    Tensor slots = counting(in[1].shape(axis));
+    Tensor slots = indices_up_to(in[1].shape(axis));
     if (in[2].defined()) slots = slots + reshape(cast(in[2], DType::int64), {shape[0], 1, 1});
-    slots = gather(counting(shape[axis]), wraps ? mod(slots, shape[axis]) : slots);
-    const Tensor rows = reshape(counting(split_at(shape, axis).outer), {shape[0], -1, 1});
-    return scatter_into_first(in, rows * shape[axis] + slots, in[1]);
+    slots = gather(indices_up_to(shape[axis]), wraps ? mod(slots, shape[axis]) : slots);
+    const Tensor rows = reshape(indices_up_to(split_at(shape, axis).outer), {shape[0], -1, 1});
+    return scatter_into_data(in, rows * shape[axis] + slots, in[1]);
   };
 }
 
@@ -154,7 +155,8 @@ NodeFunction one_hot(Node& node) {
   };
 }
 
-// Each index takes the place of one of its own coordinates.
+// Flat offsets into `shape`. Each element of `indices` keeps its own coordinates, except that its
+// value replaces the coordinate on `axis`.
 Tensor element_offsets(const Tensor& indices, const Shape& shape, int axis) {
   require(indices.rank() == shape.rank(), "indices {} don't fit the shape {}", indices, shape);
   const Strides strides = row_major_strides(shape);
@@ -172,7 +174,7 @@ NodeFunction scatter_elements(Node& node) {
   return [given = node.integer("axis", 0), reduction = reduction_of(node)](Call& in) {
     require(in[2].shape() == in[1].shape(), "updates: expected the shape {}, got {}", in[1].shape(),
             in[2]);
-    return scatter_into_first(
+    return scatter_into_data(
         in, element_offsets(in[1], in[0].shape(), checked_axis(given, in[0].rank())), in[2],
         reduction);
   };
@@ -186,7 +188,7 @@ NodeFunction gather_elements(Node& node) {
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Gather", .make = gather_slices, .inputs = 2, .data_inputs = 1},
+    {.name = "Gather", .make = gather_node, .inputs = 2, .data_inputs = 1},
     {.name = "GatherElements", .make = gather_elements, .inputs = 2, .data_inputs = 1},
     {.name = "GatherND", .make = gather_nd, .inputs = 2, .data_inputs = 1},
     {"OneHot", one_hot, 3},

@@ -11,7 +11,7 @@ namespace {
 Tensor is_nan(const Tensor& x) { return not_equal(x, x); }
 
 NodeFunction is_inf(Node& node) {
-  // Nothing equals NaN.
+  // A sign that is not to be detected is compared with NaN, which equals nothing.
   const auto sought = [&](std::string_view name, double sign) {
     using Limits = std::numeric_limits<double>;
     return node.flag(name, true) ? sign * Limits::infinity() : Limits::quiet_NaN();
@@ -21,17 +21,28 @@ NodeFunction is_inf(Node& node) {
   };
 }
 
-NodeFunction choose(Node& /*node*/) {
+NodeFunction where_node(Node& /*node*/) {
   return [](Call& in) { return where(in[0], in[1], in[2]); };
 }
 
 // Integers wrap around, so the other operators on bits follow from `and`.
 Tensor bitwise_not(const Tensor& x) { return -1 - x; }
 
-NodeFunction bitwise(Node& node) {
-  return [is_and = node.op() == "BitwiseAnd", is_or = node.op() == "BitwiseOr"](Call& in) {
+NodeFunction bitwise_and_node(Node& /*node*/) {
+  return [](Call& in) { return bitwise_and(in[0], in[1]); };
+}
+
+NodeFunction bitwise_or(Node& /*node*/) {
+  return [](Call& in) {
     const Tensor both = bitwise_and(in[0], in[1]);
-    return is_and ? both : in[0] + in[1] - (is_or ? both : both + both);
+    return in[0] + in[1] - both;
+  };
+}
+
+NodeFunction bitwise_xor(Node& /*node*/) {
+  return [](Call& in) {
+    const Tensor both = bitwise_and(in[0], in[1]);
+    return in[0] + in[1] - (both + both);
   };
 }
 
@@ -48,8 +59,8 @@ NodeFunction bit_shift(Node& node) {
     const Tensor power = gather(table, where(less(in[1], 0), end, minimum(in[1], end)));
     if (is_left) return x * power;
     const Tensor is_negative = less(x, 0);
-    const Tensor size = where(is_negative, bitwise_not(x), x);
-    const Tensor shifted = where(equal(power, 0), 0, size / maximum(power, 1));
+    const Tensor magnitude = where(is_negative, bitwise_not(x), x);
+    const Tensor shifted = where(equal(power, 0), 0, magnitude / maximum(power, 1));
     return where(is_negative, bitwise_not(shifted), shifted);
   };
 }
@@ -57,10 +68,10 @@ NodeFunction bit_shift(Node& node) {
 constexpr auto kOperators = std::to_array<Operator>({
     {"And", chain<logical_and>, 2},
     {"BitShift", bit_shift, 2},
-    {"BitwiseAnd", bitwise, 2},
+    {"BitwiseAnd", bitwise_and_node, 2},
     {"BitwiseNot", unary<bitwise_not>},
-    {"BitwiseOr", bitwise, 2},
-    {"BitwiseXor", bitwise, 2},
+    {"BitwiseOr", bitwise_or, 2},
+    {"BitwiseXor", bitwise_xor, 2},
     {"Equal", chain<equal>, 2},
     {"Greater", chain<greater>, 2},
     {"GreaterOrEqual", chain<greater_equal>, 2},
@@ -70,7 +81,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LessOrEqual", chain<less_equal>, 2},
     {"Not", unary<logical_not>},
     {"Or", chain<logical_or>, 2},
-    {"Where", choose, 3},
+    {"Where", where_node, 3},
     {"Xor", chain<not_equal>, 2},
 });
 

@@ -15,25 +15,25 @@ Tensor hardmax(const Tensor& x, int axis) {
   return cast(equal(expand_dims(argmax(x, axis), axis), indices), x.dtype());
 }
 
-// Where one element is far the largest, the others' share is lost in 1 + share, so it is summed
-// apart.
+// If one element dominates, the other elements' sum would be rounded away in 1 + sum, so it is
+// computed separately and passed to log1p.
 Tensor exact_log_softmax(const Tensor& x, int axis) {
   if (x.size() == 0) return x;
   const ReduceOptions over{{axis}, true};
   const Tensor shifted = x - reduce_max(x, over);
   const Tensor powers = exp(shifted);
   const Tensor total = reduce_sum(powers, over);
-  const Tensor share = reduce_sum(where(less(shifted, 0), powers, 0), over);
-  return shifted - where(less(total, 1.5), log1p(share), log(total));
+  const Tensor others = reduce_sum(where(less(shifted, 0), powers, 0), over);
+  return shifted - where(less(total, 1.5), log1p(others), log(total));
 }
 
 template <Tensor (*kFunction)(const Tensor&, int)>
 NodeFunction along_axis(Node& node) {
-  const bool merges = node.opset() < 13;
-  return [=, given = node.integer("axis", merges ? 1 : -1)](Call& in) {
+  const bool flattens = node.opset() < 13;
+  return [=, given = node.integer("axis", flattens ? 1 : -1)](Call& in) {
     const int axis = checked_axis(given, in[0].rank());
-    return merges ? reshape(kFunction(merged_from(in[0], axis), -1), in[0].shape())
-                  : kFunction(in[0], axis);
+    return flattens ? reshape(kFunction(flatten_from(in[0], axis), -1), in[0].shape())
+                    : kFunction(in[0], axis);
   };
 }
 
@@ -44,7 +44,7 @@ NodeFunction layer_normalization(Node& node) {
   return [given = node.integer("axis", -1), epsilon = node.real("epsilon", 1e-5F)](Call& in) {
     const Tensor& x = in[0];
     const int axis = checked_axis(given, x.rank());
-    const Tensor rows = merged_from(x, axis);
+    const Tensor rows = flatten_from(x, axis);
     if (in.wants(1) || in.wants(2)) {
       Shape shape = x.shape();
       std::fill(shape.begin() + axis, shape.end(), 1);
@@ -70,11 +70,7 @@ NodeFunction rms_normalization(Node& node) {
   };
 }
 
-void check_channels(const Tensor& x) {
-  require(x.rank() >= 2, "expected a batch and channels, [N, C, ...], got {}", x);
-}
-
-// The scale and the bias of the call, which are [C], on x [N, C, ...].
+// Applies the node's scale and bias (inputs 1 and 2, each [C]) to x [N, C, ...].
 Tensor scaled_by_channel(const Tensor& x, const Call& in) {
   for (const size_t i : {1, 2}) {
     require(in[i].shape() == Shape{x.shape(1)}, "expected a scale and a bias of size {}, got {}",
@@ -86,7 +82,7 @@ Tensor scaled_by_channel(const Tensor& x, const Call& in) {
 NodeFunction instance_normalization(Node& node) {
   return [epsilon = node.real("epsilon", 1e-5F)](Call& in) {
     check_channels(in[0]);
-    const Tensor rows = layer_norm(merged_from(in[0], 2), {.epsilon = epsilon});
+    const Tensor rows = layer_norm(flatten_from(in[0], 2), {.epsilon = epsilon});
     return reshape(scaled_by_channel(rows, in), in[0].shape());
   };
 }
@@ -99,7 +95,7 @@ NodeFunction group_normalization(Node& node) {
     check_channels(x);
     require(groups > 0 && x.shape(1) % groups == 0, "the channels of {} don't make {} groups", x,
             groups);
-    const Tensor each = merged_from(x, 1);
+    const Tensor each = flatten_from(x, 1);
     const Tensor rows = layer_norm(reshape(each, {x.shape(0), groups, each.shape(1) / groups}),
                                    {.epsilon = epsilon});
     // Opset 18 has a scale for each group, but its exporters often wrote one for each channel.
@@ -109,19 +105,20 @@ NodeFunction group_normalization(Node& node) {
   };
 }
 
-struct Line {
-  Tensor slope;
+struct Affine {
+  Tensor multiplier;
   Tensor offset;
 };
 
-Line batch_norm_line(const Tensor& scale, const Tensor& bias, const Tensor& mean,
-                     const Tensor& variance, float epsilon) {
-  const Tensor slope = scale / sqrt(variance + epsilon);
-  return {slope, bias - mean * slope};
+Affine batch_norm_affine(const Tensor& scale, const Tensor& bias, const Tensor& mean,
+                         const Tensor& variance, float epsilon) {
+  const Tensor multiplier = scale / sqrt(variance + epsilon);
+  return {multiplier, bias - mean * multiplier};
 }
 
-// As PyTorch exports a layer that keeps no running statistics.
-Tensor by_own_statistics(const Call& in, float epsilon, float momentum) {
+// Normalises by the batch's own statistics. PyTorch exports a layer that keeps no running
+// statistics this way.
+Tensor batch_norm_training(const Call& in, float epsilon, float momentum) {
   const Tensor& x = in[0];
   check_channels(x);
   const Axes others = axes_from(2, x.rank()).with_axis(0, 0);
@@ -138,22 +135,22 @@ NodeFunction batch_normalization(Node& node) {
   const float momentum = node.real("momentum", 0.9F);
   const float epsilon = node.real("epsilon", 1e-5F);
   if (node.flag("training_mode"))
-    return [=](Call& in) { return by_own_statistics(in, epsilon, momentum); };
+    return [=](Call& in) { return batch_norm_training(in, epsilon, momentum); };
   if (node.output_count() > 1)
     fail(ErrorCode::unsupported, "its outputs for training are not supported");
-  std::optional<Line> known;
+  std::optional<Affine> known;
   if (node.knows({1, 2, 3, 4})) {
     const auto at = [&](size_t i) { return node.constant(i).to(node.device()); };
-    known = batch_norm_line(at(1), at(2), at(3), at(4), epsilon);
+    known = batch_norm_affine(at(1), at(2), at(3), at(4), epsilon);
   }
   return [=, is_spatial = node.flag("spatial", true)](Call& in) {
-    const Line line = known ? *known : batch_norm_line(in[1], in[2], in[3], in[4], epsilon);
-    if (!is_spatial) return in[0] * line.slope + line.offset;
+    const Affine affine = known ? *known : batch_norm_affine(in[1], in[2], in[3], in[4], epsilon);
+    if (!is_spatial) return in[0] * affine.multiplier + affine.offset;
     const Shape channels{in[0].rank() > 1 ? in[0].shape(1) : 1};
     const auto by_channel = [&](const Tensor& x) {
       return along(reshape(x, channels), 1, in[0].rank());
     };
-    return in[0] * by_channel(line.slope) + by_channel(line.offset);
+    return in[0] * by_channel(affine.multiplier) + by_channel(affine.offset);
   };
 }
 
@@ -178,7 +175,8 @@ NodeFunction mean_variance_normalization(Node& node) {
   };
 }
 
-NodeFunction local_response_normalization(Node& node) {
+// Local response normalisation.
+NodeFunction lrn(Node& node) {
   const auto size = node.required<int64_t>("size");
   require(size > 0 && size <= 1 << 30, "size has the value {}", size);
   return [=, alpha = node.real("alpha", 1e-4F), beta = node.real("beta", 0.75F),
@@ -198,7 +196,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"LayerNormalization", layer_normalization, 2, 1, 3},
     {"LogSoftmax", along_axis<exact_log_softmax>},
     {"LpNormalization", lp_normalization},
-    {"LRN", local_response_normalization},
+    {"LRN", lrn},
     {"MeanVarianceNormalization", mean_variance_normalization},
     {"RMSNormalization", rms_normalization, 2},
     {"Softmax", along_axis<softmax>},

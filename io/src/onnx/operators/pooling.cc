@@ -30,18 +30,20 @@ Tensor sum_pool(const Tensor& x, int axis, const WindowAxis& window) {
     const int64_t left = (window.taps - tap) / run;
     if (left > kFewTaps && left % 2 == 0) {
       const int64_t size = runs.shape(axis) - run * window.dilation;
-      runs = take(runs, axis, 0, size) + take(runs, axis, run * window.dilation, size);
+      runs = strided_slice(runs, axis, 0, size) +
+             strided_slice(runs, axis, run * window.dilation, size);
       run *= 2;
       continue;
     }
-    const Tensor term = take(runs, axis, tap * window.dilation, window.outputs, window.stride);
+    const Tensor term =
+        strided_slice(runs, axis, tap * window.dilation, window.outputs, window.stride);
     sum = tap == 0 ? term : sum + term;
     tap += run;
   }
   return sum;
 }
 
-// The taps of each window that lie from `low` to before `high`: a list, or one number for all.
+// How many taps of each window lie in [low, high): a vector, or a scalar if all taps do.
 Tensor taps_within(WindowAxis window, int64_t low, int64_t high, const Tensor& like) {
   if (low <= -window.before && window.reach() - window.before <= high)
     return full({}, window.taps, like.dtype(), like.device());
@@ -78,14 +80,14 @@ int64_t norm_order(Node& node) {
   return p;
 }
 
-Tensor power_of_size(const Tensor& x, int64_t p) { return p == 2 ? x * x : pow(abs(x), p); }
+Tensor abs_power(const Tensor& x, int64_t p) { return p == 2 ? x * x : pow(abs(x), p); }
 Tensor root(const Tensor& x, int64_t p) {
   return p == 2 ? sqrt(x) : pow(x, 1 / static_cast<double>(p));
 }
 
 NodeFunction lp_pool(Node& node) {
   return [geometry = pool_geometry(node), p = norm_order(node)](Call& in) {
-    Tensor y = power_of_size(in[0], p);
+    Tensor y = abs_power(in[0], p);
     for (int axis = 2; const WindowAxis& window : geometry.place(y.shape()))
       y = sum_pool(y, axis++, window);
     return root(y, p);
@@ -93,7 +95,7 @@ NodeFunction lp_pool(Node& node) {
 }
 
 // The kernel takes the last two axes.
-Tensor largest_in(Tensor x, const Geometry::Axes& windows) {
+Tensor max_pool_values(Tensor x, const Geometry::Axes& windows) {
   if (windows.size() == 1) return squeeze(max_pool(expand_dims(x, 2), last_two(windows)), 2);
   if (windows.size() == 2) return max_pool(x, last_two(windows));
   for (int axis = 2; axis < x.rank() - 2; ++axis)
@@ -108,7 +110,7 @@ Tensor largest_in(Tensor x, const Geometry::Axes& windows) {
 
 // For each window, the index in the flattened x of its first element that is the largest. Indices
 // are float64, so that infinity can stand for padding.
-Tensor indices_of_largest(Tensor x, const Geometry::Axes& windows, bool by_columns) {
+Tensor max_pool_indices(Tensor x, const Geometry::Axes& windows, bool is_column_major) {
   const Shape shape = x.shape();
   const Tensor counted = arange(x.size(), DType::float64, x.device());
   Tensor indices = reshape(counted, shape);
@@ -120,48 +122,51 @@ Tensor indices_of_largest(Tensor x, const Geometry::Axes& windows, bool by_colum
         where(wins, unfold(indices, axis, windows[axis - 2], kInfinity), kInfinity), {{axis + 1}});
   }
   indices = cast(where(less(indices, kInfinity), indices, -1), DType::int64);
-  if (!by_columns) return indices;
+  if (!is_column_major) return indices;
   Axes order = axes_from(0, shape.rank());
-  Shape turned = shape;
+  Shape reversed = shape;
   std::reverse(order.begin() + 2, order.end());
-  std::reverse(turned.begin() + 2, turned.end());
-  const Tensor columns = reshape(transpose(reshape(counted, turned), order), {-1});
+  std::reverse(reversed.begin() + 2, reversed.end());
+  const Tensor columns = reshape(transpose(reshape(counted, reversed), order), {-1});
   return cast(gather(pad(columns, 0, 1, 0, -1), indices + 1), DType::int64);
 }
 
-NodeFunction maximum_pool(Node& node) {
-  return [geometry = pool_geometry(node), by_columns = node.flag("storage_order")](Call& in) {
+NodeFunction max_pool_node(Node& node) {
+  return [geometry = pool_geometry(node), is_column_major = node.flag("storage_order")](Call& in) {
     const Geometry::Axes windows = geometry.place(in[0].shape());
-    // Its integers have 8 bits, which float32 holds.
+    // MaxPool's integer types have 8 bits, which float32 holds exactly.
     const Tensor x = is_integer(in[0].dtype()) ? cast(in[0], DType::float32) : in[0];
-    if (in.wants(1)) in.set(1, {indices_of_largest(x, windows, by_columns)});
-    return cast(largest_in(x, windows), in[0].dtype());
+    if (in.wants(1)) in.set(1, {max_pool_indices(x, windows, is_column_major)});
+    return cast(max_pool_values(x, windows), in[0].dtype());
   };
 }
 
-Tensor over_all(Tensor (*reduce)(const Tensor&, const ReduceOptions&), const Tensor& x) {
-  require(x.rank() >= 2, "expected a batch and channels, [N, C, ...], got {}", x);
+Tensor reduce_spatial(Tensor (*reduce)(const Tensor&, const ReduceOptions&), const Tensor& x) {
+  check_channels(x);
   return x.rank() == 2 ? x : reduce(x, {axes_from(2, x.rank()), true});
 }
 
-template <Tensor (*kReduce)(const Tensor&, const ReduceOptions&)>
-NodeFunction global_pool(Node& /*node*/) {
-  return [](Call& in) { return over_all(kReduce, in[0]); };
+NodeFunction global_average_pool(Node& /*node*/) {
+  return [](Call& in) { return reduce_spatial(reduce_mean, in[0]); };
+}
+
+NodeFunction global_max_pool(Node& /*node*/) {
+  return [](Call& in) { return reduce_spatial(reduce_max, in[0]); };
 }
 
 NodeFunction global_lp_pool(Node& node) {
   return [p = norm_order(node)](Call& in) {
-    return root(over_all(reduce_sum, power_of_size(in[0], p)), p);
+    return root(reduce_spatial(reduce_sum, abs_power(in[0], p)), p);
   };
 }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"AveragePool", average_pool, 1, 1},
-    {"GlobalAveragePool", global_pool<reduce_mean>},
+    {"GlobalAveragePool", global_average_pool},
     {"GlobalLpPool", global_lp_pool},
-    {"GlobalMaxPool", global_pool<reduce_max>},
+    {"GlobalMaxPool", global_max_pool},
     {"LpPool", lp_pool},
-    {.name = "MaxPool", .make = maximum_pool, .outputs = 2, .folds = false},
+    {.name = "MaxPool", .make = max_pool_node, .outputs = 2, .folds = false},
 });
 
 }  // namespace

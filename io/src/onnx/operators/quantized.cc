@@ -10,7 +10,8 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Where a scale or zero point applies: to a whole tensor, a slice along an axis, or a block of one.
+// What a scale or zero point applies to: the whole tensor, one index of an axis, or a block of
+// indices.
 class Granularity {
  public:
   explicit Granularity(Node& node)
@@ -18,8 +19,8 @@ class Granularity {
     require(block_ >= 0, "expected a block_size of 0 or more, got {}", block_);
   }
 
-  // As float32 that broadcasts to x.
-  Tensor spread(const Tensor& given, const Tensor& x) const {
+  // A scale or zero point, as float32 in a shape that broadcasts to x.
+  Tensor broadcast(const Tensor& given, const Tensor& x) const {
     if (!given.defined()) return given;
     const Tensor values = cast(given, DType::float32);
     if (values.size() == 1) return reshape(values, {});
@@ -44,12 +45,12 @@ class Granularity {
 };
 
 NodeFunction quantize_linear(Node& node) {
-  node.accept("saturate");   // which is for 8-bit floats
+  node.accept("saturate");   // only matters for 8-bit floats
   node.accept("precision");  // the division is in float32
   return [granularity = Granularity(node),
           quantize = Quantizer(node.integer("output_dtype", kUint8Type))](Call& in) {
     const Tensor x = cast(in[0], DType::float32);
-    return quantize(x / granularity.spread(in[1], x), granularity.spread(in[2], x));
+    return quantize(x / granularity.broadcast(in[1], x), granularity.broadcast(in[2], x));
   };
 }
 
@@ -58,7 +59,8 @@ NodeFunction dequantize_linear(Node& node) {
   require(type == 0 || type == kFloat32Type, "expected a floating-point output_dtype");
   return [granularity = Granularity(node)](Call& in) {
     const Tensor x = cast(in[0], DType::float32);
-    return (in[2].defined() ? x - granularity.spread(in[2], x) : x) * granularity.spread(in[1], x);
+    return (in[2].defined() ? x - granularity.broadcast(in[2], x) : x) *
+           granularity.broadcast(in[1], x);
   };
 }
 
@@ -96,9 +98,9 @@ Quantizer::Quantizer(int64_t type) {
   highest_ = integers.highest();
 }
 
-Tensor Quantizer::operator()(const Tensor& steps, const Tensor& zero_point) const {
-  const Tensor rounded = math_function(UnaryOp::round, steps);
-  // Adding 0 makes -0 the integer that it stands for.
+Tensor Quantizer::operator()(const Tensor& scaled, const Tensor& zero_point) const {
+  const Tensor rounded = math_function(UnaryOp::round, scaled);
+  // Adding 0 turns -0 into +0, since integers have no negative zero.
   return clip(zero_point.defined() ? rounded + zero_point : rounded + 0, lowest_, highest_);
 }
 

@@ -10,8 +10,8 @@ class Quantizer {
  public:
   explicit Quantizer(int64_t type);
 
-  /// saturate(round(steps) + zero_point). The zero point may be None.
-  Tensor operator()(const Tensor& steps, const Tensor& zero_point) const;
+  /// saturate(round(scaled) + zero_point). The zero point may be None.
+  Tensor operator()(const Tensor& scaled, const Tensor& zero_point) const;
 
  private:
   int64_t lowest_;

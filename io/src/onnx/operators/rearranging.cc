@@ -73,14 +73,14 @@ NodeFunction col2im(Node& node) {
       later_taps /= window.taps;
       later_windows /= count;
       y = swap_axes(reshape(y, {rows, window.taps, later_taps, count, later_windows}), 2, 3);
-      y = overlap_add(merged_from(y, 3), window);
+      y = overlap_add(flatten_from(y, 3), window);
       rows *= window.outputs;
     }
     return reshape(y, shape);
   };
 }
 
-NodeFunction reverse_rows(Node& node) {
+NodeFunction reverse_sequence_node(Node& node) {
   const int64_t time = node.integer("time_axis", 0);
   const int64_t batch = node.integer("batch_axis", 1);
   require((time == 0 && batch == 1) || (time == 1 && batch == 0),
@@ -93,7 +93,7 @@ NodeFunction reverse_rows(Node& node) {
     if (!is_traced(in[1]) && reduce_all(equal(in[1], steps)).item<bool>()) return flip(in[0], axis);
     if (!is_recorded(in[0]) && !is_recorded(in[1]))
       return reverse_sequence(in[0], in[1], {axis, 1 - axis});
-    // The same by a primitive. The first gather checks the lengths.
+    // While recording, use gather, which is a graph primitive. The first gather checks the lengths.
     const Tensor lengths = gather(arange(steps + 1), in[1]);
     const Tensor step = expand_dims(arange(steps), 1);
     const Tensor sources = where(less(step, lengths), lengths - 1 - step, step);
@@ -102,7 +102,7 @@ NodeFunction reverse_rows(Node& node) {
   };
 }
 
-// For each element of the last two axes, its column less its row.
+// For each element of the last two axes, its column minus its row.
 Tensor diagonals(const Tensor& x) {
   require(x.rank() >= 2, "expected at least two axes, got {}", x);
   return arange(x.shape(-1), DType::int64, x.device()) -
@@ -130,7 +130,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {.name = "Col2Im", .make = col2im, .inputs = 3, .data_inputs = 1},
     {"DepthToSpace", depth_to_space},
     {"EyeLike", eye_like},
-    {"ReverseSequence", reverse_rows, 2},
+    {"ReverseSequence", reverse_sequence_node, 2},
     {"SpaceToDepth", space_to_depth},
     {"Trilu", trilu, 1, 1},
 });

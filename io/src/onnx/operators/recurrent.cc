@@ -6,6 +6,7 @@
 #include "io/src/onnx/regions.h"
 #include "nest/internal/checks.h"
 #include "nestrnn/core/ops.h"
+#include "rnn/internal/equations.h"
 
 namespace nestrnn::internal::onnx {
 namespace {
@@ -42,20 +43,22 @@ class Recurrent {
   }
 
  private:
-  size_t leaves_each() const { return settings_.kind == CellKind::lstm ? 2 : 1; }
+  size_t leaves_per_direction() const { return carries_c(settings_.kind) ? 2 : 1; }
 
-  // Where a direction's h, or with `part` 1 its c, is among the cell's leaves.
-  size_t leaf_of(int64_t side, size_t part) const { return (side + 1) * leaves_each() - 1 - part; }
+  // The index among the state's leaves of a direction's h (`part` 0) or c (`part` 1).
+  size_t leaf_of(int64_t direction, size_t part) const {
+    return (direction + 1) * leaves_per_direction() - 1 - part;
+  }
 
   Nest<Tensor> initial_state(const Cell& cell, const Call& in) const {
     Nest<Tensor> state = blank_like(cell.spec().state.structure());
-    for (size_t part = 0; part < leaves_each(); ++part) {
+    for (size_t part = 0; part < leaves_per_direction(); ++part) {
       const Tensor& given = in[initial_h + part];
       if (!given.defined()) continue;
       require(given.rank() == 3 && given.shape(direction_axis_) == settings_.directions,
               "expected an initial state for {} directions, got {}", settings_.directions, given);
-      for (int64_t side = 0; side < settings_.directions; ++side)
-        state.leaves()[leaf_of(side, part)] = index_along(given, direction_axis_, side);
+      for (int64_t direction = 0; direction < settings_.directions; ++direction)
+        state.leaves()[leaf_of(direction, part)] = index_along(given, direction_axis_, direction);
     }
     return state;
   }
@@ -74,7 +77,9 @@ class Recurrent {
 
   Tensor run(const Cell& cell, Call& in) const {
     Frame& frame = in.frame();
-    frame.workspace.turn = frame.runs;  // so that each node alternates, however many there are
+    // Count runs of the graph, so that each node alternates its sweep order whatever the number of
+    // recurrent nodes.
+    frame.workspace.run_count = frame.runs;
     RnnResult result;
     run_rnn(cell, in[x],
             {.lengths = in.size() > lengths ? in.value(lengths).tensor : Tensor(),
@@ -83,9 +88,11 @@ class Recurrent {
              .reverse = settings_.direction == "reverse"},
             frame.workspace, result);
 
-    for (size_t part = 0; part < leaves_each(); ++part) {
+    for (size_t part = 0; part < leaves_per_direction(); ++part) {
       if (!in.wants(1 + part)) continue;
-      const auto leaf = [&](int64_t side) { return result.state.leaves()[leaf_of(side, part)]; };
+      const auto leaf = [&](int64_t direction) {
+        return result.state.leaves()[leaf_of(direction, part)];
+      };
       in.set(1 + part, {settings_.directions == 1 ? expand_dims(leaf(0), direction_axis_)
                                                   : stack({leaf(0), leaf(1)}, direction_axis_)});
     }
@@ -100,23 +107,23 @@ class Recurrent {
   std::optional<Cell> known_;
 };
 
-NodeFunction recurrent(Node& node) { return Recurrent(node); }
+NodeFunction lstm_gru_or_rnn(Node& node) { return Recurrent(node); }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "GRU",
-     .make = recurrent,
+     .make = lstm_gru_or_rnn,
      .inputs = 3,
      .optional_inputs = 3,
      .outputs = 2,
      .folds = false},
     {.name = "LSTM",
-     .make = recurrent,
+     .make = lstm_gru_or_rnn,
      .inputs = 3,
      .optional_inputs = 5,
      .outputs = 3,
      .folds = false},
     {.name = "RNN",
-     .make = recurrent,
+     .make = lstm_gru_or_rnn,
      .inputs = 3,
      .optional_inputs = 3,
      .outputs = 2,

@@ -9,7 +9,8 @@
 
 namespace nestrnn::internal::onnx {
 
-struct Function {
+/// One entry of a node's `activations` attribute, with its alpha and beta.
+struct NodeActivation {
   const ActivationKind* kind;
   float alpha;
   float beta;
@@ -21,7 +22,7 @@ struct Function {
 struct RecurrentSettings {
   explicit RecurrentSettings(Node& node);
 
-  /// The same for settings that make the same cell.
+  /// A cache key: settings that make the same cell have the same text.
   std::string text() const;
 
   CellKind kind;
@@ -31,11 +32,11 @@ struct RecurrentSettings {
   std::optional<float> clip;
   bool couples_gates;  // f = 1 - i
   Precision precision;
-  std::vector<Function> functions;  // for each direction: f, and as it has them, g and h
+  std::vector<NodeActivation> activations;  // ONNX's f, g and h (those used) per direction
 };
 
-/// The weights are in ONNX's layout, and the last two may be undefined. The state's leaves are each
-/// direction's c, if it has one, and h.
+/// The weights are in ONNX's layout; `bias` and `peepholes` may be undefined. For each direction,
+/// the state's leaves are c (for an LSTM) and then h.
 Cell recurrent_cell(const RecurrentSettings& settings, const Tensor& w, const Tensor& r,
                     const Tensor& bias, const Tensor& peepholes);
 

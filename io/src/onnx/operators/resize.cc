@@ -28,15 +28,15 @@ std::vector<double> numbers_in(const Tensor& x) {
 
 // Scales are float32, in which 10 * 0.7 is 7. A product that is whole at that precision counts as
 // whole, as it does for the frameworks that export them.
-double snapped(double x) { return std::abs(x) < 0x1p20 ? static_cast<float>(x) : x; }
+double round_to_float32(double x) { return std::abs(x) < 0x1p20 ? static_cast<float>(x) : x; }
 
 class Resize {
  public:
   explicit Resize(Node& node)
-      : is_early_(node.op() == "Upsample" || node.opset() < 11),
+      : is_before_opset_11_(node.op() == "Upsample" || node.opset() < 11),
         mode_(node.choice("mode", {"nearest", "linear", "bilinear", "cubic"})),
         listed_scales_(node.find<std::vector<float>>("scales")) {
-    if (is_early_) return;
+    if (is_before_opset_11_) return;
     transform_ =
         node.choice("coordinate_transformation_mode",
                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
@@ -46,7 +46,7 @@ class Resize {
     aspect_ = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     axes_ = node.integers("axes");
     cubic_a_ = node.real("cubic_coeff_a", -0.75F);
-    outside_ = node.real("extrapolation_value", 0);
+    extrapolation_value_ = node.real("extrapolation_value", 0);
     excludes_outside_ = node.flag("exclude_outside");
     antialias_ = node.flag("antialias");
   }
@@ -74,7 +74,7 @@ class Resize {
     }
     const std::vector<double> scales =
         listed_scales_ ? std::vector<double>(listed_scales_->begin(), listed_scales_->end())
-                       : numbers_in(in[is_early_ ? 1 : 2]);
+                       : numbers_in(in[is_before_opset_11_ ? 1 : 2]);
     const std::vector<double> sizes = numbers_in(in[3]);
     const std::vector<double> region = numbers_in(crops() ? in[1] : Tensor());
     require((scales.empty() || sizes.empty()) && scales.size() + sizes.size() == axes.size(),
@@ -86,7 +86,8 @@ class Resize {
       if (crops()) std::tie(axis.start, axis.end) = std::pair(region[i], region[axes.size() + i]);
       require(sizes.empty() ? scales[i] > 0 : sizes[i] >= 0, "axis {} has the {} {}", axis.axis,
               sizes.empty() ? "scale" : "size", sizes.empty() ? scales[i] : sizes[i]);
-      axis.outputs = sizes.empty() ? std::floor(snapped(axis.inputs * scales[i])) : sizes[i];
+      axis.outputs =
+          sizes.empty() ? std::floor(round_to_float32(axis.inputs * scales[i])) : sizes[i];
       axis.scale = sizes.empty() ? scales[i] : sizes[i] / axis.inputs;
       ++i;
     }
@@ -113,8 +114,8 @@ class Resize {
     const double last = axis.inputs - 1;
     const bool is_single = axis.outputs <= 1;
     if (crops()) {
-      const double share = is_single ? 0.5 : i / (axis.outputs - 1);
-      return snapped((axis.start + share * (axis.end - axis.start)) * last);
+      const double fraction = is_single ? 0.5 : i / (axis.outputs - 1);
+      return round_to_float32((axis.start + fraction * (axis.end - axis.start)) * last);
     }
     if (transform_ == "align_corners") return is_single ? 0 : i * last / (axis.outputs - 1);
     if (transform_ == "asymmetric") return i / axis.scale;
@@ -126,16 +127,16 @@ class Resize {
   }
 
   int64_t nearest(const ResizedAxis& axis, int64_t index) const {
-    const double at = snapped(source(axis, index));
+    const double at = round_to_float32(source(axis, index));
     double whole = std::floor(at);
     // Opset 10 doesn't say how to round. This is ONNX Runtime's way, and that of ONNX's own tests.
-    if (rounding_ == "ceil" || (is_early_ && axis.scale < 1)) whole = std::ceil(at);
+    if (rounding_ == "ceil" || (is_before_opset_11_ && axis.scale < 1)) whole = std::ceil(at);
     if (rounding_ == "round_prefer_floor") whole = std::ceil(at - 0.5);
     if (rounding_ == "round_prefer_ceil") whole = std::floor(at + 0.5);
     return static_cast<int64_t>(std::clamp(whole, 0.0, axis.inputs - 1));
   }
 
-  // Whether each input just comes several times, which the time rules can follow.
+  // Whether the resize just repeats each input element, a form that the time rules can follow.
   bool repeats(const ResizedAxis& axis) const {
     if (axis.scale != std::floor(axis.scale) || axis.outputs != axis.inputs * axis.scale ||
         transform_ == "align_corners" || crops())
@@ -153,8 +154,8 @@ class Resize {
   }
 
   Tensor interpolated(const Tensor& x, const ResizedAxis& axis) const {
-    const double squeeze = antialias_ ? std::min(axis.scale, 1.0) : 1;
-    const auto radius = static_cast<int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / squeeze));
+    const double filter_scale = antialias_ ? std::min(axis.scale, 1.0) : 1;
+    const auto radius = static_cast<int64_t>(std::ceil((mode_ == "cubic" ? 2 : 1) / filter_scale));
     const auto count = static_cast<int64_t>(axis.outputs);
     Tensor indices = Tensor::empty({2 * radius, count}, DType::int64);
     Tensor weights = Tensor::empty({2 * radius, count}, DType::float64);
@@ -167,7 +168,7 @@ class Resize {
         const double inside = std::clamp(input, 0.0, axis.inputs - 1);
         index[tap * count + i] = static_cast<int64_t>(inside);
         weight[tap * count + i] =
-            excludes_outside_ && input != inside ? 0 : kernel((input - at) * squeeze);
+            excludes_outside_ && input != inside ? 0 : kernel((input - at) * filter_scale);
       }
     }
     weights = cast(weights / reduce_sum(weights, {{0}}), x.dtype()).to(x.device());
@@ -202,10 +203,10 @@ class Resize {
       is_inside = at >= 0 && at <= axis.inputs - 1;
     }
     return where(along(inside.to(y.device()), axis.axis, y.rank()), y,
-                 cast(full({}, outside_, DType::float32, y.device()), y.dtype()));
+                 cast(full({}, extrapolation_value_, DType::float32, y.device()), y.dtype()));
   }
 
-  bool is_early_;
+  bool is_before_opset_11_;
   std::string_view mode_;
   std::optional<std::vector<float>> listed_scales_;
   std::string_view transform_ = "asymmetric";
@@ -213,16 +214,16 @@ class Resize {
   std::string_view aspect_ = "stretch";
   std::vector<int64_t> axes_;
   double cubic_a_ = -0.75;
-  float outside_ = 0;
+  float extrapolation_value_ = 0;
   bool excludes_outside_ = false;
   bool antialias_ = false;
 };
 
-NodeFunction resize(Node& node) { return Resize(node); }
+NodeFunction resize_or_upsample(Node& node) { return Resize(node); }
 
 constexpr auto kOperators = std::to_array<Operator>({
-    {.name = "Resize", .make = resize, .optional_inputs = 3, .data_inputs = 1},
-    {.name = "Upsample", .make = resize, .optional_inputs = 1, .data_inputs = 1},
+    {.name = "Resize", .make = resize_or_upsample, .optional_inputs = 3, .data_inputs = 1},
+    {.name = "Upsample", .make = resize_or_upsample, .optional_inputs = 1, .data_inputs = 1},
 });
 
 }  // namespace

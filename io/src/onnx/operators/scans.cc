@@ -1,5 +1,6 @@
-// Operators that go along an axis with a state, but for LSTM, GRU and RNN. Each takes one step at a
-// time, so a chunk that starts from the last state has the bits of the whole.
+// Operators that scan along an axis with a state, other than LSTM, GRU and RNN. Each takes one step
+// at a time, so a chunk that starts from the previous state gives the same bits as the whole
+// sequence.
 #include <array>
 #include <cmath>
 
@@ -14,7 +15,7 @@ namespace {
 
 Tensor multiply(const Tensor& a, const Tensor& b) { return a * b; }
 
-// Equal infinities have no difference.
+// The difference of equal infinities would be NaN, so equal values get a difference of 0.
 Tensor log_add_exp(const Tensor& a, const Tensor& b) {
   return maximum(a, b) + softplus(where(equal(a, b), 0, -abs(a - b)));
 }
@@ -22,24 +23,27 @@ Tensor log_add_exp(const Tensor& a, const Tensor& b) {
 template <Tensor (*kCombine)(const Tensor&, const Tensor&)>
 Tensor accumulate(const Tensor& x, int axis, Frame& frame) {
   if (x.size() == 0) return x;
-  std::vector<Tensor> totals{take(x, axis, 0)};
+  std::vector<Tensor> totals{strided_slice(x, axis, 0)};
   for (int64_t i = 1; i < x.shape(axis); ++i) {
     count_unrolled(frame, 2);
-    totals.push_back(kCombine(totals.back(), take(x, axis, i)));
+    totals.push_back(kCombine(totals.back(), strided_slice(x, axis, i)));
   }
   return concat(totals, axis);
 }
 
-NodeFunction cumulative(Node& node) {
-  return [is_sum = node.op() == "CumSum", is_exclusive = node.flag("exclusive"),
-          is_reverse = node.flag("reverse")](Call& in) {
-    const int axis = checked_axis(only_integer(in[1]), in[0].rank());
-    const Tensor x = is_reverse ? flip(in[0], axis) : in[0];
-    Tensor y = is_sum ? cumsum(x, axis) : accumulate<multiply>(x, axis, in.frame());
-    if (is_exclusive) y = pad(y, axis, 1, -1, is_sum ? 0 : 1);
-    return is_reverse ? flip(y, axis) : y;
-  };
+NodeFunction cumulative(Node& node, bool is_sum) {
+  return
+      [is_sum, is_exclusive = node.flag("exclusive"), is_reverse = node.flag("reverse")](Call& in) {
+        const int axis = checked_axis(only_integer(in[1]), in[0].rank());
+        const Tensor x = is_reverse ? flip(in[0], axis) : in[0];
+        Tensor y = is_sum ? cumsum(x, axis) : accumulate<multiply>(x, axis, in.frame());
+        if (is_exclusive) y = pad(y, axis, 1, -1, is_sum ? 0 : 1);
+        return is_reverse ? flip(y, axis) : y;
+      };
 }
+
+NodeFunction cum_sum(Node& node) { return cumulative(node, /*is_sum=*/true); }
+NodeFunction cum_prod(Node& node) { return cumulative(node, /*is_sum=*/false); }
 
 NodeFunction log_cum_sum_exp(Node& node) {
   return [axis = node.integer("axis", 0)](Call& in) {
@@ -101,7 +105,7 @@ class LinearAttention {
     check(in, shape);
     const int64_t steps = q.shape(1);
     const auto at = [](const Tensor& x, int64_t t) { return index_along(x, 1, t); };
-    const Tensor kept = in[decay].defined() ? exp(split_heads(in[decay], heads_)) : Tensor();
+    const Tensor retention = in[decay].defined() ? exp(split_heads(in[decay], heads_)) : Tensor();
     Tensor state = in[past].defined() ? in[past] : zeros(shape, q.dtype(), q.device());
     std::vector<Tensor> outputs;
     std::vector<Tensor> states;
@@ -109,12 +113,12 @@ class LinearAttention {
       count_unrolled(in.frame(), 12);
       const Tensor column = expand_dims(at(k, t), 3);  // [B, H, key, 1]
       Tensor row = expand_dims(at(v, t), 2);           // [B, H, 1, value]
-      if (kept.defined()) state = state * expand_dims(at(kept, t), 3);
+      if (retention.defined()) state = state * expand_dims(at(retention, t), 3);
       if (in[beta].defined())
         row = along(at(in[beta], t), 0, 4) * (row - matmul(swap_axes(column, 2, 3), state));
       state = state + column * row;
       const Tensor queries = reshape(at(q, t), {shape[0], heads_, q.shape(2) / heads_, shape[2]});
-      outputs.push_back(merged_from(matmul(queries, state), 1));
+      outputs.push_back(flatten_from(matmul(queries, state), 1));
       if (in.wants(2)) states.push_back(state);
     }
     in.set(1, {state});
@@ -153,8 +157,8 @@ NodeFunction linear_attention(Node& node) { return LinearAttention(node); }
 
 constexpr auto kOperators = std::to_array<Operator>({
     {"CausalConvWithState", causal_conv_with_state, 2, 2, 2},
-    {.name = "CumProd", .make = cumulative, .inputs = 2, .data_inputs = 1},
-    {.name = "CumSum", .make = cumulative, .inputs = 2, .data_inputs = 1},
+    {.name = "CumProd", .make = cum_prod, .inputs = 2, .data_inputs = 1},
+    {.name = "CumSum", .make = cum_sum, .inputs = 2, .data_inputs = 1},
     {"LinearAttention", linear_attention, 3, 3, 3},
     {"LogCumSumExp", log_cum_sum_exp},
 });

@@ -43,7 +43,7 @@ NodeFunction nonzero(Node& /*node*/) {
 }
 
 // With no axis, these operators take the flattened input.
-std::pair<Tensor, int> with_axis(const Tensor& x, std::optional<int64_t> axis) {
+std::pair<Tensor, int> flatten_if_no_axis(const Tensor& x, std::optional<int64_t> axis) {
   if (axis) return {x, checked_axis(*axis, x.rank())};
   return {reshape(x, {x.size()}), 0};
 }
@@ -52,14 +52,15 @@ NodeFunction compress(Node& node) {
   return [given = node.find<int64_t>("axis")](Call& in) {
     require(in[1].rank() == 1 && in[1].dtype() == DType::boolean,
             "condition: expected a list of bools, got {}", in[1]);
-    const auto [x, axis] = with_axis(in[0], given);
+    const auto [x, axis] = flatten_if_no_axis(in[0], given);
     const Tensor flags = slice(in[1], 0, 0, std::min(in[1].size(), x.shape(axis)));
     return gather(x, flat_nonzero(flags).to(x.device()), axis);
   };
 }
 
-// For each row of a matrix, the first row that equals it; and those rows, from the least.
-std::pair<std::vector<int64_t>, std::vector<int64_t>> first_equals(const Tensor& matrix) {
+// Returns, for each row of a matrix, the index of the first equal row; and the indices of those
+// first rows, in ascending order of their values.
+std::pair<std::vector<int64_t>, std::vector<int64_t>> find_unique_rows(const Tensor& matrix) {
   std::vector<int64_t> firsts;
   std::vector<int64_t> sorted;
   visit_element(matrix.dtype(), [&]<class T>(T) {
@@ -81,10 +82,10 @@ std::pair<std::vector<int64_t>, std::vector<int64_t>> first_equals(const Tensor&
 
 NodeFunction unique(Node& node) {
   return [given = node.find<int64_t>("axis"), sorts = node.flag("sorted", true)](Call& in) {
-    const auto [x, axis] = with_axis(in[0], given);
+    const auto [x, axis] = flatten_if_no_axis(in[0], given);
     const Axes order = axes_from(0, x.rank()).without_axis(axis).with_axis(0, axis);
-    const Tensor rows = merged_from(transpose(x, order), 1).to(Device::cpu()).contiguous();
-    auto [inverse, kept] = first_equals(rows);
+    const Tensor rows = flatten_from(transpose(x, order), 1).to(Device::cpu()).contiguous();
+    auto [inverse, kept] = find_unique_rows(rows);
     if (!sorts) std::ranges::sort(kept);
     std::vector<int64_t> ranks(inverse.size());
     std::vector<int64_t> counts(kept.size());

@@ -14,7 +14,8 @@ const List& list_in(const Value& value) {
   return *value.sequence;
 }
 
-NodeFunction construct(Node& node) {
+// Also SequenceEmpty, which is the case of no inputs.
+NodeFunction sequence_construct(Node& node) {
   node.accept("dtype");
   return [](Call& in) {
     const auto list = std::make_shared<List>();
@@ -25,21 +26,21 @@ NodeFunction construct(Node& node) {
 }
 
 // In place where nothing else holds the sequence, so that a loop which appends stays linear.
-NodeFunction insert(Node& /*node*/) {
+NodeFunction sequence_insert(Node& /*node*/) {
   return [](Call& in) {
     Value value = in.take(0);
     if (value.sequence.use_count() != 1) value.sequence = std::make_shared<List>(list_in(value));
     List& list = *value.sequence;
     const int64_t size = std::ssize(list);
-    const int64_t place = in[2].defined() ? only_integer(in[2]) : size;
-    list.insert(list.begin() + (place == size ? size : checked_index(place, size)),
+    const int64_t position = in[2].defined() ? only_integer(in[2]) : size;
+    list.insert(list.begin() + (position == size ? size : checked_index(position, size)),
                 in[1].to(in.frame().device));
     in.set(0, std::move(value));
     return Tensor();
   };
 }
 
-NodeFunction erase(Node& /*node*/) {
+NodeFunction sequence_erase(Node& /*node*/) {
   return [](Call& in) {
     const auto list = std::make_shared<List>(list_in(in.value(0)));
     list->erase(list->begin() +
@@ -49,18 +50,18 @@ NodeFunction erase(Node& /*node*/) {
   };
 }
 
-NodeFunction element(Node& /*node*/) {
+NodeFunction sequence_at(Node& /*node*/) {
   return [](Call& in) {
     const List& list = list_in(in.value(0));
     return list[checked_index(only_integer(in[1]), std::ssize(list))];
   };
 }
 
-NodeFunction count(Node& /*node*/) {
+NodeFunction sequence_length(Node& /*node*/) {
   return [](Call& in) { return full({}, list_in(in.value(0)).size(), DType::int64); };
 }
 
-NodeFunction join(Node& node) {
+NodeFunction concat_from_sequence(Node& node) {
   return [axis = node.required<int64_t>("axis"), stacks = node.flag("new_axis")](Call& in) {
     const List& list = list_in(in.value(0));
     require(!list.empty(), "the sequence is empty");
@@ -93,7 +94,7 @@ NodeFunction split_to_sequence(Node& node) {
   };
 }
 
-NodeFunction map_sequence(Node& node) {
+NodeFunction sequence_map(Node& node) {
   const Body body = node.body("body");
   body.check(node.input_count(), node.output_count());
   return [=](Call& in) {
@@ -122,12 +123,18 @@ bool has_element(const Call& in) {
   return in[0].defined() || (in.size() > 0 && in.value(0).sequence != nullptr);
 }
 
-NodeFunction optional(Node& node) {
+NodeFunction optional_node(Node& node) {
   node.accept("type");
-  return [may_be_empty = node.op() == "Optional"](Call& in) {
-    require(may_be_empty || has_element(in), "the optional is empty");
+  return [](Call& in) {
     in.set(0, has_element(in) ? in.take(0) : Value());
     return Tensor();
+  };
+}
+
+NodeFunction optional_get_element(Node& node) {
+  return [forward = optional_node(node)](Call& in) {
+    require(has_element(in), "the optional is empty");
+    return forward(in);
   };
 }
 
@@ -135,8 +142,9 @@ NodeFunction optional_has_element(Node& /*node*/) {
   return [](Call& in) { return full({}, has_element(in), DType::boolean); };
 }
 
-constexpr Operator on_sequences(std::string_view name, NodeFunction (*make)(Node&), size_t inputs,
-                                size_t optional_inputs = 0, size_t outputs = 1) {
+constexpr Operator sequence_operator(std::string_view name, NodeFunction (*make)(Node&),
+                                     size_t inputs, size_t optional_inputs = 0,
+                                     size_t outputs = 1) {
   return {.name = name,
           .make = make,
           .inputs = inputs,
@@ -147,18 +155,18 @@ constexpr Operator on_sequences(std::string_view name, NodeFunction (*make)(Node
 }
 
 constexpr std::array kOperators{
-    on_sequences("ConcatFromSequence", join, 1),
-    on_sequences("Optional", optional, 0, 1),
-    on_sequences("OptionalGetElement", optional, 1),
-    on_sequences("OptionalHasElement", optional_has_element, 0, 1),
-    on_sequences("SequenceAt", element, 2),
-    on_sequences("SequenceConstruct", construct, 1, kMany),
-    on_sequences("SequenceEmpty", construct, 0),
-    on_sequences("SequenceErase", erase, 1, 1),
-    on_sequences("SequenceInsert", insert, 2, 1),
-    on_sequences("SequenceLength", count, 1),
-    on_sequences("SequenceMap", map_sequence, 1, kMany, kMany),
-    on_sequences("SplitToSequence", split_to_sequence, 1, 1),
+    sequence_operator("ConcatFromSequence", concat_from_sequence, 1),
+    sequence_operator("Optional", optional_node, 0, 1),
+    sequence_operator("OptionalGetElement", optional_get_element, 1),
+    sequence_operator("OptionalHasElement", optional_has_element, 0, 1),
+    sequence_operator("SequenceAt", sequence_at, 2),
+    sequence_operator("SequenceConstruct", sequence_construct, 1, kMany),
+    sequence_operator("SequenceEmpty", sequence_construct, 0),
+    sequence_operator("SequenceErase", sequence_erase, 1, 1),
+    sequence_operator("SequenceInsert", sequence_insert, 2, 1),
+    sequence_operator("SequenceLength", sequence_length, 1),
+    sequence_operator("SequenceMap", sequence_map, 1, kMany, kMany),
+    sequence_operator("SplitToSequence", split_to_sequence, 1, 1),
 };
 
 }  // namespace

@@ -29,11 +29,12 @@ NodeFunction constant(Node& node) {
 
 NodeFunction constant_of_shape(Node& node) {
   const Tensor value = reshape(node.find<Tensor>("value").value_or(zeros({})), {});
-  const Tensor placed = is_floating(value.dtype()) ? value.to(node.device()) : value;
-  return [=](Call& in) { return broadcast_to(placed, Shape(integers_in(in[0]))); };
+  const Tensor on_device = is_floating(value.dtype()) ? value.to(node.device()) : value;
+  return [=](Call& in) { return broadcast_to(on_device, Shape(integers_in(in[0]))); };
 }
 
-// Floats count in their own dtype, and integers without overflow.
+// The number of elements of a Range. It is computed in the dtype of float inputs, and without
+// overflow for integers.
 int64_t range_size(const Call& in) {
   require(not_equal(in[2], 0).item<bool>(), "its delta is zero");
   if (is_floating(in[0].dtype())) {
@@ -50,7 +51,7 @@ int64_t range_size(const Call& in) {
 }
 
 NodeFunction range(Node& node) {
-  node.accept("stash_type");  // halves are always counted in float32
+  node.accept("stash_type");  // 16-bit floats are always computed in float32
   return [](Call& in) {
     const auto scalar = [&](size_t i) { return reshape(in[i], {}).to(Device::cpu()); };
     return arange(range_size(in), in[0].dtype()) * scalar(2) + scalar(0);
@@ -64,7 +65,7 @@ NodeFunction identity(Node& /*node*/) {
   };
 }
 
-NodeFunction shape_of(Node& node) {
+NodeFunction shape_node(Node& node) {
   return [start = node.integer("start", 0), end = node.integer("end", kMaxRank)](Call& in) {
     const int64_t rank = in[0].rank();
     const auto bound = [&](int64_t axis) {
@@ -76,11 +77,11 @@ NodeFunction shape_of(Node& node) {
   };
 }
 
-NodeFunction size(Node& /*node*/) {
+NodeFunction size_node(Node& /*node*/) {
   return [](Call& in) { return full({}, in[0].size(), DType::int64); };
 }
 
-NodeFunction change_shape(Node& node) {
+NodeFunction reshape_node(Node& node) {
   return [sizes = node.setting("shape", 1), keeps_zeros = node.flag("allowzero")](Call& in) {
     Shape shape(sizes(in));
     for (int axis = 0; axis < shape.rank() && !keeps_zeros; ++axis) {
@@ -108,7 +109,7 @@ std::bitset<kMaxRank> axis_set(const Integers& axes, int64_t rank) {
   return set;
 }
 
-NodeFunction remove_axes(Node& node) {
+NodeFunction squeeze_node(Node& node) {
   return [axes = node.setting("axes", 1)](Call& in) {
     Tensor x = in[0];
     const auto chosen = axis_set(axes(in), x.rank());
@@ -119,7 +120,7 @@ NodeFunction remove_axes(Node& node) {
   };
 }
 
-NodeFunction add_axes(Node& node) {
+NodeFunction unsqueeze(Node& node) {
   return [axes = node.required_setting("axes", 1)](Call& in) {
     Tensor x = in[0];
     const Integers given = axes(in);
@@ -131,11 +132,11 @@ NodeFunction add_axes(Node& node) {
   };
 }
 
-NodeFunction permute(Node& node) {
+NodeFunction transpose_node(Node& node) {
   return [order = Axes(node.integers("perm"))](Call& in) { return transpose(in[0], order); };
 }
 
-// Unlike broadcast_to, it keeps an axis where the shape has 1, or has none.
+// Unlike broadcast_to, Expand keeps the input's size where the target shape has 1, or has no axis.
 NodeFunction expand(Node& node) {
   return [sizes = node.setting("shape", 1)](Call& in) {
     Shape shape(sizes(in));
@@ -147,7 +148,7 @@ NodeFunction expand(Node& node) {
   };
 }
 
-NodeFunction repeat(Node& node) {
+NodeFunction tile_node(Node& node) {
   return [counts = node.setting("repeats", 1)](Call& in) { return tile(in[0], Shape(counts(in))); };
 }
 
@@ -158,13 +159,13 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Flatten", flatten},
     {.name = "Identity", .make = identity, .data_inputs = 0},
     {.name = "Range", .make = range, .inputs = 3, .data_inputs = 0},
-    {.name = "Reshape", .make = change_shape, .inputs = 2, .data_inputs = 1},
-    {.name = "Shape", .make = shape_of, .data_inputs = 0},
-    {.name = "Size", .make = size, .data_inputs = 0},
-    {.name = "Squeeze", .make = remove_axes, .optional_inputs = 1, .data_inputs = 1},
-    {.name = "Tile", .make = repeat, .inputs = 2, .data_inputs = 1},
-    {"Transpose", permute},
-    {.name = "Unsqueeze", .make = add_axes, .optional_inputs = 1, .data_inputs = 1},
+    {.name = "Reshape", .make = reshape_node, .inputs = 2, .data_inputs = 1},
+    {.name = "Shape", .make = shape_node, .data_inputs = 0},
+    {.name = "Size", .make = size_node, .data_inputs = 0},
+    {.name = "Squeeze", .make = squeeze_node, .optional_inputs = 1, .data_inputs = 1},
+    {.name = "Tile", .make = tile_node, .inputs = 2, .data_inputs = 1},
+    {"Transpose", transpose_node},
+    {.name = "Unsqueeze", .make = unsqueeze, .optional_inputs = 1, .data_inputs = 1},
 });
 
 }  // namespace

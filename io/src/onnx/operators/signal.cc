@@ -11,21 +11,22 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-NodeFunction transform(Node& node) {
+NodeFunction dft_node(Node& node) {
   const bool is_inverse = node.flag("inverse");
   const bool is_onesided = node.flag("onesided");
-  const int64_t usual_axis = node.opset() < 20 ? node.integer("axis", 1) : -2;
+  const int64_t default_axis = node.opset() < 20 ? node.integer("axis", 1) : -2;
   return [=](Call& in) {
-    const int axis = checked_axis(in[2].defined() ? only_integer(in[2]) : usual_axis, in[0].rank());
+    const int axis =
+        checked_axis(in[2].defined() ? only_integer(in[2]) : default_axis, in[0].rank());
     const int64_t size = in[0].shape(axis);
-    const int64_t usual_length = is_inverse && is_onesided ? 2 * (size - 1) : size;
-    const int64_t length = in[1].defined() ? only_integer(in[1]) : usual_length;
+    const int64_t default_length = is_inverse && is_onesided ? 2 * (size - 1) : size;
+    const int64_t length = in[1].defined() ? only_integer(in[1]) : default_length;
     return dft(in[0], {axis, length, is_inverse, is_onesided});
   };
 }
 
-// From [batch, samples, parts] to [batch, frames, length, parts]. Frames are picked in the largest
-// blocks that they share.
+// From [batch, samples, parts] to [batch, frames, length, parts]. Frames are gathered in the
+// largest blocks that they share.
 Tensor frames_of(const Tensor& x, int64_t length, int64_t step) {
   const int64_t frames = (x.shape(1) - length) / step + 1;
   if (frames == 1) return expand_dims(slice(x, 1, 0, length), 1);
@@ -38,7 +39,7 @@ Tensor frames_of(const Tensor& x, int64_t length, int64_t step) {
   return reshape(gather(used, indices.to(x.device()), 1), {x.shape(0), frames, length, x.shape(2)});
 }
 
-NodeFunction short_time_transform(Node& node) {
+NodeFunction stft(Node& node) {
   return [is_onesided = node.flag("onesided", true)](Call& in) {
     // PyTorch leaves out the last axis of a real signal.
     const Tensor x = in[0].rank() == 2 ? expand_dims(in[0], 2) : in[0];
@@ -46,10 +47,10 @@ NodeFunction short_time_transform(Node& node) {
     const Tensor& window = in[2];
     require(!window.defined() || window.rank() == 1, "expected a window with one axis, got {}",
             window);
-    const int64_t usual_length = window.defined() ? window.size() : x.shape(1);
-    const int64_t length = in[3].defined() ? only_integer(in[3]) : usual_length;
-    require(!window.defined() || length == usual_length,
-            "the window has {} samples, but frame_length is {}", usual_length, length);
+    const int64_t default_length = window.defined() ? window.size() : x.shape(1);
+    const int64_t length = in[3].defined() ? only_integer(in[3]) : default_length;
+    require(!window.defined() || length == default_length,
+            "the window has {} samples, but frame_length is {}", default_length, length);
     const int64_t step = only_integer(in[1]);
     require(length > 0 && step > 0,
             "expected a positive frame_length and frame_step, got {} and {}", length, step);
@@ -143,11 +144,11 @@ NodeFunction mel_weight_matrix(Node& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "BlackmanWindow", .make = blackman_window, .data_inputs = 0},
-    {.name = "DFT", .make = transform, .optional_inputs = 2, .data_inputs = 1},
+    {.name = "DFT", .make = dft_node, .optional_inputs = 2, .data_inputs = 1},
     {.name = "HammingWindow", .make = hamming_window, .data_inputs = 0},
     {.name = "HannWindow", .make = hann_window, .data_inputs = 0},
     {.name = "MelWeightMatrix", .make = mel_weight_matrix, .inputs = 5, .data_inputs = 0},
-    {.name = "STFT", .make = short_time_transform, .inputs = 2, .optional_inputs = 2},
+    {.name = "STFT", .make = stft, .inputs = 2, .optional_inputs = 2},
 });
 
 }  // namespace

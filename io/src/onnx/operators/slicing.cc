@@ -28,7 +28,7 @@ Tensor slice_axis(const Tensor& x, int axis, int64_t start, int64_t end, int64_t
   return gather(x, (arange(count) * step + start).to(x.device()), axis);
 }
 
-NodeFunction slice_axes(Node& node) {
+NodeFunction slice_node(Node& node) {
   const std::array settings{node.required_setting("starts", 1), node.required_setting("ends", 2),
                             node.setting("axes", 3), node.setting("steps", 4)};
   return [=](Call& in) {
@@ -49,7 +49,7 @@ NodeFunction slice_axes(Node& node) {
   };
 }
 
-NodeFunction split_axis(Node& node) {
+NodeFunction split_node(Node& node) {
   const auto count = static_cast<int64_t>(node.output_count());
   require(node.integer("num_outputs", count) == count, "num_outputs is not its number of outputs");
   return [=, given = node.integer("axis", 0), split = node.setting("split", 1)](Call& in) {
@@ -71,7 +71,7 @@ NodeFunction split_axis(Node& node) {
   };
 }
 
-NodeFunction join(Node& node) {
+NodeFunction concat_node(Node& node) {
   return [axis = node.required<int64_t>("axis")](Call& in) {
     detail::SmallVector<Tensor> parts;
     for (size_t i = 0; i < in.size(); ++i) parts.emplace_back(in[i]);
@@ -87,9 +87,10 @@ int64_t padding_source(std::string_view mode, int64_t i, int64_t size) {
   return std::min(phase, 2 * (size - 1) - phase);
 }
 
-// It crops first, and pads with what is left.
-Tensor pad_with_own(const Tensor& given, int axis, int64_t before, int64_t after,
-                    std::string_view mode) {
+// The modes reflect, edge and wrap. Negative pads crop first, and the padding is taken from what is
+// left.
+Tensor pad_from_input(const Tensor& given, int axis, int64_t before, int64_t after,
+                      std::string_view mode) {
   Tensor x = pad(given, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
   if (before <= 0 && after <= 0) return x;
   const int64_t size = x.shape(axis);
@@ -103,7 +104,7 @@ Tensor pad_with_own(const Tensor& given, int axis, int64_t before, int64_t after
   return concat({margin(before, -before), x, margin(after, size)}, axis);
 }
 
-NodeFunction pad_axes(Node& node) {
+NodeFunction pad_node(Node& node) {
   return [mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"}),
           number = node.real("value", 0), pads = node.required_setting("pads", 1),
           chosen = node.setting("axes", 3)](Call& in) {
@@ -118,7 +119,7 @@ NodeFunction pad_axes(Node& node) {
     for (size_t i = 0; i < count; ++i) {
       const int axis = checked_axis(axes.size() > 0 ? axes[i] : static_cast<int64_t>(i), x.rank());
       x = mode == "constant" ? pad(x, axis, sizes[i], sizes[count + i], value)
-                             : pad_with_own(x, axis, sizes[i], sizes[count + i], mode);
+                             : pad_from_input(x, axis, sizes[i], sizes[count + i], mode);
     }
     return x;
   };
@@ -142,10 +143,10 @@ NodeFunction center_crop_pad(Node& node) {
 
 constexpr auto kOperators = std::to_array<Operator>({
     {.name = "CenterCropPad", .make = center_crop_pad, .inputs = 2, .data_inputs = 1},
-    {"Concat", join, 1, kMany},
-    {.name = "Pad", .make = pad_axes, .optional_inputs = 3, .data_inputs = 1},
-    {.name = "Slice", .make = slice_axes, .optional_inputs = 4, .data_inputs = 1},
-    {.name = "Split", .make = split_axis, .optional_inputs = 1, .outputs = kMany, .data_inputs = 1},
+    {"Concat", concat_node, 1, kMany},
+    {.name = "Pad", .make = pad_node, .optional_inputs = 3, .data_inputs = 1},
+    {.name = "Slice", .make = slice_node, .optional_inputs = 4, .data_inputs = 1},
+    {.name = "Split", .make = split_node, .optional_inputs = 1, .outputs = kMany, .data_inputs = 1},
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
-// From an encoder's final state, a nest of [B, ...], to a decoder's first, which fits the specs.
+// Bridges turn an encoder's final state, a nest of [B, ...], into a decoder's initial state, which
+// fits the specs in `decoder_state`.
 #pragma once
 
 #include "nestrnn/core/activation.h"
@@ -6,15 +7,15 @@
 
 namespace nestrnn {
 
-/// Zeros, for as many rows.
+/// A zero state for the decoder, with the encoder state's batch size and device.
 Nest<Tensor> zero_bridge(const Nest<Tensor>& encoder_state, const Nest<TensorSpec>& decoder_state);
 
-/// The same leaves in the same order, in the decoder's containers.
+/// The encoder state's leaves, in order, packed into the structure of the decoder's state.
 Nest<Tensor> pass_through_bridge(const Nest<Tensor>& encoder_state,
                                  const Nest<TensorSpec>& decoder_state);
 
-/// Flattens each row of each leaf and joins them, applies `layer` and `activation`, and splits the
-/// result over the decoder's leaves.
+/// Flattens each leaf to [B, features], concatenates the leaves, applies `layer` and `activation`,
+/// and splits the result over the decoder's leaves.
 Nest<Tensor> dense_bridge(const Nest<Tensor>& encoder_state, const Nest<TensorSpec>& decoder_state,
                           const Linear& layer, Activation activation = Activation::linear());
 

@@ -1,5 +1,5 @@
 // A decoder is a cell from int64 ids [B] to logits [B, V], such as a stack of an Embedding, a
-// recurrent cell and a Linear. The initial state tells the batch size.
+// recurrent cell and a Linear. The batch size comes from the initial state.
 #pragma once
 
 #include <cstdint>
@@ -9,18 +9,20 @@
 
 namespace nestrnn {
 
+/// Options of `greedy_decode`.
 struct GreedyDecodeOptions {
-  int64_t start_token = -1;  ///< Both tokens must be set.
-  int64_t end_token = -1;
-  int64_t max_length = 100;  ///< The most steps, the end token's among them.
+  int64_t start_token = -1;  ///< The decoder's first input. Must be set.
+  int64_t end_token = -1;    ///< The token that ends a sequence. Must be set.
+  int64_t max_length = 100;  ///< The maximum number of steps, including the end token.
 };
 
-/// With `beam_search`, each has an axis of hypotheses after the batch, the best first.
+/// The decoded sequences. From `beam_search`, each field has an axis of hypotheses after the batch
+/// axis, sorted best first.
 struct Decoded {
-  Tensor ids;       ///< int64 [B, steps run], filled up with the end token.
+  Tensor ids;       ///< int64 [B, steps run], padded with the end token.
   Tensor lengths;   ///< int64 [B]: the tokens before the end token.
-  Tensor scores;    ///< [B]: the log-probability, with the end token, over any length penalty.
-  Tensor finished;  ///< bool [B]: false where `max_length` cut it short.
+  Tensor scores;    ///< [B]: log-probability, end token included, divided by any length penalty.
+  Tensor finished;  ///< bool [B]: false where `max_length` cut the sequence short.
 };
 
 /// Takes the likeliest token at each step.
@@ -29,20 +31,21 @@ Decoded greedy_decode(const Cell& decoder, const Nest<Tensor>& initial_state,
 
 /// The W hypotheses that each row has kept after a step, the best first.
 struct BeamStep {
-  int64_t time;        ///< From 1.
-  Tensor ids;          ///< int64 [B, W]: the token that each took.
-  Tensor parents;      ///< int64 [B, W]: its place among the W of the step before.
-  Tensor scores;       ///< [B, W].
+  int64_t time;        ///< The number of the step, from 1.
+  Tensor ids;          ///< int64 [B, W]: the token that each hypothesis took.
+  Tensor parents;      ///< int64 [B, W]: its parent's index in the previous step's beam.
+  Tensor scores;       ///< [B, W]: log-probability divided by any length penalty.
   Tensor finished;     ///< bool [B, W]: whether it has taken the end token.
-  Nest<Tensor> state;  ///< [B * W, ...]. It means nothing for one that had ended before.
+  Nest<Tensor> state;  ///< [B * W, ...]. Meaningless for a hypothesis that ended earlier.
 };
 
+/// Options of `beam_search`.
 struct BeamSearchOptions {
-  int64_t start_token = -1;  ///< Both tokens must be set.
-  int64_t end_token = -1;
-  int64_t max_length = 100;
-  int64_t beam_width = 4;
-  int64_t n_best = 1;  ///< The hypotheses to return, at most `beam_width`.
+  int64_t start_token = -1;  ///< The decoder's first input. Must be set.
+  int64_t end_token = -1;    ///< The token that ends a sequence. Must be set.
+  int64_t max_length = 100;  ///< The maximum number of steps, including the end token.
+  int64_t beam_width = 4;    ///< The hypotheses to keep for each row of the batch.
+  int64_t n_best = 1;        ///< The hypotheses to return, at most `beam_width`.
 
   /// With an exponent a, hypotheses of n steps are ranked by log-probability / ((5 + n) / 6)^a.
   double length_penalty = 0;
@@ -51,9 +54,9 @@ struct BeamSearchOptions {
   std::function<void(const BeamStep& step)> observer{};
 };
 
-/// Keeps the best hypotheses of each row, those that have ended among them, until all have ended.
-/// Where fewer exist than are asked for, the others are empty, with a score of minus infinity. Each
-/// leaf of the state must have rows.
+/// Keeps the `beam_width` best hypotheses of each row, ended ones included, until all have ended.
+/// If fewer than `n_best` hypotheses exist, the rest are empty, with a score of minus infinity.
+/// Each leaf of the state must have a batch axis.
 Decoded beam_search(const Cell& decoder, const Nest<Tensor>& initial_state,
                     const BeamSearchOptions& options);
 

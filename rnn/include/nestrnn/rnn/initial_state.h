@@ -10,23 +10,27 @@ namespace nestrnn {
 
 /// Zeros for a batch. Each spec is a scalar, or has the batch as its only unknown size.
 Nest<Tensor> zero_state(const Nest<TensorSpec>& state, int64_t batch_size, Device device = {});
+/// Zeros for a batch, shaped like the state of `cell`.
 Nest<Tensor> zero_state(const Cell& cell, int64_t batch_size, Device device = {});
 
+/// Options of TrainableInitialState.
 struct TrainableInitialStateOptions {
   /// True for the leaves that are trained. By default, those of a floating-point dtype.
   std::optional<Nest<bool>> mask{};
 
-  /// Gives the first value of a trained leaf, whose spec is [1, ...]. By default, and for the
-  /// leaves that are not trained, it is the cell's first value: zeros, unless a graph has its own.
+  /// Returns the starting value of a trained leaf, whose spec is [1, ...]. By default, and for
+  /// leaves that are not trained, the value is the cell's initial state: zeros, unless a graph has
+  /// its own.
   std::function<Tensor(const TensorSpec& spec)> initializer{};
 
-  Device device{};
+  Device device{};  ///< Where the values are kept.
 };
 
-/// One learned state that every row of a batch starts from. It refuses NaN. Threads may share
-/// one that none of them assigns to.
+/// One learned state that every row of a batch starts from. Values with NaN are rejected. Threads
+/// may share the object as long as none of them calls `assign`.
 class TrainableInitialState {
  public:
+  /// A state that fits `cell`, with the starting values that `options` chooses.
   explicit TrainableInitialState(const Cell& cell,
                                  const TrainableInitialStateOptions& options = {});
 
@@ -36,17 +40,19 @@ class TrainableInitialState {
   /// The values, repeated for each row of a batch.
   Nest<Tensor> operator()(int64_t batch_size) const;
 
-  /// The same, with `parameters` in the place of the trained leaves: inside a `value_and_grad` over
-  /// `parameters()`, only this form is allowed.
+  /// The values repeated for each row, with the trained leaves taken from `parameters`. Inside a
+  /// `value_and_grad` over `parameters()`, only this overload is allowed.
   Nest<Tensor> operator()(int64_t batch_size, const Nest<Tensor>& parameters) const;
 
   /// The trained leaves, with None for the others.
   Nest<Tensor> parameters() const;
 
+  /// All the leaves, trained or not: each is [1, ...], or a scalar.
   const Nest<Tensor>& values() const { return values_; }
+  /// True for the leaves that are trained.
   const Nest<bool>& mask() const { return mask_; }
 
-  /// Takes the trained leaves from `values`. What it holds for the others is ignored.
+  /// Replaces the trained leaves with those of `values`, whose other leaves are ignored.
   void assign(const Nest<Tensor>& values);
 
  private:

@@ -13,34 +13,38 @@ namespace internal {
 class PackedLinear;
 }
 
+/// Options of Linear.
 struct LinearOptions {
-  Precision precision = Precision::float32;
+  Precision precision = Precision::float32;  ///< The precision of the packed weights.
 };
 
-/// x W' + b, with float32 weights packed once for the tuned kernel.
+/// A dense layer, x transpose(W) + b, with float32 weights packed once for the tuned kernel.
 class Linear {
  public:
   /// `weight` is [outputs, inputs], as in PyTorch; `bias` is [outputs], or undefined.
   explicit Linear(const Tensor& weight, const Tensor& bias = {}, const LinearOptions& options = {});
 
-  /// [..., inputs] to [..., outputs].
+  /// Applies the layer: [..., inputs] to [..., outputs].
   Tensor operator()(const Tensor& x) const;
 
   /// [outputs, inputs]. On the CPU, the first call unpacks a copy that the layer then keeps.
   const Tensor& weight() const;
 
-  /// The sizes of `weight()`, without unpacking it.
+  /// The number of input features. Unlike `weight()`, it unpacks nothing.
   int64_t inputs() const { return weight_.shape(1); }
+  /// The number of output features. Unlike `weight()`, it unpacks nothing.
   int64_t outputs() const { return weight_.shape(0); }
 
+  /// [outputs], or undefined if the layer has no bias.
   const Tensor& bias() const { return bias_; }
 
+  /// A cell with no state, whose input is [B, inputs].
   operator Cell() const;
 
  private:
   struct Unpacked;
 
-  Tensor weight_;  // only its shape, if there is `unpacked_`
+  Tensor weight_;  // a placeholder with only the shape, if `unpacked_` is set
   Tensor bias_;
   std::shared_ptr<const internal::PackedLinear> packed_;
   std::shared_ptr<Unpacked> unpacked_;
@@ -55,6 +59,7 @@ class Embedding {
   /// int32 or int64 ids [...] to [..., width].
   Tensor operator()(const Tensor& ids) const;
 
+  /// The table, [vocabulary, width].
   const Tensor& table() const { return table_; }
 
   /// A cell whose input is ids [B].

@@ -16,8 +16,8 @@ struct LoopStep {
   /// The cell's next input.
   Nest<Tensor> input;
 
-  /// The cell's next state. At time 0, None is as in RnnOptions; later, it means the state that
-  /// the cell gave.
+  /// The cell's next state. At time 0, None means the cell's initial state, as in RnnOptions.
+  /// Later, None means the state that the cell returned.
   Nest<Tensor> state{};
 
   /// What to record for this step, as [B, ...]; None means the cell's output. Time 0 follows no
@@ -33,18 +33,20 @@ using LoopFunction =
     std::function<LoopStep(int64_t time, const Nest<Tensor>& output, const Nest<Tensor>& state,
                            const Nest<Tensor>& loop_state)>;
 
+/// Options of `raw_rnn`.
 struct RawRnnOptions {
-  /// If a row is still unfinished after so many steps, the loop throws limit_exceeded.
+  /// If a row is still unfinished after this number of steps, the loop throws limit_exceeded.
   int64_t max_iterations = 1'000'000;
-  /// What each `emit` must fit: see `per_row`. If no step runs, it tells the shape of the outputs,
-  /// which are otherwise like the cell's.
+  /// The spec that each `emit` must fit: see `per_row`. If no step runs, the outputs take their
+  /// shapes from this spec, or without it from the cell's output spec.
   std::optional<Nest<TensorSpec>> emit_spec{};
 };
 
+/// The result of `raw_rnn`.
 struct RawRnnResult {
-  Nest<Tensor> outputs;  ///< What was emitted: [steps run, B, ...].
-  Nest<Tensor> state;
-  Nest<Tensor> loop_state;
+  Nest<Tensor> outputs;     ///< What was emitted: [steps run, B, ...].
+  Nest<Tensor> state;       ///< [B, ...]: the state after each row's last step.
+  Nest<Tensor> loop_state;  ///< The last loop state that the loop function returned.
 };
 
 /// Steps `cell` until every row has finished, with each input chosen by `loop_fn`, as a decoder

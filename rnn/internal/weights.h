@@ -16,16 +16,18 @@ inline void check_float_matrix(std::string_view role, const Tensor& weight) {
           "{}: expected a float32 or float64 matrix, got {}", role, weight);
 }
 
-/// A cell must not change when the host's memory does.
+/// Copies a weight that borrows the host's memory, so that a cell doesn't change with that memory.
 inline Tensor owned(const Tensor& weight) {
   return weight.defined() && is_borrowed(weight) ? weight.clone() : weight;
 }
 
-/// Throws unless `weight` has this shape, and the dtype and device of `like`.
+/// Throws unless `weight` has this shape, and the dtype and device of `like`. With `rejects_empty`,
+/// it must also have at least one element.
 inline void check_weight(std::string_view role, const Tensor& weight, const Shape& shape,
-                         const Tensor& like) {
+                         const Tensor& like, bool rejects_empty = false) {
   const TensorSpec expected(shape, like.dtype());
-  require(expected.accepts(weight), "{}: expected {}, got {}", role, expected, weight);
+  require(expected.accepts(weight) && (!rejects_empty || weight.size() > 0),
+          "{}: expected {}, got {}", role, expected, weight);
   require(weight.device() == like.device(), "{}: expected a tensor on {}, got {}", role,
           like.device(), weight);
 }

@@ -5,13 +5,14 @@
 
 namespace nestrnn::internal {
 
-/// Scratch objects that are kept between calls: as many as threads have used at once.
+/// A pool of scratch objects that are reused between calls. It grows to the largest number that
+/// threads have leased at once.
 template <class T>
-class Spares {
+class ObjectPool {
  public:
   class Lease {
    public:
-    explicit Lease(const Spares& owner) : owner_(owner) {
+    explicit Lease(const ObjectPool& owner) : owner_(owner) {
       const std::scoped_lock lock(owner.mutex_);
       if (owner.idle_.empty()) owner.idle_.emplace_back();
       own_.splice(own_.end(), owner.idle_, owner.idle_.begin());
@@ -27,7 +28,7 @@ class Spares {
     T* operator->() const { return &own_.front(); }
 
    private:
-    const Spares& owner_;
+    const ObjectPool& owner_;
     mutable std::list<T> own_;
   };
 

@@ -12,13 +12,13 @@
 
 namespace nestrnn::internal {
 
-/// What was made for each of the last few shapes of a nest. Any thread may use it.
+/// A thread-safe LRU cache, keyed by the structure, shapes and device of a nest.
 template <class T>
-class ByShape {
+class ShapeCache {
  public:
-  static constexpr size_t kMost = 32;
+  static constexpr size_t kCapacity = 32;
 
-  /// Null if there is none.
+  /// Null on a miss.
   std::shared_ptr<const T> find(const Structure& structure, std::span<const TensorSpec> leaves,
                                 Device device) const {
     const std::scoped_lock lock(mutex_);
@@ -31,7 +31,7 @@ class ByShape {
     return found->value;
   }
 
-  /// `make` runs outside the lock, so two threads that bring a shape at once may both run it.
+  /// `make` runs outside the lock, so two threads that miss on one shape may both run it.
   template <class Make>
   std::shared_ptr<const T> find_or_make(const Structure& structure,
                                         std::span<const TensorSpec> leaves, Device device,
@@ -39,7 +39,7 @@ class ByShape {
     if (auto found = find(structure, leaves, device)) return found;
     Entry entry{structure, {leaves.begin(), leaves.end()}, device, make()};
     const std::scoped_lock lock(mutex_);
-    if (entries_.size() == kMost) entries_.pop_back();
+    if (entries_.size() == kCapacity) entries_.pop_back();
     return entries_.emplace_front(std::move(entry)).value;
   }
 
@@ -52,7 +52,7 @@ class ByShape {
   };
 
   mutable std::mutex mutex_;
-  mutable std::list<Entry> entries_;  // the latest first
+  mutable std::list<Entry> entries_;  // most recently used first
 };
 
 }  // namespace nestrnn::internal
