@@ -8,16 +8,17 @@
 
 namespace nestrnn::internal {
 
-/// XXH3's 128 bits over a list of texts and tensors. It catches accidents, and not forgery. Saved
-/// streams hold digests, so what goes into one must never change.
+/// A 128-bit XXH3 hash of a list of strings and tensors. It detects accidents, not forgery. Saved
+/// streams hold digests, so the bytes that are hashed must never change.
 class Digest {
  public:
   Digest();
 
-  /// Its length in decimal, a colon, and its bytes.
+  /// Hashes the text's length in decimal, a colon, and the text.
   Digest& add(std::string_view text);
 
-  /// As two texts: "float32[4,64]", and its elements. None is the text "None".
+  /// Hashes two strings: the spec, such as "float32[4,64]", and the elements' bytes. An undefined
+  /// tensor is the string "None".
   Digest& add(const Tensor& tensor);
 
   /// 32 hexadecimal digits.

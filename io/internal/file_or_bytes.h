@@ -7,12 +7,12 @@
 
 namespace nestrnn::internal {
 
-/// What is to be read: a file, or bytes that the caller holds meanwhile.
+/// A source to read: a file, or bytes that the caller keeps alive during the read.
 struct FileOrBytes {
   std::filesystem::path path{};  // empty for bytes
   std::optional<std::string_view> bytes{};
 
-  /// For messages.
+  /// The name to show in messages.
   std::string name() const;
 };
 

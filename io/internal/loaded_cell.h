@@ -14,7 +14,7 @@ namespace nestrnn::internal {
 
 struct LoadedCell {
   Cell cell;
-  // For each leaf, in order.
+  // One name for each leaf, in order.
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::vector<std::string> state_names;
@@ -26,16 +26,16 @@ struct LoadedCell {
   // For graphs.
   Timing timing{};
   std::vector<std::string> uncarried{};
-  std::vector<std::string>
-      carried_names{};  // the leaves of the state that the file has no port for
+  // The state leaves that are not inputs in the file.
+  std::vector<std::string> carried_names{};
 };
 
-/// A model with a delay has these two leaves of state, which are int64 [streams]: the steps so far,
-/// and the steps of the whole stream, or -1 until it ends.
+/// A model with a delay has two more state leaves, both int64 [streams]: the number of steps so
+/// far, and the stream's total number of steps, which is -1 until the stream ends.
 inline constexpr std::string_view kPositionLeaf = "state/position";
 inline constexpr std::string_view kEndLeaf = "state/end";
 
-/// As the public one. Bytes are ONNX unless they are arrays.
+/// Like the public `is_onnx`. Bytes count as ONNX unless they are npy, npz or safetensors.
 bool is_onnx(const FileOrBytes& source);
 
 LoadedCell load_weights(const FileOrBytes& source, const LoadOptions& options);

@@ -22,19 +22,19 @@ namespace {
 ArrayFile read_any(const FileOrBytes& source, const ReadOptions& options) {
   const std::unique_ptr<Input> input = open_input(source);
   Input& file = *input;
-  Allowance allowance(options.limits);
+  ReadBudget budget(options.limits);
   const std::optional<FileFormat> format = format_of(file);
-  if (format == FileFormat::npy) return {FileFormat::npy, {{"arr_0", read_npy(file, allowance)}}};
+  if (format == FileFormat::npy) return {FileFormat::npy, {{"arr_0", read_npy(file, budget)}}};
   if (format == FileFormat::npz)
-    return {FileFormat::npz, read_npz(source, file, options.prefix, allowance)};
-  if (format == FileFormat::safetensors) return read_safetensors(file, options.prefix, allowance);
+    return {FileFormat::npz, read_npz(source, file, options.prefix, budget)};
+  if (format == FileFormat::safetensors) return read_safetensors(file, options.prefix, budget);
   refuse_other_formats(file);
   std::string kind = looks_like_onnx(source, file) ? "an ONNX graph" : "another kind of file";
   if (file.size() <= 8) kind = fmt::format("a file that is too short, at {} bytes", file.size());
   fail(ErrorCode::bad_file, "expected npy, npz or safetensors, got {}", kind);
 }
 
-// Small integers take no arithmetic, so only a saved nest or stream keeps them as they are.
+// No arithmetic op accepts 8-bit or 16-bit integers, so only a saved nest or stream keeps them.
 void widen_small_integers(ArrayFile& file) {
   const auto is_ours = [](const auto& entry) { return entry.first.starts_with("nestrnn."); };
   if (std::ranges::any_of(file.metadata, is_ours)) return;
@@ -43,7 +43,7 @@ void widen_small_integers(ArrayFile& file) {
   }
 }
 
-// Other tools go by the name.
+// Other tools choose the format by the extension.
 void check_extension(const std::filesystem::path& path, FileFormat format) {
   constexpr std::array<std::string_view, 3> kExtensions{".npy", ".npz", ".safetensors"};
   std::string given = path.extension().string();
@@ -110,9 +110,9 @@ void write_arrays(const std::filesystem::path& path, const ArrayFile& file) {
 
 ArrayFile from_safetensors(std::string_view bytes, const ReadOptions& options) {
   InputBytes input(bytes);
-  Allowance allowance(options.limits);
+  ReadBudget budget(options.limits);
   return with_context("safetensors", [&] {
-    ArrayFile file = read_safetensors(input, options.prefix, allowance);
+    ArrayFile file = read_safetensors(input, options.prefix, budget);
     keep_prefix(file.arrays, options.prefix);
     widen_small_integers(file);
     return file;

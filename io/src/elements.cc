@@ -14,7 +14,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The exact types come first, for stored_type_of.
+// Types that are read without widening come first, so that stored_type_of finds them.
 constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"f4", "F32", 4, DType::float32},
     {"f8", "F64", 8, DType::float64},
@@ -31,7 +31,7 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"u8", "U64", 8, DType::int64},
 });
 
-// In place, from the end, where the wide elements overwrite nothing that is still to be read.
+// Widens in place. It goes backwards, so that wide elements overwrite nothing still to be read.
 template <class Stored, class Held>
 void widen(const Tensor& tensor) {
   for (int64_t i = tensor.size() - 1; i >= 0; --i) {
@@ -56,7 +56,7 @@ const StoredType& stored_type_of(DType dtype) {
   return *std::ranges::find(kStoredTypes, dtype, &StoredType::dtype);
 }
 
-void Allowance::spend(int64_t bytes) {
+void ReadBudget::spend(int64_t bytes) {
   if (bytes > std::max<int64_t>(limits_.max_bytes, 0) - spent_) {
     fail(ErrorCode::limit_exceeded, "the arrays take more than the limit of {} bytes (max_bytes)",
          limits_.max_bytes);
@@ -64,18 +64,18 @@ void Allowance::spend(int64_t bytes) {
   spent_ += bytes;
 }
 
-void Allowance::count_one() {
+void ReadBudget::count_one() {
   Deadline::check();
   check_count(++count_);
 }
 
-void Allowance::check_count(uint64_t count) const {
+void ReadBudget::check_count(uint64_t count) const {
   if (std::cmp_greater(count, limits_.max_tensors))
     fail(ErrorCode::limit_exceeded, "it has more than the limit of {} items (max_tensors)",
          limits_.max_tensors);
 }
 
-void Allowance::check_header(uint64_t bytes) const {
+void ReadBudget::check_header(uint64_t bytes) const {
   if (std::cmp_greater(bytes, limits_.max_header_bytes)) {
     fail(ErrorCode::limit_exceeded,
          "expected a header of at most {} bytes (max_header_bytes), got {}",
@@ -84,11 +84,11 @@ void Allowance::check_header(uint64_t bytes) const {
 }
 
 Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& shape,
-                     bool big_endian, Allowance& allowance) {
+                     bool big_endian, ReadBudget& budget) {
   const int64_t bytes = shape.elements() * type.bytes;
   source.expect(bytes, fmt::format("data for shape {}", shape));
-  // Small integers count as what their readers make of them.
-  allowance.spend(shape.elements() * (is_small_integer(type.dtype) ? 4 : size_of(type.dtype)));
+  // Small integers count as 4 bytes, since they are widened later.
+  budget.spend(shape.elements() * (is_small_integer(type.dtype) ? 4 : size_of(type.dtype)));
   Tensor tensor = Tensor::empty(shape, type.dtype);
   std::byte* data = raw(tensor);
   source.read(data, bytes);

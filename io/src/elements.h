@@ -17,25 +17,25 @@ struct StoredType {
   std::string_view numpy;
   std::string_view safetensors;
   int64_t bytes;
-  DType dtype;  // what it is read as
+  DType dtype;  // of the tensor that it is read into
 };
 
 constexpr bool is_small_integer(DType dtype) {
   return dtype == DType::uint8 || dtype == DType::int8 || dtype == DType::int16;
 }
 
-/// Null if there is none.
+/// Looks up a type by its name in one format. Null if there is none.
 const StoredType* find_stored_type(std::string_view StoredType::* format, std::string_view name);
 const StoredType& stored_type_of(DType dtype);
 
-/// What the tensors of one file have used of its limits.
-class Allowance {
+/// Tracks how much of the limits the tensors of one file have used.
+class ReadBudget {
  public:
-  explicit Allowance(const Limits& limits) : limits_(limits) {}
+  explicit ReadBudget(const Limits& limits) : limits_(limits) {}
 
   int64_t spent() const { return spent_; }
 
-  /// Each throws past its limit.
+  /// Each throws limit_exceeded if its limit is exceeded.
   void spend(int64_t bytes);
   void count_one();
   void check_count(uint64_t count) const;
@@ -47,7 +47,8 @@ class Allowance {
   int64_t count_ = 0;
 };
 
-/// Holds the load of a model to its limits. At its peak it has the weights beside packed copies.
+/// Enforces the limits while a model loads. Memory peaks when the weights and their packed copies
+/// both exist.
 struct LoadBudget {
   explicit LoadBudget(const Limits& limits)
       : memory(8 * std::clamp(limits.max_bytes, int64_t{0}, int64_t{1} << 58)),
@@ -59,9 +60,9 @@ struct LoadBudget {
   Deadline deadline;
 };
 
-/// Checks the size against `source` and `allowance` before it allocates.
+/// Reads one tensor. Checks its size against `source` and `budget` before allocating.
 Tensor read_elements(ByteSource& source, const StoredType& type, const Shape& shape,
-                     bool big_endian, Allowance& allowance);
+                     bool big_endian, ReadBudget& budget);
 
 /// The memory of a contiguous tensor on the CPU.
 std::string_view bytes_of(const Tensor& tensor);

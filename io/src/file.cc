@@ -16,13 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kMostInOneCall = int64_t{1} << 30;
+constexpr int64_t kMaxBytesPerCall = int64_t{1} << 30;
 
 void check_system(bool ok, std::string_view action) {
   if (!ok) fail(ErrorCode::io, "can't {}: {}", action, std::generic_category().message(errno));
 }
 
-// Renaming over a link would cut it, and over a device would destroy it.
+// The path to rename to. Renaming over a symlink would break the link, and renaming over a device
+// would destroy the device.
 fs::path final_target(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
@@ -72,7 +73,7 @@ void InputBytes::read(void* to, int64_t bytes) {
   position_ += static_cast<int64_t>(bytes_.copy(static_cast<char*>(to), bytes, position_));
 }
 
-Descriptor::~Descriptor() {
+FileDescriptor::~FileDescriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
@@ -91,7 +92,7 @@ InputFile::InputFile(const fs::path& path)
 void InputFile::read(void* to, int64_t bytes) {
   for (auto* next = static_cast<char*>(to); bytes > 0;) {
     const ssize_t got =
-        ::pread(descriptor_.number(), next, std::min(bytes, kMostInOneCall), position_);
+        ::pread(descriptor_.number(), next, std::min(bytes, kMaxBytesPerCall), position_);
     if (got < 0 && errno == EINTR) continue;
     check_system(got >= 0, "read it");
     if (got == 0) fail(ErrorCode::bad_file, "truncated while it was being read");
@@ -119,7 +120,7 @@ OutputFile::~OutputFile() {
 void OutputFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t put =
-        ::write(descriptor_.number(), bytes.data(), std::min(std::ssize(bytes), kMostInOneCall));
+        ::write(descriptor_.number(), bytes.data(), std::min(std::ssize(bytes), kMaxBytesPerCall));
     if (put < 0 && errno == EINTR) continue;
     check_system(put >= 0, "write it");
     bytes.remove_prefix(put);
@@ -127,8 +128,8 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
-  // By name, since a library may have put another file there.
-  const Descriptor written(::open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
+  // Reopen by path, since a library may have replaced the temporary file.
+  const FileDescriptor written(::open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
   check_system(written.number() >= 0 && ::fsync(written.number()) == 0, "write it");
   check_system(::rename(temporary_.c_str(), target_.c_str()) == 0, "write it");
   temporary_.clear();

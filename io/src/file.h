@@ -1,4 +1,4 @@
-// Files, with errors that don't name the path: the caller puts that first.
+// File access. Errors don't name the path: the caller prefixes it.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +15,10 @@ class ByteSource {
 
   virtual int64_t remaining() const = 0;
 
-  /// Throws if there are fewer.
+  /// Throws if fewer than `bytes` remain.
   virtual void read(void* to, int64_t bytes) = 0;
 
-  /// Throws unless so many bytes remain, in a message about `what`.
+  /// Throws unless `bytes` bytes remain. The message names `what`.
   void expect(int64_t bytes, std::string_view what) const;
 
   std::string read_text(int64_t bytes, std::string_view what);
@@ -48,12 +48,12 @@ class InputBytes final : public Input {
 };
 
 /// Closes a file descriptor.
-class Descriptor {
+class FileDescriptor {
  public:
-  explicit Descriptor(int number) : number_(number) {}
-  ~Descriptor();
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  explicit FileDescriptor(int number) : number_(number) {}
+  ~FileDescriptor();
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
 
   int number() const { return number_; }
 
@@ -61,7 +61,7 @@ class Descriptor {
   int number_;
 };
 
-/// It is read, not mapped, so that a file which shrinks gives an error and no signal.
+/// Uses pread rather than mmap, so that a file which shrinks gives an error instead of SIGBUS.
 class InputFile final : public Input {
  public:
   explicit InputFile(const std::filesystem::path& path);
@@ -69,7 +69,7 @@ class InputFile final : public Input {
   void read(void* to, int64_t bytes) override;
 
  private:
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
 };
 
 /// A temporary file beside the target, which replaces it on `commit` and is otherwise removed.
@@ -80,7 +80,7 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  /// For a library that writes by name.
+  /// For a library that opens its output by path.
   const std::filesystem::path& temporary_path() const { return temporary_; }
 
   void write(std::string_view bytes);
@@ -89,7 +89,7 @@ class OutputFile {
  private:
   std::filesystem::path target_;
   std::filesystem::path temporary_;
-  Descriptor descriptor_;
+  FileDescriptor descriptor_;
 };
 
 std::string little_endian(uint64_t value, int bytes);

@@ -1,4 +1,4 @@
-// Telling what a file is.
+// Detects a file's format.
 #include "io/src/formats.h"
 
 #include <algorithm>
@@ -33,8 +33,8 @@ std::optional<FileFormat> format_of(Input& file) {
   const std::string start = start_of(file);
   if (start.starts_with(kNpyMagic)) return FileFormat::npy;
   if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return FileFormat::npz;
-  // A header's length has zeros in its high bytes, which text lacks. GGUF has them too, before its
-  // count of tensors.
+  // A safetensors file starts with its header's length, whose high bytes are zeros, unlike text.
+  // GGUF has zeros there too, before its tensor count.
   if (start.size() > 8 && start[8] == '{' && start[7] == 0 && !start.starts_with("GGUF"))
     return FileFormat::safetensors;
   return std::nullopt;

@@ -1,4 +1,4 @@
-// The readers and writers of each format. What is written is contiguous and on the CPU.
+// The readers and writers of each format. Writers need contiguous tensors on the CPU.
 #pragma once
 
 #include <filesystem>
@@ -18,29 +18,29 @@ namespace nestrnn::internal {
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 /// The array must be all that `source` holds.
-Tensor read_npy(ByteSource& source, Allowance& allowance);
+Tensor read_npy(ByteSource& source, ReadBudget& budget);
 
-/// All that comes before the elements.
+/// The bytes of an npy file before its elements.
 std::string npy_header(const Tensor& tensor);
 
-/// A reader leaves an array outside `prefix` undefined, and so still tells its name.
+/// Here and in `read_safetensors`, an array whose name lacks `prefix` is listed, but is undefined.
 Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
-                Allowance& allowance);
+                ReadBudget& budget);
 void write_npz(OutputFile& file, const Arrays& arrays);
 
-ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance);
+ArrayFile read_safetensors(Input& file, std::string_view prefix, ReadBudget& budget);
 void write_safetensors(const std::function<void(std::string_view)>& write,
                        const ArrayFile& contents);
 
-/// As the public one, which takes a path.
+/// Like `read_arrays`, for a file or bytes.
 ArrayFile read_array_file(const FileOrBytes& source, const ReadOptions& options);
 
-/// Throws if no name starts so.
+/// Drops the arrays whose names lack `prefix`. Throws if no name has it.
 void keep_prefix(Arrays& arrays, const std::string& prefix);
 
 std::unique_ptr<Input> open_input(const FileOrBytes& source);
 
-/// Both take a file at its start, and leave it there.
+/// Both expect the file's position to be 0, and leave it there.
 std::optional<FileFormat> format_of(Input& file);
 bool looks_like_onnx(const FileOrBytes& source, Input& file);
 

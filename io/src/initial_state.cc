@@ -7,7 +7,7 @@
 namespace nestrnn {
 namespace {
 
-// Files hold these names.
+// Saved files hold these names, so they must not change.
 struct InitialState {
   Nest<Tensor> values;
   Nest<Tensor> mask;  // bool scalars

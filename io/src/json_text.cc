@@ -9,7 +9,7 @@ namespace {
 
 using nlohmann::json;
 
-// Not with json's own iterators, which may throw.
+// Avoids json's own iterators, which may throw.
 void empty_out(json& value) noexcept {
   if (auto* array = value.get_ptr<json::array_t*>()) {
     for (json& item : *array) empty_out(item);
@@ -20,7 +20,7 @@ void empty_out(json& value) noexcept {
   }
 }
 
-// Finds what is wrong with a text before anything is built from it.
+// Validates the syntax and the depth before any value is built.
 class Checker final : public json::json_sax_t {
  public:
   Checker(std::string_view what, int max_depth) : what_(what), levels_left_(max_depth) {}

@@ -1,6 +1,6 @@
-// JSON that survives a failed allocation. nlohmann::json allocates to destroy a container that is
-// not empty, and a failure there would end the host. So text is written by hand, and what is read
-// is emptied first.
+// JSON that survives a failed allocation. nlohmann::json allocates when it destroys a non-empty
+// container, and a failure there would terminate the process. So JSON is written as plain strings,
+// and parsed values are emptied before they are destroyed.
 #pragma once
 
 #include <string>
@@ -18,14 +18,14 @@ class JsonDocument {
   JsonDocument(const JsonDocument&) = delete;
   JsonDocument& operator=(const JsonDocument&) = delete;
 
-  /// Throws bad_file, about `what`, unless the text is one value that nests at most so deep.
+  /// Throws, naming `what`, unless the text is one JSON value nested at most `max_depth` deep.
   const nlohmann::json& parse(const std::string& text, std::string_view what, int max_depth);
 
  private:
   nlohmann::json root_;
 };
 
-/// Throws unless the text is UTF-8.
+/// Quotes and escapes the text. Throws unless it is UTF-8.
 std::string json_string(std::string_view text);
 
 /// Each item is JSON already.

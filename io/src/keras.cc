@@ -14,10 +14,10 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// In the order of get_weights(). np.savez numbers the arrays that it is given; people who name
-// those of one layer use Keras's own names.
+// The arrays' names, in the order of get_weights(). np.savez numbers the arrays that it is given;
+// people who name the arrays of one layer use Keras's own names.
 Names find_names(const Arrays& arrays) {
-  // The first in order tells the prefix that they share, if any.
+  // Take the common prefix, if any, from the first name.
   const std::string first = arrays.empty() ? "" : arrays.begin()->first;
   const std::string prefix = first.substr(0, first.find_last_of("./") + 1);
   Names numbered(std::max<size_t>(arrays.size(), 3));
@@ -39,27 +39,29 @@ Tensor swap_gru_gates(const Tensor& weights) {
   return concat({r, z, n}, 0);
 }
 
-// Adds a direction, whose arrays have these names. A bias is optional.
+// Adds a direction to `layer`. `names` are its kernel, its recurrent kernel and optionally its
+// bias.
 void add_direction(const Arrays& arrays, std::span<const std::string> names, Device device,
                    Layer& layer) {
   const std::string& kernel = names[0];
   const std::string& recurrent_kernel = names[1];
   const std::string bias = names.size() > 2 ? names[2] : "";
   const Tensor recurrent = take_weight(arrays, recurrent_kernel, {kUnknown, kUnknown}, device);
-  const int64_t sums = recurrent.shape(1);
-  CellKind kind = kind_for(recurrent_kernel, sums, recurrent.shape(0),
-                           "if these are the weights of other layers, export the model to ONNX");
-  const bool is_gru = kind == CellKind::gru_reset_after;
+  const int64_t gate_rows = recurrent.shape(1);
+  CellKind kind =
+      infer_cell_kind(recurrent_kernel, gate_rows, recurrent.shape(0),
+                      "if these are the weights of other layers, export the model to ONNX");
+  const bool is_gru = traits_of(kind).is_gru;
 
-  RecurrentWeights weights{transpose(take_weight(arrays, kernel, {kUnknown, sums}, device)),
+  RecurrentWeights weights{transpose(take_weight(arrays, kernel, {kUnknown, gate_rows}, device)),
                            transpose(recurrent)};
   const bool has_bias = arrays.contains(bias);
   if (has_bias && is_gru && arrays.at(bias).rank() == 2) {
-    const std::vector<Tensor> rows = unstack(take_weight(arrays, bias, {2, sums}, device));
+    const std::vector<Tensor> rows = unstack(take_weight(arrays, bias, {2, gate_rows}, device));
     weights.bias = rows[0];
     weights.recurrent_bias = rows[1];
   } else if (has_bias) {
-    weights.bias = take_weight(arrays, bias, {sums}, device);
+    weights.bias = take_weight(arrays, bias, {gate_rows}, device);
     if (is_gru) kind = CellKind::gru_reset_before;
   }
   if (is_gru) {
@@ -89,7 +91,7 @@ Network read_keras(const Arrays& arrays, const LoadOptions& options) {
           "an embedding (--embedding) or a head (--head) is for a PyTorch state_dict; export a "
           "Keras model that has one to ONNX");
   const Names names = find_names(arrays);
-  // So few are one layer, and reading it tells what is wrong with them.
+  // Up to three arrays can only be one layer, and reading that layer reports any fault in them.
   std::vector<KerasLayer> layers{{.arrays = 3, .directions = 1}};
   if (arrays.size() > 3) {
     std::vector<Shape> shapes(names.size());

@@ -23,15 +23,15 @@ bool starts_direction(std::span<const Shape> rest) {
          rest[0][1] == rest[1][1];
 }
 
-// A GRU's bias [2, 3 * units] looks like a kernel for two features, so this works back from the end
-// to see which leaves a rest that can be read.
+// A GRU's bias [2, 3 * units] looks like a kernel for two features. So this works back from the
+// end, to find the interpretation under which the remaining arrays can be parsed.
 std::vector<Direction> split_directions(std::span<const Shape> shapes) {
   const auto has_bias = [&](size_t at) {
     const Shape& recurrent = shapes[at + 1];
-    const int64_t sums = recurrent[1];
+    const int64_t gate_rows = recurrent[1];
     return at + 2 < shapes.size() &&
-           (shapes[at + 2] == Shape{sums} ||
-            (sums == 3 * recurrent[0] && shapes[at + 2] == Shape{2, sums}));
+           (shapes[at + 2] == Shape{gate_rows} ||
+            (gate_rows == 3 * recurrent[0] && shapes[at + 2] == Shape{2, gate_rows}));
   };
   std::vector<bool> is_readable(shapes.size() + 2);  // from each array on
   is_readable[shapes.size()] = true;
@@ -40,7 +40,7 @@ std::vector<Direction> split_directions(std::span<const Shape> shapes) {
                       (is_readable[at + 2] || (has_bias(at) && is_readable[at + 3]));
   }
   std::vector<Direction> directions;
-  bool is_in_doubt = false;  // only where a GRU has two units, so that its arrays are all alike
+  bool is_ambiguous = false;  // only for a GRU of two units, whose arrays all have one shape
   for (size_t at = 0; at < shapes.size(); at += directions.back().size()) {
     if (!starts_direction(shapes.subspan(at))) {
       fail(ErrorCode::unsupported,
@@ -49,10 +49,10 @@ std::vector<Direction> split_directions(std::span<const Shape> shapes) {
            at, shapes[at]);
     }
     const bool takes_bias = has_bias(at) && (is_readable[at + 3] || !is_readable[at + 2]);
-    is_in_doubt = is_in_doubt || (takes_bias && is_readable[at + 2]);
+    is_ambiguous = is_ambiguous || (takes_bias && is_readable[at + 2]);
     directions.push_back(shapes.subspan(at, takes_bias ? 3 : 2));
   }
-  if (is_in_doubt) {
+  if (is_ambiguous) {
     log_message(LogLevel::warning,
                 "a Keras GRU of 2 units is taken to have a bias, Keras's default; if it has none, "
                 "add one of zeros [2,6] after each recurrent kernel");
@@ -61,29 +61,30 @@ std::vector<Direction> split_directions(std::span<const Shape> shapes) {
 }
 
 // The ways to group directions into layers.
-class Stack {
+class Groupings {
  public:
-  explicit Stack(std::vector<Direction> all) : all_(std::move(all)), ways_(all_.size() + 1) {
-    ways_.back() = 1;
+  explicit Groupings(std::vector<Direction> all) : all_(std::move(all)), totals_(all_.size() + 1) {
+    totals_.back() = 1;
     for (size_t at = all_.size(); at-- > 0;) {
       for (const int count : {1, 2})
-        ways_[at] = std::min(2, ways_[at] + (fits(at, count) ? ways_[at + count] : 0));
+        totals_[at] = std::min(2, totals_[at] + (fits(at, count) ? totals_[at + count] : 0));
     }
   }
 
-  // 0, 1, or 2 for several.
-  int ways() const { return ways_[0]; }
+  // The number of groupings: 0, 1, or 2 for several.
+  int count_all() const { return totals_[0]; }
 
-  // For each layer, its directions. Where there is a choice, it takes `preferred`.
-  std::vector<int> way(int preferred) const {
+  // One grouping, as each layer's number of directions. Where there is a choice, it takes
+  // `preferred`.
+  std::vector<int> grouping(int preferred) const {
     std::vector<int> counts;
     for (size_t at = 0; at < all_.size(); at += counts.back())
-      counts.push_back(fits(at, preferred) && ways_[at + preferred] > 0 ? preferred
-                                                                        : 3 - preferred);
+      counts.push_back(fits(at, preferred) && totals_[at + preferred] > 0 ? preferred
+                                                                          : 3 - preferred);
     return counts;
   }
 
-  // Nothing, unless the shapes allow these directions.
+  // Empty unless the shapes allow these numbers of directions.
   std::optional<std::vector<KerasLayer>> layers(const std::vector<int>& counts) const {
     std::vector<KerasLayer> found;
     size_t at = 0;
@@ -96,7 +97,7 @@ class Stack {
   }
 
  private:
-  // Whether so many directions make a layer whose output the next one takes.
+  // Whether the `count` directions from `at` make a layer whose output fits the next layer's input.
   bool fits(size_t at, int count) const {
     const size_t next = at + count;
     if (next > all_.size() || !std::ranges::equal(all_[at], all_[next - 1])) return false;
@@ -104,7 +105,7 @@ class Stack {
   }
 
   std::vector<Direction> all_;
-  std::vector<int> ways_;  // from each direction on
+  std::vector<int> totals_;  // from each direction on
 };
 
 // "--directions 2,1".
@@ -114,10 +115,10 @@ std::string flag_for(const std::vector<int>& counts) {
   return "--directions " + printable(text);
 }
 
-std::vector<int> likeliest_way(const Stack& stack) {
-  std::vector<int> plain = stack.way(1);
-  if (stack.ways() == 1) return plain;
-  const std::vector<int> paired = stack.way(2);
+std::vector<int> likeliest_grouping(const Groupings& groupings) {
+  std::vector<int> plain = groupings.grouping(1);
+  if (groupings.count_all() == 1) return plain;
+  const std::vector<int> paired = groupings.grouping(2);
   // Any three layers of one size could also end in a Bidirectional, which is far rarer.
   if (std::ranges::count(plain, 2) == 0 && paired[0] == 1) {
     log_message(LogLevel::warning,
@@ -136,17 +137,18 @@ std::vector<int> likeliest_way(const Stack& stack) {
 
 std::vector<KerasLayer> find_keras_layers(const std::vector<Shape>& shapes,
                                           const std::vector<int>& directions) {
-  const Stack stack(split_directions(shapes));
-  if (stack.ways() == 0) {
+  const Groupings groupings(split_directions(shapes));
+  if (groupings.count_all() == 0) {
     fail(
         ErrorCode::unsupported,
         "its layers are no stack in which each takes the output of the one before, with the halves "
         "of a Bidirectional alike and concatenated; export the model to ONNX");
   }
-  const auto layers = stack.layers(directions.empty() ? likeliest_way(stack) : directions);
+  const auto layers =
+      groupings.layers(directions.empty() ? likeliest_grouping(groupings) : directions);
   if (!layers) {
     fail(ErrorCode::invalid_argument, "its arrays don't fit {}; they fit {}", flag_for(directions),
-         flag_for(stack.way(1)));
+         flag_for(groupings.grouping(1)));
   }
   return *layers;
 }

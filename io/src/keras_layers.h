@@ -12,8 +12,8 @@ struct KerasLayer {
   int directions = 1;
 };
 
-/// The stack of recurrent layers that has arrays of these shapes, and these `directions` if any are
-/// given. Throws if there is none, or if the shapes leave it in doubt.
+/// Splits arrays of these shapes into stacked recurrent layers, with `directions` if it is not
+/// empty. Throws if no stack fits, or if the shapes are ambiguous.
 std::vector<KerasLayer> find_keras_layers(const std::vector<Shape>& shapes,
                                           const std::vector<int>& directions);
 

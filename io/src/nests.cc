@@ -30,11 +30,12 @@ constexpr auto kKinds = std::to_array<KindName>({{NestKind::tuple, "tuple"},
                                                  {NestKind::namedtuple, "namedtuple"},
                                                  {NestKind::composite, "composite"}});
 
-// Each tensor is named by its path, so that other tools can make sense of the file.
-std::string take_apart(const Nest<Tensor>& nest, std::string name, Arrays& arrays) {
+// Returns the structure as JSON, and adds the tensors to `arrays`. Each tensor is named by its
+// path, so that other tools can make sense of the file.
+std::string encode_nest(const Nest<Tensor>& nest, std::string name, Arrays& arrays) {
   if (nest.is_leaf()) {
     if (!nest.leaf().defined()) return "null";
-    // A key may hold a slash, and so give the name of another path.
+    // A key may contain a slash, so two paths can have the same name.
     while (!arrays.try_emplace(name, nest.leaf()).second) name += fmt::format("#{}", arrays.size());
     return json_string(name);
   }
@@ -44,7 +45,7 @@ std::string take_apart(const Nest<Tensor>& nest, std::string name, Arrays& array
   std::vector<std::string> children;
   for (size_t i = 0; i < nest.size(); ++i) {
     const std::string key = keyed ? std::string(structure.key(i)) : std::to_string(i);
-    children.push_back(take_apart(nest[i], fmt::format("{}/{}", name, key), arrays));
+    children.push_back(encode_nest(nest[i], fmt::format("{}/{}", name, key), arrays));
     if (keyed) keys.push_back(json_string(key));
   }
   const auto* kind = std::ranges::find(kKinds, structure.kind(), &KindName::first);
@@ -55,7 +56,7 @@ std::string take_apart(const Nest<Tensor>& nest, std::string name, Arrays& array
   return json_object(container);
 }
 
-Nest<Tensor> put_together(const json& node, Arrays& arrays, int depth) {
+Nest<Tensor> decode_nest(const json& node, Arrays& arrays, int depth) {
   if (node.is_null()) return {};
   if (node.is_string()) {
     const auto array = arrays.extract(node.get<std::string>());
@@ -72,7 +73,7 @@ Nest<Tensor> put_together(const json& node, Arrays& arrays, int depth) {
   for (const json& child : children) {
     std::string key =
         detail::has_keys(kind->first) ? node.at("keys").at(parts.size()).get<std::string>() : "";
-    parts.emplace_back(std::move(key), put_together(child, arrays, depth + 1));
+    parts.emplace_back(std::move(key), decode_nest(child, arrays, depth + 1));
   }
   const bool named = kind->first == NestKind::namedtuple || kind->first == NestKind::composite;
   return detail::join<Tensor>(kind->first, named ? node.value("name", "") : "", parts);
@@ -82,8 +83,8 @@ Nest<Tensor> put_together(const json& node, Arrays& arrays, int depth) {
 
 void save_nest(const std::filesystem::path& path, const Nest<Tensor>& nest) {
   ArrayFile file{FileFormat::safetensors};
-  const std::string structure =
-      with_context(printable(path.string()), [&] { return take_apart(nest, "nest", file.arrays); });
+  const std::string structure = with_context(
+      printable(path.string()), [&] { return encode_nest(nest, "nest", file.arrays); });
   file.metadata = {{kVersionKey, kVersion}, {kStructureKey, structure}};
   write_arrays(path, file);
 }
@@ -107,8 +108,8 @@ Nest<Tensor> load_nest(const std::filesystem::path& path, const LoadNestOptions&
     JsonDocument document;
     try {
       nest =
-          put_together(document.parse(file.metadata[kStructureKey], "structure", 2 * kMaxNestDepth),
-                       file.arrays, 0);
+          decode_nest(document.parse(file.metadata[kStructureKey], "structure", 2 * kMaxNestDepth),
+                      file.arrays, 0);
     } catch (const json::exception& error) {
       fail(ErrorCode::bad_file, "damaged structure: {}", printable(error.what()));
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/internal/packed.h"
@@ -9,6 +10,16 @@
 #include "nestrnn/rnn/cells.h"
 
 namespace nestrnn::internal {
+
+/// What the loaders of weights need to know about a CellKind.
+struct CellTraits {
+  std::string_view name;  // in a model's description
+  bool has_gates = false;
+  bool is_gru = false;
+  bool has_cell_state = false;  // c, as well as h
+};
+
+CellTraits traits_of(CellKind kind);
 
 struct DirectionWeights {
   RecurrentWeights weights;
@@ -42,18 +53,20 @@ inline std::string module_prefix(const std::string& name) {
   return name.ends_with('.') ? name : name + ".";
 }
 
-/// Gives the weights that weight_norm, pruning and weight drop keep in other forms their plain
-/// names.
+/// Rebuilds the plain weights from the forms in which weight_norm, pruning and weight drop save
+/// them.
 void restore_plain_weights(Arrays& arrays);
 /// The same for weight drop alone.
 void restore_dropped_weights(Arrays& arrays);
 
-/// The array of this name as float32 on `device`. It must be there, of floats, with this shape.
+/// Returns the array `name` as float32 on `device`. Throws unless it exists, holds floats and has
+/// this shape.
 Tensor take_weight(const Arrays& arrays, const std::string& name, const Shape& shape,
                    Device device);
 
-/// The kind of cell with `sums` gate rows for `units` units. `name` is the array that says so,
-/// and `hint` is the likely cause if there is none.
-CellKind kind_for(const std::string& name, int64_t sums, int64_t units, std::string_view hint);
+/// The kind of cell that has `gate_rows` weight rows for `units` units. If there is none, the error
+/// names the array `name`, and gives `hint` as the likely cause.
+CellKind infer_cell_kind(const std::string& name, int64_t gate_rows, int64_t units,
+                         std::string_view hint);
 
 }  // namespace nestrnn::internal

@@ -9,7 +9,7 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kLongestHeader = 1 << 20;
+constexpr int64_t kMaxHeaderBytes = 1 << 20;
 
 struct Header {
   std::optional<std::string> descr;
@@ -111,7 +111,7 @@ const StoredType& type_of(std::string_view descr) {
 
 }  // namespace
 
-Tensor read_npy(ByteSource& source, Allowance& allowance) {
+Tensor read_npy(ByteSource& source, ReadBudget& budget) {
   if (source.read_text(std::ssize(kNpyMagic), "npy header") != kNpyMagic) {
     fail(ErrorCode::bad_file, "expected an npy array, got other data");
   }
@@ -120,7 +120,7 @@ Tensor read_npy(ByteSource& source, Allowance& allowance) {
     fail(ErrorCode::unsupported, "expected npy version 1 to 3, got {}", version);
   const auto length =
       static_cast<int64_t>(source.read_little_endian(version == 1 ? 2 : 4, "npy header"));
-  if (length > kLongestHeader) fail(ErrorCode::bad_file, "damaged npy header of {} bytes", length);
+  if (length > kMaxHeaderBytes) fail(ErrorCode::bad_file, "damaged npy header of {} bytes", length);
   const std::string text = source.read_text(length, "npy header");
   HeaderParser parser(text);
   const Header header = parser.parse();
@@ -130,8 +130,8 @@ Tensor read_npy(ByteSource& source, Allowance& allowance) {
   if (*header.fortran_order) {
     for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = (*header.shape)[-1 - axis];
   }
-  const Tensor tensor = read_elements(source, type_of(*header.descr), shape,
-                                      header.descr->starts_with('>'), allowance);
+  const Tensor tensor =
+      read_elements(source, type_of(*header.descr), shape, header.descr->starts_with('>'), budget);
   if (source.remaining() > 0) {
     fail(ErrorCode::bad_file, "{} bytes follow the array of shape {}", source.remaining(),
          *header.shape);

@@ -16,18 +16,18 @@ namespace nestrnn::internal {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
-constexpr uint64_t kBestDeflateRatio = 1032;
+constexpr uint64_t kMaxDeflateRatio = 1032;
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
-// libzip calls some failed allocations damage, so errno tells, which `open_archive` has cleared.
+// libzip reports some failed allocations as damage, so check errno, which `open_archive` cleared.
 [[noreturn]] void fail_zip(ErrorCode code, std::string_view what, zip_error_t* error) {
   if (errno == ENOMEM) fail(ErrorCode::out_of_memory, "there is no memory for the zip archive");
   const char* reason = zip_error_strerror(error);
   fail(code, "{}: {}", what, reason != nullptr ? reason : "an unknown fault");
 }
 
-// Null, with libzip's code, if it fails.
+// On failure, returns null and sets `code` to libzip's error.
 zip_t* open_bytes(std::string_view bytes, int* code) {
   zip_error_t error;
   zip_error_init(&error);
@@ -94,8 +94,9 @@ class Member final : public ByteSource {
   int64_t remaining_;
 };
 
-// Before libzip reads the whole directory. It judges an archive that has no such record.
-void check_directory(Input& file, const Allowance& allowance) {
+// Checks the limits against the end-of-directory record, before libzip reads the whole directory.
+// An archive with no such record is left for libzip to reject.
+void check_directory(Input& file, const ReadBudget& budget) {
   constexpr int64_t kEndBytes = 22;
   constexpr int64_t kZip64Bytes = 56 + 20;  // its own end record, and the locator after that
   const int64_t tail_bytes = std::min(file.size(), kZip64Bytes + kEndBytes + 0xffff);
@@ -107,11 +108,11 @@ void check_directory(Input& file, const Allowance& allowance) {
     return InputBytes(std::string_view(tail).substr(at)).read_little_endian(bytes, "directory");
   };
   const bool is_zip64 = end >= kZip64Bytes && tail.compare(end - kZip64Bytes, 4, "PK\x06\x06") == 0;
-  allowance.check_count(is_zip64 ? field(end - kZip64Bytes + 32, 8) : field(end + 10, 2));
-  allowance.check_header(is_zip64 ? field(end - kZip64Bytes + 40, 8) : field(end + 12, 4));
+  budget.check_count(is_zip64 ? field(end - kZip64Bytes + 32, 8) : field(end + 10, 2));
+  budget.check_header(is_zip64 ? field(end - kZip64Bytes + 40, 8) : field(end + 12, 4));
 }
 
-// Unpacking the archive makes a path of each name.
+// Unzipping turns each name into a path, so the name must be a safe one.
 void check_member_name(const std::string& name) {
   require(name.find('\0') == std::string::npos, "a name in an npz has no zero byte");
   json_string(name);  // which throws unless it is UTF-8
@@ -124,13 +125,13 @@ void check_member_name(const std::string& name) {
 }  // namespace
 
 Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
-                Allowance& allowance) {
-  check_directory(file, allowance);
+                ReadBudget& budget) {
+  check_directory(file, budget);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   std::vector<zip_stat_t> entries(zip_get_num_entries(archive.get(), 0));
   std::string other_names;
   for (size_t i = 0; i < entries.size(); ++i) {
-    allowance.count_one();
+    budget.count_one();
     if (zip_stat_index(archive.get(), i, 0, &entries[i]) != 0) {
       fail_zip(ErrorCode::bad_file, "damaged zip archive", zip_get_error(archive.get()));
     }
@@ -147,17 +148,17 @@ Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
     if (name.ends_with('/') && entry.size == 0) continue;  // a folder, from zipping by hand
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
     with_context(printable(name), [&] {
-      const uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : kBestDeflateRatio;
+      const uint64_t ratio = entry.comp_method == ZIP_CM_STORE ? 1 : kMaxDeflateRatio;
       if (entry.comp_size > unclaimed || entry.size > entry.comp_size * ratio) {
         fail(ErrorCode::bad_file, "damaged: the archive is too short to hold its {} bytes",
              entry.size);
       }
       unclaimed -= entry.comp_size;
-      const auto [place, is_new] = arrays.try_emplace(name);
+      const auto [it, is_new] = arrays.try_emplace(name);
       if (!is_new) fail(ErrorCode::bad_file, "the archive has two arrays of this name");
       if (!name.starts_with(prefix)) return;
       Member member(archive.get(), entry);
-      place->second = read_npy(member, allowance);
+      it->second = read_npy(member, budget);
       member.finish();
     });
   }
@@ -165,7 +166,7 @@ Arrays read_npz(const FileOrBytes& source, Input& file, std::string_view prefix,
 }
 
 void write_npz(OutputFile& file, const Arrays& arrays) {
-  // libzip writes no archive that is empty. One is just its end record.
+  // libzip won't write an empty archive, which is just an end-of-directory record.
   if (arrays.empty()) return file.write("PK\x05\x06" + std::string(18, '\0'));
   std::deque<std::string> headers;  // libzip reads them only as it closes
   Archive archive = open_archive({file.temporary_path()}, ZIP_CREATE | ZIP_TRUNCATE);
@@ -189,7 +190,7 @@ void write_npz(OutputFile& file, const Arrays& arrays) {
         zip_file_add(archive.get(), (name + ".npy").c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
-    // The format's first day, as NumPy has it, so that equal arrays make equal files.
+    // Use zip's earliest date, as NumPy does, so that equal arrays make equal files.
     check(zip_file_set_dostime(archive.get(), index, 0, (1 << 5) | 1, 0) == 0);
   }
   check(zip_close(archive.get()) == 0);

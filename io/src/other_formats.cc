@@ -11,17 +11,17 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// How far a sign can be trusted among raw elements.
-enum class Sign : uint8_t {
+// How reliable a match is, in a file that should hold raw elements.
+enum class Evidence : uint8_t {
   weak,   // a few bytes that elements might have
   magic,  // four bytes or more, though elements may be stored further on
-  text,   // no file of elements starts so
+  text,   // raw elements never start with this text
 };
 
 struct Kind {
   std::string_view what;
   ErrorCode code = ErrorCode::unsupported;
-  Sign sign = Sign::magic;
+  Evidence evidence = Evidence::magic;
 };
 
 constexpr auto kBad = ErrorCode::bad_file;
@@ -50,14 +50,14 @@ struct Magic {
 constexpr auto kMagics = std::to_array<Magic>({
     {0,
      "version https://git-lfs",
-     {"a Git LFS pointer; fetch the content with `git lfs pull`", kBad, Sign::text}},
+     {"a Git LFS pointer; fetch the content with `git lfs pull`", kBad, Evidence::text}},
     {0,
      "# xet version",
-     {"a Xet pointer; download the content with `hf download`", kBad, Sign::text}},
+     {"a Xet pointer; download the content with `hf download`", kBad, Evidence::text}},
     {0,
      "/annex/objects/",
-     {"a git-annex pointer; fetch the content with `git annex get`", kBad, Sign::text}},
-    {0, "outs:", {"a DVC pointer; fetch the content with `dvc pull`", kBad, Sign::text}},
+     {"a git-annex pointer; fetch the content with `git annex get`", kBad, Evidence::text}},
+    {0, "outs:", {"a DVC pointer; fetch the content with `dvc pull`", kBad, Evidence::text}},
     {2,
      "\0\0TFL3"sv,
      {"a TFLite (LiteRT) model; convert it with `python -m tf2onnx.convert --tflite FILE --output "
@@ -83,9 +83,9 @@ constexpr auto kMagics = std::to_array<Magic>({
     {0, "saved_model_schema_version:", {kSavedModel}},
     {0, "ir_version:", {"ONNX as text; write it in binary with onnx.save(model, \"model.onnx\")"}},
     {0, "\x80\x02\x8a\x0a", {kPickle}},
-    {0, "\x80", {kPickle, ErrorCode::unsupported, Sign::weak}},
-    {0, "\x1f\x8b", {"a gzip file; unpack it first", kBad, Sign::weak}},
-    {0, "BZh", {"a bzip2 file; unpack it first", kBad, Sign::weak}},
+    {0, "\x80", {kPickle, ErrorCode::unsupported, Evidence::weak}},
+    {0, "\x1f\x8b", {"a gzip file; unpack it first", kBad, Evidence::weak}},
+    {0, "BZh", {"a bzip2 file; unpack it first", kBad, Evidence::weak}},
     {0, "\xfd\x37zXZ", {"an xz file; unpack it first", kBad}},
     {0, "\x28\xb5\x2f\xfd", {"a Zstandard file; unpack it first", kBad}},
     {0, "7z\xbc\xaf", {"a 7z archive; unpack it first", kBad}},
@@ -93,7 +93,7 @@ constexpr auto kMagics = std::to_array<Magic>({
     {257, "ustar  \0"sv, {"a tar archive; unpack it first", kBad}},
 });
 
-// The first that is found tells, since several kinds hold a pickle.
+// Names of archive members. The first match wins, since several formats contain a pickle.
 constexpr auto kMembers = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"/constants.pkl",
      "a TorchScript archive; load it with torch.jit.load, and export it with "
@@ -117,7 +117,7 @@ bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// From `offset`, so many bytes or as many as there are.
+// Reads up to `bytes` bytes from `offset`.
 std::string read_some(Input& file, int64_t offset, int64_t bytes) {
   file.seek(std::clamp<int64_t>(offset, 0, file.size()));
   std::string text = file.read_text(std::min(file.remaining(), bytes), "header");
@@ -141,14 +141,14 @@ std::optional<Kind> text_kind(std::string text) {
   const bool is_xml = text.starts_with("<?xml");
   if ((is_xml || text.starts_with("<net ")) && has(text, "<net ")) {
     return Kind{"an OpenVINO IR model; use the ONNX file or export the model that it was made from",
-                ErrorCode::unsupported, Sign::text};
+                ErrorCode::unsupported, Evidence::text};
   }
   if (text.starts_with('<') && has(text, "ir_version:"))
     return Kind{"ONNX as text; parse it with onnx.parser.parse_model, and save it with onnx.save"};
   if (text.starts_with('<')) {
     const bool is_sure = is_xml || text.starts_with("<!doctype") || text.starts_with("<html");
     return Kind{"a web page (HTML or XML); was the download refused? Fetch the raw file", kBad,
-                is_sure ? Sign::text : Sign::weak};
+                is_sure ? Evidence::text : Evidence::weak};
   }
   if (!text.starts_with('{') || !has(text, "\"")) return std::nullopt;
   if (has(text, "\"modeltopology\"") || has(text, "\"weightsmanifest\"")) {
@@ -156,7 +156,7 @@ std::optional<Kind> text_kind(std::string text) {
         "a TensorFlow.js model; convert it with `python -m tf2onnx.convert --tfjs FILE "
         "--output model.onnx`"};
   }
-  return Kind{"JSON text; give the model's .onnx, .safetensors or .npz file", kBad, Sign::weak};
+  return Kind{"JSON text; give the model's .onnx, .safetensors or .npz file", kBad, Evidence::weak};
 }
 
 // Removes a varint from the front of `text`.
@@ -189,13 +189,13 @@ std::optional<Kind> protobuf_kind(std::string_view start, int64_t size) {
   // In a SavedModel, that message is most of the file.
   const bool is_saved_model =
       value == 1 && (length > 4096 || length >= static_cast<uint64_t>(size) / 2);
-  return Kind{is_saved_model ? kSavedModel : kCoreMl, ErrorCode::unsupported, Sign::weak};
+  return Kind{is_saved_model ? kSavedModel : kCoreMl, ErrorCode::unsupported, Evidence::weak};
 }
 
 std::optional<Kind> kind_of(Input& file) {
-  if (file.size() == 0) return Kind{"an empty file", kBad, Sign::weak};
+  if (file.size() == 0) return Kind{"an empty file", kBad, Evidence::weak};
   const std::string start = read_some(file, 0, 512);
-  // ONNX starts so, and may go on with any bytes.
+  // ONNX starts with this byte, and any bytes may follow.
   const bool may_be_onnx = start[0] == '\x08';
   for (const auto& [offset, bytes, kind] : kMagics) {
     if (offset <= start.size() && start.compare(offset, bytes.size(), bytes) == 0 &&
@@ -226,7 +226,8 @@ void refuse_other_formats_as_data(Input& file, int64_t offset, int64_t bytes) {
   const std::optional<Kind> kind = kind_of(file);
   if (!kind) return;
   const bool is_short = bytes > file.size() - offset;
-  if (kind->sign == Sign::text || (kind->sign == Sign::magic && (offset == 0 || is_short)))
+  if (kind->evidence == Evidence::text ||
+      (kind->evidence == Evidence::magic && (offset == 0 || is_short)))
     fail(kBad, "this is {}", kind->what);
   if (is_short) fail(kBad, "it is truncated, or else it is {}", kind->what);
 }

@@ -1,4 +1,5 @@
-// PyTorch's wrappers save what a weight is computed from, in its place.
+// PyTorch's weight_norm, pruning and weight drop save the tensors that a weight is computed from,
+// instead of the weight.
 #include <ranges>
 
 #include "core/internal/check.h"
@@ -32,21 +33,23 @@ Tensor weight_norm(const Arrays& arrays, const std::string& g_name, const std::s
   return cast(v * (g / norm), DType::float32);
 }
 
-struct Normalized {
+struct WeightNormNames {
   std::string plain;
   std::string g;
   std::string v;
 };
 
-// The first form has "rnn.weight_g" and "rnn.weight_v", and the second
+// weight_norm saves either "rnn.weight_g" and "rnn.weight_v", or
 // "rnn.parametrizations.weight.original0" and "original1".
-std::optional<Normalized> normalized_at(const std::string& name) {
+std::optional<WeightNormNames> weight_norm_names(const std::string& name) {
   constexpr std::string_view kFolder = "parametrizations.";
   const std::string stem = name.substr(0, name.size() - 1);
-  if (name.ends_with("_g")) return Normalized{name.substr(0, name.size() - 2), name, stem + "v"};
+  if (name.ends_with("_g"))
+    return WeightNormNames{name.substr(0, name.size() - 2), name, stem + "v"};
   const size_t at = name.rfind(kFolder);
   if (!name.ends_with(".original0") || at == std::string::npos) return std::nullopt;
-  return Normalized{name.substr(0, name.rfind('.')).erase(at, kFolder.size()), name, stem + "1"};
+  return WeightNormNames{name.substr(0, name.rfind('.')).erase(at, kFolder.size()), name,
+                         stem + "1"};
 }
 
 // Weight drop keeps the trained "weight_hh_l0_raw" in the module that it wraps, or beside that.
@@ -67,11 +70,11 @@ std::vector<std::string> names_in(const Arrays& arrays) {
 
 }  // namespace
 
-// A plain name that is there already holds what the last training step made of the weight, such as
-// a copy with some elements dropped, and is replaced.
+// Any array that already has the plain name is replaced. It holds what the last training step
+// derived from the weight, such as a copy with some elements dropped.
 void restore_plain_weights(Arrays& arrays) {
   for (const std::string& name : names_in(arrays)) {
-    const std::optional<Normalized> found = normalized_at(name);
+    const std::optional<WeightNormNames> found = weight_norm_names(name);
     if (!found || !arrays.contains(found->g) || !arrays.contains(found->v)) continue;
     const Tensor weight = weight_norm(arrays, found->g, found->v);
     arrays.erase(found->g);

@@ -37,7 +37,7 @@ std::optional<Key> parse_key(std::string_view name) {
   return std::nullopt;
 }
 
-// What the names alone tell.
+// What can be inferred about a module from its tensors' names.
 struct Module {
   std::string prefix;
   bool numbered = false;
@@ -80,10 +80,10 @@ Module find_module(const Arrays& arrays) {
   return module;
 }
 
-// The options that would take in every unused tensor, where they look like an embedding and a head.
-// Empty if they don't.
-std::string options_for(const std::vector<std::string>& unused, const Arrays& arrays,
-                        const Network& network) {
+// The --embedding and --head options that would use every unused tensor. Empty if the tensors don't
+// look like an embedding and a head.
+std::string suggest_options(const std::vector<std::string>& unused, const Arrays& arrays,
+                            const Network& network) {
   std::vector<std::string> embeddings;
   std::vector<std::string> heads;
   std::vector<std::string> either;
@@ -93,14 +93,14 @@ std::string options_for(const std::vector<std::string>& unused, const Arrays& ar
     if (!name.ends_with(".weight") || weight.rank() != 2) continue;
     const std::string module = name.substr(0, name.rfind('.'));
     const bool has_bias = arrays.contains(module + ".bias");
-    const bool may_embed =
+    const bool may_be_embedding =
         !network.embedding.defined() && !has_bias && weight.shape(1) == network.layers[0].inputs();
-    const bool may_end =
+    const bool may_be_head =
         !network.head.defined() && weight.shape(1) == network.layers.back().outputs();
-    if (!may_embed && !may_end) continue;
+    if (!may_be_embedding && !may_be_head) continue;
     explained += has_bias ? 2 : 1;
-    std::vector<std::string>& kind = may_embed ? embeddings : heads;
-    (may_embed && may_end ? either : kind).push_back(printable(module));
+    std::vector<std::string>& kind = may_be_embedding ? embeddings : heads;
+    (may_be_embedding && may_be_head ? either : kind).push_back(printable(module));
   }
   if (explained != unused.size() || embeddings.size() > 1 || heads.size() > 1 ||
       embeddings.size() + heads.size() + either.size() > 2)
@@ -124,7 +124,7 @@ void refuse_unused(const Arrays& arrays, const Module& module, const Network& ne
   if (unused.empty()) return;
   const bool can_pick = std::ranges::none_of(
       unused, [&](const std::string& name) { return name.starts_with(module.prefix); });
-  const std::string options = options_for(unused, arrays, network);
+  const std::string options = suggest_options(unused, arrays, network);
   fail(ErrorCode::invalid_argument, "the recurrent module does not use {}; {}; {}",
        list_names(unused),
        can_pick
@@ -136,7 +136,7 @@ void refuse_unused(const Arrays& arrays, const Module& module, const Network& ne
            : "to run the whole model, use the options embedding and head: " + options);
 }
 
-// The tensors of a module, which are taken out of `arrays`.
+// Removes a module's weight and bias from `arrays`, and returns them.
 Arrays extract_module(Arrays& arrays, const std::string& name) {
   Arrays own;
   for (const char* role : {"weight", "bias"}) {
@@ -152,13 +152,14 @@ std::vector<Layer> read_layers(const Arrays& arrays, const Module& module, Devic
   };
   int64_t inputs = first_shape("weight_ih")[1];
   const Shape recurrent = first_shape("weight_hh");
-  const int64_t sums = recurrent[0];
+  const int64_t gate_rows = recurrent[0];
   const int64_t outputs = recurrent[1];
-  const int64_t units = module.has_projection ? sums / 4 : outputs;
+  const int64_t units = module.has_projection ? gate_rows / 4 : outputs;
 
-  const CellKind kind = kind_for(module.name("weight_hh", 0, false), sums, units,
-                                 fmt::format("if it is an LSTM with proj_size, {} is missing",
-                                             printable(module.name("weight_hr", 0, false))));
+  const CellKind kind =
+      infer_cell_kind(module.name("weight_hh", 0, false), gate_rows, units,
+                      fmt::format("if it is an LSTM with proj_size, {} is missing",
+                                  printable(module.name("weight_hr", 0, false))));
   std::vector<Layer> layers;
   for (int64_t layer = 0; layer < module.layers; ++layer) {
     std::vector<DirectionWeights>& directions = layers.emplace_back(Layer{kind}).directions;
@@ -169,8 +170,9 @@ std::vector<Layer> read_layers(const Arrays& arrays, const Module& module, Devic
                        : Tensor();
       };
       directions.push_back(
-          {{take("weight_ih", {sums, inputs}), take("weight_hh", {sums, outputs}),
-            take("bias_ih", {sums}, module.has_bias), take("bias_hh", {sums}, module.has_bias)},
+          {{take("weight_ih", {gate_rows, inputs}), take("weight_hh", {gate_rows, outputs}),
+            take("bias_ih", {gate_rows}, module.has_bias),
+            take("bias_hh", {gate_rows}, module.has_bias)},
            take("weight_hr", {outputs, units}, module.has_projection)});
     }
     inputs = outputs * std::ssize(directions);

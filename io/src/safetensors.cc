@@ -11,7 +11,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr int64_t kLongestHeader = 100'000'000;  // the format's own limit
+constexpr int64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 constexpr auto kMetadata = "__metadata__";
 
 struct Entry {
@@ -53,19 +53,19 @@ std::map<std::string, std::string> parse_metadata(const json& metadata) {
   return metadata.get<std::map<std::string, std::string>>();
 }
 
-const json& read_header(Input& file, const Allowance& allowance, JsonDocument& document) {
+const json& read_header(Input& file, const ReadBudget& budget, JsonDocument& document) {
   const auto length = static_cast<int64_t>(file.read_little_endian(8, "header"));
   file.expect(length, "header");
-  allowance.check_header(length);
-  if (length > kLongestHeader)
+  budget.check_header(length);
+  if (length > kMaxHeaderBytes)
     fail(ErrorCode::limit_exceeded, "the format allows a header of {} bytes, got {}",
-         kLongestHeader, length);
+         kMaxHeaderBytes, length);
   const json& header = document.parse(file.read_text(length, "header"), "header", 8);
   if (!header.is_object()) fail(ErrorCode::bad_file, "damaged header: expected a JSON object");
   return header;
 }
 
-Tensor read_tensor(Input& file, const Entry& entry, Allowance& allowance) {
+Tensor read_tensor(Input& file, const Entry& entry, ReadBudget& budget) {
   const StoredType* type = find_stored_type(&StoredType::safetensors, entry.dtype);
   if (type == nullptr)
     fail(ErrorCode::unsupported, "the dtype {} is not supported", printable(entry.dtype));
@@ -74,21 +74,21 @@ Tensor read_tensor(Input& file, const Entry& entry, Allowance& allowance) {
     fail(ErrorCode::bad_file, "expected {} bytes for {}{}, got {}", shape.elements() * type->bytes,
          entry.dtype, shape, entry.end - entry.begin);
   }
-  return read_elements(file, *type, shape, false, allowance);
+  return read_elements(file, *type, shape, false, budget);
 }
 
 }  // namespace
 
-ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allowance) {
+ArrayFile read_safetensors(Input& file, std::string_view prefix, ReadBudget& budget) {
   ArrayFile result{FileFormat::safetensors};
   std::vector<Entry> entries;
   JsonDocument document;
-  const json& header = read_header(file, allowance, document);
+  const json& header = read_header(file, budget, document);
   for (auto item = header.begin(); item != header.end(); ++item) {
     if (item.key() == kMetadata) {
       result.metadata = parse_metadata(*item);
     } else {
-      allowance.count_one();
+      budget.count_one();
       entries.push_back(
           with_context(printable(item.key()), [&] { return parse_entry(item.key(), *item); }));
     }
@@ -114,8 +114,7 @@ ArrayFile read_safetensors(Input& file, std::string_view prefix, Allowance& allo
     Tensor& tensor = result.arrays[entry.name];
     if (!entry.name.starts_with(prefix)) continue;
     file.seek(start + entry.begin);
-    tensor =
-        with_context(printable(entry.name), [&] { return read_tensor(file, entry, allowance); });
+    tensor = with_context(printable(entry.name), [&] { return read_tensor(file, entry, budget); });
   }
   return result;
 }
@@ -143,9 +142,9 @@ void write_safetensors(const std::function<void(std::string_view)>& write,
                           stored_type_of(tensor.dtype()).safetensors, tensor.shape(), begin, end));
   }
   std::string text = json_object(header);
-  if (std::ssize(text) + 8 > kLongestHeader) {
+  if (std::ssize(text) + 8 > kMaxHeaderBytes) {
     fail(ErrorCode::limit_exceeded, "the names and shapes take more than the format's {} bytes",
-         kLongestHeader);
+         kMaxHeaderBytes);
   }
   text.append((8 - text.size() % 8) % 8, ' ');
   write(little_endian(text.size(), 8) + text);

@@ -28,7 +28,7 @@ Arrays pick_module(Arrays arrays, const std::string& prefix) {
   return arrays;
 }
 
-// safetensors' save_model keeps one name of a tensor that is shared, and lists the others with it.
+// For tied weights, safetensors' save_model stores one name, and lists the others in the metadata.
 void add_tied_weight(ArrayFile& file, const std::string& module) {
   const auto tie = file.metadata.find(module_prefix(module) + "weight");
   if (tie != file.metadata.end() && file.arrays.contains(tie->second))
@@ -64,8 +64,12 @@ ArrayFile read_modules(const FileOrBytes& source, const LoadOptions& options) {
   return file;
 }
 
+Activation gate_activation_of(const LoadOptions& options) {
+  return options.gate_activation.value_or(Activation::sigmoid());
+}
+
 Cell make_cell(CellKind kind, const DirectionWeights& direction, const LoadOptions& options) {
-  const Activation gate = options.gate_activation.value_or(Activation::sigmoid());
+  const Activation gate = gate_activation_of(options);
   if (kind == CellKind::rnn)
     return rnn_cell(direction.weights, {options.activation, options.precision});
   if (kind == CellKind::lstm) {
@@ -82,16 +86,11 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-// Of `count` layers like this one.
+// Describes `count` layers like `layer`.
 std::string describe_layers(const Layer& layer, int64_t count, int64_t features) {
   const DirectionWeights& first = layer.directions[0];
   std::string text = layer.directions.size() == 2 ? "bidirectional " : "";
-  switch (layer.kind) {
-    case CellKind::rnn: text += "RNN"; break;
-    case CellKind::gru_reset_after: text += "GRU"; break;
-    case CellKind::gru_reset_before: text += "GRU (reset before)"; break;
-    case CellKind::lstm: text += "LSTM"; break;
-  }
+  text += traits_of(layer.kind).name;
   text += fmt::format(", {}, {}, {}", counted(count, "layer"), counted(features, "feature"),
                       counted(first.weights.input.shape(0) / gate_count(layer.kind), "unit"));
   if (first.projection.defined())
@@ -116,13 +115,12 @@ std::string describe_network(const Network& network) {
   return text;
 }
 
-// Of the arithmetic, so that it is the same whatever file and names the weights came in.
+// Hashes only what affects the arithmetic, so the file's format and names don't matter.
 std::string fingerprint_of(const Network& network, const LoadOptions& options) {
   Digest digest;
   // The shapes tell the kinds of later layers.
   digest.add(network.layers[0].kind == CellKind::gru_reset_before ? "reset before" : "");
-  for (const Activation f :
-       {options.activation, options.gate_activation.value_or(Activation::sigmoid())}) {
+  for (const Activation f : {options.activation, gate_activation_of(options)}) {
     digest.add(fmt::format("{} {:.6f}", static_cast<int>(f.kind()), f.slope()));
   }
   for (const Layer& layer : network.layers) {
@@ -138,7 +136,7 @@ std::string fingerprint_of(const Network& network, const LoadOptions& options) {
 }
 
 LoadedCell assemble(const Network& network, const LoadOptions& options) {
-  const auto has_gates = [](const Layer& layer) { return layer.kind != CellKind::rnn; };
+  const auto has_gates = [](const Layer& layer) { return traits_of(layer.kind).has_gates; };
   require(!options.gate_activation || std::ranges::any_of(network.layers, has_gates),
           "a gate activation is given, but a basic RNN has no gates");
   std::vector<Cell> layers;
@@ -147,7 +145,7 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
     const bool both = directions.size() == 2;
     for (const char* side : both ? std::vector{"fw/", "bw/"} : std::vector{""}) {
       const std::string start = fmt::format("state/{}/{}", layers.size(), side);
-      if (kind == CellKind::lstm) names.push_back(start + "c");
+      if (traits_of(kind).has_cell_state) names.push_back(start + "c");
       names.push_back(start + "h");
     }
     const Cell forward = make_cell(kind, directions[0], options);

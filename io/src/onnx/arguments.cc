@@ -9,9 +9,10 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// The size that the given inputs have on an open axis of this name, or on any if it is empty.
-std::optional<int64_t> open_size(const LoadedGraph& graph, const Arrays& given,
-                                 std::string_view name) {
+// The size that the given inputs have on a dynamic axis called `name`, or on any dynamic axis if
+// `name` is empty.
+std::optional<int64_t> dynamic_size(const LoadedGraph& graph, const Arrays& given,
+                                    std::string_view name) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const TensorSpec& spec = graph.declared[i];
     const auto found = given.find(graph.inputs[i].name);
@@ -24,33 +25,34 @@ std::optional<int64_t> open_size(const LoadedGraph& graph, const Arrays& given,
   return std::nullopt;
 }
 
-Shape starting_shape(const LoadedGraph& graph, size_t input, const Arrays& given) {
+Shape initial_shape(const LoadedGraph& graph, size_t input, const Arrays& given) {
   Shape shape = graph.inputs[input].spec.shape();
   const TensorSpec& declared = graph.declared[input];
   for (int axis = 0; declared.has_rank() && axis < shape.rank(); ++axis) {
     if (declared.shape()[axis] != kUnknown) continue;
     const std::string& name = graph.axis_names[input][axis];
     if (shape[axis] == kUnknown) {
-      shape[axis] = open_size(graph, given, name).value_or(open_size(graph, given, "").value_or(1));
+      shape[axis] =
+          dynamic_size(graph, given, name).value_or(dynamic_size(graph, given, "").value_or(1));
     } else if (shape[axis] == 1 && !name.empty()) {
       // A state shape is that of one stream, and a call may hold a batch.
-      shape[axis] = open_size(graph, given, name).value_or(1);
+      shape[axis] = dynamic_size(graph, given, name).value_or(1);
     }
   }
   return shape;
 }
 
-// None unless the input is state whose start is known.
-Tensor starting_state(const LoadedGraph& graph, size_t input, const Arrays& given) {
+// None unless the input is state whose initial value is known.
+Tensor initial_value(const LoadedGraph& graph, size_t input, const Arrays& given) {
   const auto& [name, spec] = graph.inputs[input];
   const Device device = graph.translation.device;
-  if (const auto first = graph.first_state.find(name); first != graph.first_state.end()) {
+  if (const auto first = graph.initial_state.find(name); first != graph.initial_state.end()) {
     Tensor value = first->second.to(device);
     if (!spec.has_rank()) return value;
-    return broadcast_to(value, starting_shape(graph, input, given)).contiguous();
+    return broadcast_to(value, initial_shape(graph, input, given)).contiguous();
   }
   if (std::ranges::count(graph.state, name, &StatePair::input) == 0 || !spec.has_rank()) return {};
-  return zeros(starting_shape(graph, input, given), spec.dtype(), device);
+  return zeros(initial_shape(graph, input, given), spec.dtype(), device);
 }
 
 [[noreturn]] void refuse_missing(const std::vector<const GraphPort*>& missing) {
@@ -68,7 +70,8 @@ Tensor starting_state(const LoadedGraph& graph, size_t input, const Arrays& give
        printable(missing[0]->name), missing[0]->spec, others);
 }
 
-// read_arrays gives small integers as int32, so that will do where the values fit.
+// read_arrays widens small integers to int32, so accept int32 for them if the values fit. Empty if
+// no input needs a cast.
 std::optional<Arrays> narrowed(const LoadedGraph& graph, const Arrays& given) {
   std::optional<Arrays> result;
   for (const GraphPort& port : graph.inputs) {
@@ -96,7 +99,7 @@ void append_arguments(const LoadedGraph& graph, const Arrays& given, Tensors& va
     } else if (graph.is_carried(i)) {
       values.emplace_back();
     } else {
-      Tensor start = starting_state(graph, i, given);
+      Tensor start = initial_value(graph, i, given);
       if (!start.defined()) missing.push_back(&graph.inputs[i]);
       values.emplace_back(std::move(start));
     }

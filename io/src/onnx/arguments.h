@@ -4,8 +4,8 @@
 
 namespace nestrnn::internal::onnx {
 
-/// Appends a value for each of the graph's inputs: the one given, or what a state starts from.
-/// Throws, with all their names, if others are missing.
+/// Appends a value for each of the graph's inputs: the given one, or a state's initial value. If
+/// any other inputs are missing, it throws and lists them all.
 void append_arguments(const LoadedGraph& graph, const Arrays& given, Tensors& values);
 
 }  // namespace nestrnn::internal::onnx

@@ -9,8 +9,8 @@ namespace nestrnn::internal::onnx {
 void expand_contrib_operators(ModelProto& model);
 std::vector<std::string_view> contrib_operators();
 
-/// Makes a graph of halves or quantised values one that computes in float32 and int32. Its ports
-/// keep their dtypes. `widened` is that of the TensorSource.
+/// Rewrites a graph with 16-bit floats or quantised values to compute in float32 and int32. Its
+/// inputs and outputs keep their dtypes. `widened` is `TensorSource::widened`.
 void widen_dtypes(ModelProto& model, const std::vector<std::pair<Tensor, int64_t>>& widened,
                   const Limits& limits);
 std::vector<std::string_view> expanded_quantized_operators();

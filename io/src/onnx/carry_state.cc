@@ -9,8 +9,8 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Following time computes only with sizes and constants, so a model that takes longer is no model.
-constexpr std::chrono::seconds kTimeToFollow(60);
+// The time analysis computes only with sizes and constants, so no real model takes this long.
+constexpr std::chrono::seconds kAnalysisTimeLimit(60);
 
 [[noreturn]] void refuse(const std::string& reason) {
   fail(ErrorCode::unsupported, "can't carry its state: {}", reason);
@@ -20,25 +20,25 @@ const TimeCandidate& choose(const std::vector<TimeCandidate>& candidates, const 
                             bool has_pairs, bool is_given) {
   if (is_given) return candidates[0];
   const std::vector<const TimeCandidate*> best =
-      likeliest(candidates, scans_from_nothing(model.graph), has_pairs);
+      best_candidates(candidates, scans_with_hidden_state(model.graph), has_pairs);
   if (best.empty()) {
     const auto has_failed = [](const TimeCandidate& candidate) {
-      return candidate.answer.has_failed && candidate.is_open;
+      return candidate.analysis.has_failed && candidate.is_open;
     };
     const auto failed = std::ranges::find_if(candidates, has_failed);
-    if (failed != candidates.end()) refuse(failed->answer.refusal);
+    if (failed != candidates.end()) refuse(failed->analysis.refusal);
     refuse(
         "no recurrence or window runs along an axis of its inputs; if it has a time axis, name "
         "that with time_axes (--time-axis IN=AXIS)");
   }
   // Axes of size 1 can't be told apart, and need not be.
   const auto is_alike = [&](const TimeCandidate* other) {
-    return other->question.is_frozen && other->question.steps == 1 &&
-           other->answer.scans == best[0]->answer.scans &&
-           other->answer.history == best[0]->answer.history;
+    return other->query.is_frozen && other->query.steps == 1 &&
+           other->analysis.scans == best[0]->analysis.scans &&
+           other->analysis.edit_log == best[0]->analysis.edit_log;
   };
   const auto is_refused = [](const TimeCandidate* candidate) {
-    return !candidate->answer.refusal.empty();
+    return !candidate->analysis.refusal.empty();
   };
   if (best.size() == 1 || std::ranges::all_of(best, is_alike) ||
       std::ranges::all_of(best, is_refused))
@@ -50,13 +50,13 @@ const TimeCandidate& choose(const std::vector<TimeCandidate>& candidates, const 
                      list_names(choices)));
 }
 
-TimeAnswer checked(TimeAnswer answer) {
-  if (!answer.refusal.empty()) refuse(answer.refusal);
-  if (answer.is_too_short)
+TimeAnalysis checked(TimeAnalysis analysis) {
+  if (!analysis.refusal.empty()) refuse(analysis.refusal);
+  if (analysis.is_too_short)
     refuse(fmt::format(
         "its strides need chunks of a multiple of {} steps, at which it was not exported",
-        answer.timing.chunk_multiple));
-  return answer;
+        analysis.timing.chunk_multiple));
+  return analysis;
 }
 
 void set_size(ValueProto& port, int axis, int64_t size) {
@@ -66,16 +66,17 @@ void set_size(ValueProto& port, int axis, int64_t size) {
   port.spec = TensorSpec(shape, port.spec.dtype());
 }
 
-// A size is open if it changes with the open sizes of the inputs.
-void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto& graph,
+// Adds an input and an output for each new state. A dimension is dynamic if it changes with the
+// dynamic dimensions of the inputs.
+void add_state_ports(TimeQuery query, const TimeAnalysis& analysis, GraphProto& graph,
                      Carried& carried) {
-  const bool is_one_stream = question.open_size == 1;
-  question.open_size *= 2;
-  const TimeAnswer wider = follow_time(question);
-  if (!wider.has_failed && wider.history != answer.history)
+  const bool is_one_stream = query.open_size == 1;
+  query.open_size *= 2;
+  const TimeAnalysis wider = analyze_time(query);
+  if (!wider.has_failed && wider.edit_log != analysis.edit_log)
     refuse(wider.refusal.empty() ? "its delays depend on the size of another open axis"
                                  : wider.refusal);
-  for (size_t i = 0; const NewState& state : answer.states) {
+  for (size_t i = 0; const NewState& state : analysis.states) {
     const Shape& shape = state.spec.shape();
     ValueProto port{{state.input, state.spec}, std::vector<std::string>(shape.rank()), true};
     for (int axis = 0; axis < shape.rank() && !wider.has_failed; ++axis) {
@@ -91,10 +92,10 @@ void add_state_ports(TimeQuestion question, const TimeAnswer& answer, GraphProto
     for (int axis = 0; axis < shape.rank() && first.defined() && !is_one_stream; ++axis) {
       if (port.spec.shape()[axis] == kUnknown) first = narrow(first, axis, 0, 1);
     }
-    if (first.defined()) carried.first_state[state.input] = first;
+    if (first.defined()) carried.initial_state[state.input] = first;
     ++i;
   }
-  carried.count = answer.states.size();
+  carried.count = analysis.states.size();
 }
 
 void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int axis,
@@ -108,20 +109,19 @@ void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int a
                          {{"axis", int64_t{axis}}, {"multiple", multiple}}});
 }
 
-// The graph's own arithmetic on sizes now sees chunks, so see that it still gives the right ones.
-void check_rewritten(const ModelProto& model, const TimeQuestion& question,
-                     const TimeAnswer& answer, const Limits& limits) {
+// The graph's own shape arithmetic now sees chunks, so check that the output sizes are still right.
+void check_rewritten(const ModelProto& model, const TimeQuery& query, const TimeAnalysis& analysis,
+                     const Limits& limits) {
   const Translation translation = translate(model, {.allows_winograd = false}, limits);
   for (const int64_t times : {2, 3}) {
-    const int64_t steps =
-        question.is_frozen ? question.steps : times * answer.timing.chunk_multiple;
+    const int64_t steps = query.is_frozen ? query.steps : times * analysis.timing.chunk_multiple;
     graph::TimeTracer tracer;
     Values values(model.graph.inputs.size());
-    for (size_t i = 0; i < question.model.graph.inputs.size(); ++i) {
+    for (size_t i = 0; i < query.model.graph.inputs.size(); ++i) {
       const TensorSpec& spec = model.graph.inputs[i].spec;
       Shape shape = spec.shape();
-      std::ranges::replace(shape, kUnknown, question.open_size);
-      if (question.axes.contains(i)) shape[question.axes.at(i)] = steps;
+      std::ranges::replace(shape, kUnknown, query.open_size);
+      if (query.axes.contains(i)) shape[query.axes.at(i)] = steps;
       values[i].tensor = tracer.placeholder(TensorSpec(shape, spec.dtype()));
     }
     Frame frame;
@@ -133,12 +133,12 @@ void check_rewritten(const ModelProto& model, const TimeQuestion& question,
       if (error.code() != ErrorCode::invalid_argument) throw;
       refuse(fmt::format("a chunk of {} steps fails at {}", steps, error.what()));
     }
-    for (size_t i = 0; i < question.model.graph.outputs.size(); ++i) {
+    for (size_t i = 0; i < query.model.graph.outputs.size(); ++i) {
       const std::string& name = model.graph.outputs[i].name;
-      if (!answer.rates.contains(name)) continue;
-      const int axis = answer.timing.outputs.at(name).axis;
+      if (!analysis.rates.contains(name)) continue;
+      const int axis = analysis.timing.outputs.at(name).axis;
       if (axis >= values[i].tensor.rank() ||
-          answer.rates.at(name) * steps != values[i].tensor.shape(axis))
+          analysis.rates.at(name) * steps != values[i].tensor.shape(axis))
         refuse(fmt::format("the output {} has a size that holds only for a whole sequence",
                            printable(name)));
     }
@@ -150,7 +150,7 @@ void check_rewritten(const ModelProto& model, const TimeQuestion& question,
 std::vector<std::string> hidden_recurrences(const ModelProto& model,
                                             std::span<const StatePair> pairs,
                                             const Limits& limits) {
-  std::vector<std::string> hidden = scans_from_nothing(model.graph);
+  std::vector<std::string> hidden = scans_with_hidden_state(model.graph);
   int64_t scans = 0;
   int64_t loops = 0;
   for_each_node(model.graph, [&](const NodeProto& node) {
@@ -161,18 +161,19 @@ std::vector<std::string> hidden_recurrences(const ModelProto& model,
   });
   if (hidden.empty() || (scans == 1 && loops == 0 && pairs.empty())) return hidden;
   try {
-    const Deadline deadline(kTimeToFollow);
+    const Deadline deadline(kAnalysisTimeLimit);
     const Translation translation = translate(model, {.allows_winograd = false}, limits);
     const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, {});
-    // Where the graph can't be followed at all, a warning too many is the lesser fault.
+    // If the graph can't be analysed at all, a needless warning is better than a missing one.
     if (std::ranges::all_of(candidates, [](const TimeCandidate& it) {
-          return it.answer.has_failed && it.answer.scans.empty();
+          return it.analysis.has_failed && it.analysis.scans.empty();
         }))
       return hidden;
-    const std::vector<const TimeCandidate*> best = likeliest(candidates, hidden, !pairs.empty());
+    const std::vector<const TimeCandidate*> best =
+        best_candidates(candidates, hidden, !pairs.empty());
     std::erase_if(hidden, [&](const std::string& label) {
       return std::ranges::none_of(best, [&](const TimeCandidate* it) {
-        return std::ranges::count(it->answer.scans, label) > 0;
+        return std::ranges::count(it->analysis.scans, label) > 0;
       });
     });
   } catch (const Error& error) {
@@ -195,13 +196,13 @@ HiddenWindows hidden_windows(const ModelProto& model, std::span<const StatePair>
       std::ranges::none_of(model.graph.nodes, may_look_back))
     return {};
   try {
-    const Deadline deadline(kTimeToFollow);
+    const Deadline deadline(kAnalysisTimeLimit);
     const Translation translation = translate(model, {.allows_winograd = false}, limits);
     const std::vector<TimeCandidate> candidates = try_time_axes(model, translation, pairs, {});
     const std::vector<const TimeCandidate*> best =
-        likeliest(candidates, scans_from_nothing(model.graph), true);
-    if (best.size() == 1 && best[0]->is_open && best[0]->answer.refusal.empty())
-      return {best[0]->answer.remembering, best[0]->answer.timing.delay == 0};
+        best_candidates(candidates, scans_with_hidden_state(model.graph), true);
+    if (best.size() == 1 && best[0]->is_open && best[0]->analysis.refusal.empty())
+      return {best[0]->analysis.stateful_nodes, best[0]->analysis.timing.delay == 0};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::out_of_memory) throw;  // any other is for the load to report
   }
@@ -210,37 +211,37 @@ HiddenWindows hidden_windows(const ModelProto& model, std::span<const StatePair>
 
 Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
                     const LoadOptions& options) {
-  const Deadline deadline(kTimeToFollow);
+  const Deadline deadline(kAnalysisTimeLimit);
   const Translation translation = translate(model, {.allows_winograd = false}, options.limits);
   const std::vector<TimeCandidate> candidates =
       try_time_axes(model, translation, pairs, options.time_axes);
   const TimeCandidate& chosen =
       choose(candidates, model, !pairs.empty(), !options.time_axes.empty());
-  TimeQuestion question = chosen.question;
-  TimeAnswer answer = checked(chosen.answer);
-  question.flushes = answer.timing.delay > 0;
-  if (question.flushes) answer = checked(follow_time(question));
+  TimeQuery query = chosen.query;
+  TimeAnalysis analysis = checked(chosen.analysis);
+  query.flushes = analysis.timing.delay > 0;
+  if (query.flushes) analysis = checked(analyze_time(query));
 
   ModelProto rewritten = model;
   rewritten.has_time_operators = true;
-  GraphProto& graph = rewritten.graph = answer.graph;
-  Carried carried{.timing = answer.timing};
-  add_state_ports(question, answer, graph, carried);
-  for (const auto& [input, axis] : question.axes) {
+  GraphProto& graph = rewritten.graph = analysis.graph;
+  Carried carried{.timing = analysis.timing};
+  add_state_ports(query, analysis, graph, carried);
+  for (const auto& [input, axis] : query.axes) {
     const std::string name = graph.inputs[input].name;
     carried.timing.inputs[name] = axis;
-    if (question.is_frozen) continue;
+    if (query.is_frozen) continue;
     set_size(graph.inputs[input], axis, kUnknown);
-    if (answer.timing.chunk_multiple > 1)
-      check_chunks_at_run_time(graph, name, axis, answer.timing.chunk_multiple);
+    if (analysis.timing.chunk_multiple > 1)
+      check_chunks_at_run_time(graph, name, axis, analysis.timing.chunk_multiple);
   }
   for (ValueProto& output : std::span(graph.outputs).first(model.graph.outputs.size())) {
-    if (!answer.rates.contains(output.name)) continue;
-    set_size(output, answer.timing.outputs[output.name].axis,
-             question.is_frozen ? (answer.rates[output.name] * question.steps).num : kUnknown);
+    if (!analysis.rates.contains(output.name)) continue;
+    set_size(output, analysis.timing.outputs[output.name].axis,
+             query.is_frozen ? (analysis.rates[output.name] * query.steps).num : kUnknown);
   }
-  check_rewritten(rewritten, question, answer, options.limits);
-  if (question.is_frozen) carried.timing.chunk_multiple = question.steps;
+  check_rewritten(rewritten, query, analysis, options.limits);
+  if (query.is_frozen) carried.timing.chunk_multiple = query.steps;
   model = std::move(rewritten);
   return carried;
 }

@@ -6,34 +6,36 @@
 #include <string_view>
 #include <vector>
 
+#include "io/internal/loaded_cell.h"
 #include "io/src/onnx/proto.h"
 
 namespace nestrnn::internal::onnx {
 
-/// A graph with a delay has these two int64 scalars of state. The first counts the steps so far.
-/// The second starts as -1. To flush a stream, set it to the number of steps that the stream has in
-/// all, and give `Timing::delay` steps or more after those. The values of these steps don't matter.
-inline constexpr std::string_view kPositionState = "state/position";
-inline constexpr std::string_view kEndState = "state/end";
+/// A graph with a delay has two more state inputs, both int64 scalars. The position counts the
+/// steps so far, and the end starts as -1. To flush a stream, set the end to the stream's total
+/// number of steps, and then feed at least `Timing::delay` more steps, whose values don't matter.
+inline constexpr std::string_view kPositionState = kPositionLeaf;
+inline constexpr std::string_view kEndState = kEndLeaf;
 
 struct Carried {
-  /// The new pairs, which are the graph's last inputs and outputs.
+  /// The number of new state pairs, which are the graph's last inputs and outputs.
   size_t count = 0;
-  /// By the input's name, where it is not zeros, with open sizes taken as 1. The graph starts from
-  /// it by itself when such an input is None.
-  Arrays first_state{};
-  /// For each new input, its shape for one stream, which an open size need not leave at 1.
+  /// The initial values that are not all zeros, by input name, with dynamic dimensions taken as 1.
+  /// The graph uses them by itself when such an input is None.
+  Arrays initial_state{};
+  /// The shape of each new input for one stream. A dynamic dimension need not be 1 there.
   std::map<std::string, Shape> shapes{};
   Timing timing{};
 };
 
-/// Rewrites the graph so that chunks give the result of the whole. `pairs` are carried already.
-/// Throws unsupported, with the node to blame, if that can't be done.
+/// Rewrites the graph so that running chunk by chunk gives the result of the whole sequence.
+/// `pairs` are already state. If that can't be done, it throws unsupported and names the node at
+/// fault.
 Carried carry_state(ModelProto& model, std::span<const StatePair> pairs,
                     const LoadOptions& options);
 
-/// The labels of the nodes that recur along time and start from no input. It is quick where there
-/// are none.
+/// The labels of the nodes that recur along time, and whose initial state comes from no graph
+/// input. It is fast when there are none.
 std::vector<std::string> hidden_recurrences(const ModelProto& model,
                                             std::span<const StatePair> pairs, const Limits& limits);
 
@@ -42,8 +44,9 @@ struct HiddenWindows {
   bool is_causal = false;  // so they can be carried with no delay
 };
 
-/// For a graph with state pairs and an open time axis: the windows and shifts along it whose past
-/// no pair holds. None if the graph can't be carried, as where it pads each chunk by reflection.
+/// For a graph with state pairs and a dynamic time axis: the windows and shifts along time whose
+/// history no pair holds. Empty if the graph's state can't be carried, as when it pads each chunk
+/// by reflection.
 HiddenWindows hidden_windows(const ModelProto& model, std::span<const StatePair> pairs,
                              const Limits& limits);
 

@@ -5,6 +5,7 @@
 
 #include "core/internal/check.h"
 #include "io/src/elements.h"
+#include "io/src/onnx/node_writer.h"
 #include "io/src/onnx/ports.h"
 #include "io/src/onnx/schedule.h"
 #include "nestrnn/core/creation.h"
@@ -17,15 +18,9 @@ void redirect_reads(GraphProto& graph, const std::string& from, const std::strin
     if (output.name == from) output.name = to;
   }
   for (NodeProto& node : graph.nodes) {
-    if (!names_read(node).contains(from)) continue;  // a subgraph may have its own of that name
+    if (!names_read(node).contains(from)) continue;  // a subgraph may shadow the name
     std::ranges::replace(node.inputs, from, to);
-    for (auto& attribute : node.attributes) {
-      auto* inner = std::get_if<Subgraph>(&attribute.second);
-      if (inner == nullptr) continue;
-      GraphProto copy = **inner;
-      redirect_reads(copy, from, to);
-      *inner = std::make_shared<const GraphProto>(std::move(copy));
-    }
+    edit_subgraphs(node, [&](GraphProto& inner) { redirect_reads(inner, from, to); });
   }
 }
 
@@ -84,7 +79,7 @@ void add_context(ModelProto& model, const std::string& name, int64_t size, const
       "its past already",
       printable(name));
 
-  // By these names, a context that is left out takes its open sizes from its own input.
+  // Name the axes, so that an omitted context takes its dynamic dimensions from its own input.
   const std::string state = "state/context/" + name;
   input.axis_names.resize(last + 1);
   for (int axis = 0; axis < last; ++axis) {

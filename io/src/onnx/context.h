@@ -9,11 +9,12 @@
 
 namespace nestrnn::internal::onnx {
 
-/// Throws unless each of these inputs can have so much context.
+/// Throws unless each input named in `context` can have a context of that size.
 void check_context(const GraphProto& graph, std::span<const StatePair> pairs,
                    const std::map<std::string, int64_t>& context);
 
-/// Adds the input "state/context/NAME" and the output that feeds it, before the last `carried`.
+/// Adds the input "state/context/NAME" and the output that feeds it, before the last `carried`
+/// inputs and outputs.
 void add_context(ModelProto& model, const std::string& name, int64_t size, const Timing& timing,
                  size_t carried);
 

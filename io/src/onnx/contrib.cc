@@ -11,14 +11,14 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// A node, and what writes those that take its place. Attributes that no rule takes are refused.
+// A fused node, with helpers that write its replacement. Attributes that no rule takes are refused.
 class FusedNode {
  public:
   FusedNode(NodeProto node, NodeWriter& out) : node_(std::move(node)), out_(out) {
     require(!node_.outputs.empty(), "its output is missing");
   }
 
-  /// Empty if it is left out.
+  /// Empty for an omitted input or output.
   std::string input(size_t i) const { return std::string(input_of(node_, i)); }
   std::string output(size_t i) const { return i < node_.outputs.size() ? node_.outputs[i] : ""; }
 
@@ -36,14 +36,14 @@ class FusedNode {
                   Attributes attributes = {}, const std::vector<std::string>& more_outputs = {}) {
     return out_.add(op, inputs, std::move(attributes), more_outputs);
   }
-  std::string plus(const std::string& x, const std::string& optional) {
+  std::string add_optional(const std::string& x, const std::string& optional) {
     return optional.empty() ? x : add("Add", {x, optional});
   }
-  std::string number(float value, const std::string& like) {
+  std::string scalar_like(float value, const std::string& like) {
     return add("CastLike", {out_.scalar(value), like});
   }
 
-  /// Gives an output the name that the file has for it. Any that is not given one is missing.
+  /// Defines output `i`, under the file's name for it, as `value`. Other outputs stay undefined.
   void define(size_t i, const std::string& value) {
     if (output(i).empty()) return;
     add("Identity", {value});
@@ -71,21 +71,23 @@ std::string fused_conv(FusedNode& node) {
   Attributes attributes;
   for (size_t i = 0; i < std::min(parameters.size(), names.size()); ++i)
     attributes[names.at(i)] = parameters[i];
-  const std::string y =
-      node.plus(node.add("Conv", {node.input(0), node.input(1), node.input(2)}, node.take_rest()),
-                node.input(3));
+  const std::string y = node.add_optional(
+      node.add("Conv", {node.input(0), node.input(1), node.input(2)}, node.take_rest()),
+      node.input(3));
   return activation.empty() ? y : node.add(activation, {y}, attributes);
 }
 
 std::string fused_gemm(FusedNode& node) {
   const auto activation = node.take<std::string>("activation", "");
   constexpr std::string_view kPrefix = "activation_";
-  Attributes product;
-  Attributes rest;
+  Attributes gemm_attributes;
+  Attributes activation_attributes;
   for (auto& [name, value] : node.take_rest())
-    (name.starts_with(kPrefix) ? rest[name.substr(kPrefix.size())] : product[name]) = value;
-  const std::string y = node.add("Gemm", {node.input(0), node.input(1), node.input(2)}, product);
-  return activation.empty() ? y : node.add(activation, {y}, rest);
+    (name.starts_with(kPrefix) ? activation_attributes[name.substr(kPrefix.size())]
+                               : gemm_attributes[name]) = value;
+  const std::string y =
+      node.add("Gemm", {node.input(0), node.input(1), node.input(2)}, gemm_attributes);
+  return activation.empty() ? y : node.add(activation, {y}, activation_attributes);
 }
 
 // Einsum is the standard way to transpose a tensor of any rank.
@@ -100,7 +102,7 @@ std::string fused_matmul(FusedNode& node) {
   };
   const std::string y = node.add("MatMul", {operand(0, "A"), operand(1, "B")});
   const float alpha = node.take("alpha", 1.0F);
-  return alpha == 1 ? y : node.add("Mul", {y, node.number(alpha, y)});
+  return alpha == 1 ? y : node.add("Mul", {y, node.scalar_like(alpha, y)});
 }
 
 std::string quick_gelu(FusedNode& node) {
@@ -108,11 +110,11 @@ std::string quick_gelu(FusedNode& node) {
 }
 
 std::string bias_gelu(FusedNode& node) {
-  return node.add("Gelu", {node.plus(node.input(0), node.input(1))});
+  return node.add("Gelu", {node.add_optional(node.input(0), node.input(1))});
 }
 
 std::string fast_gelu(FusedNode& node) {
-  return node.add("Gelu", {node.plus(node.input(0), node.input(1))},
+  return node.add("Gelu", {node.add_optional(node.input(0), node.input(1))},
                   {{"approximate", std::string("tanh")}});
 }
 
@@ -124,8 +126,8 @@ std::string simplified_layer_normalization(FusedNode& node) {
 template <bool kIsSimplified>
 std::string skip_layer_normalization(FusedNode& node) {
   const Attributes epsilon{{"epsilon", node.take("epsilon", 1e-12F)}};
-  const std::string sum =
-      node.plus(node.add("Add", {node.input(0), node.input(1)}), node.input(kIsSimplified ? 3 : 4));
+  const std::string sum = node.add_optional(node.add("Add", {node.input(0), node.input(1)}),
+                                            node.input(kIsSimplified ? 3 : 4));
   node.define(3, sum);
   if (kIsSimplified) return node.add("RMSNormalization", {sum, node.input(2)}, epsilon);
   return node.add("LayerNormalization", {sum, node.input(2), node.input(3)}, epsilon,
@@ -178,7 +180,7 @@ void expand(GraphProto& graph, FreshNames& names) {
       out.add(std::move(node));
       continue;
     }
-    out.stand_for(node);
+    out.set_origin(node);
     with_context(node.label(), [&] {
       FusedNode fused(node, out);
       fused.finish(rule->expand(fused));

@@ -7,21 +7,20 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Whether the list, in which each word lies between spaces, has this operator.
-// From an input of the node to any of its outputs.
+// The distance from one input of the node to any of its outputs.
 Distance distance_through(const NodeProto& node, size_t input) {
-  if (is_one_of(node, " Concat SequenceConstruct ")) return kMoved;
-  if (is_one_of(node, " Scatter ScatterElements ScatterND ")) return input == 1 ? kMixed : kMoved;
-  if (is_one_of(node, " SequenceInsert TensorScatter ")) return input == 2 ? kMixed : kMoved;
-  if (node.op == "Where") return input == 0 ? kMixed : kMoved;
+  if (is_one_of(node, " Concat SequenceConstruct ")) return kCopied;
+  if (is_one_of(node, " Scatter ScatterElements ScatterND ")) return input == 1 ? kMixed : kCopied;
+  if (is_one_of(node, " SequenceInsert TensorScatter ")) return input == 2 ? kMixed : kCopied;
+  if (node.op == "Where") return input == 0 ? kMixed : kCopied;
   if (is_one_of(
           node,
           " Cast CastLike ConcatFromSequence Dropout Expand Flatten Gather GatherElements GatherND "
           "Identity Pad Reshape SequenceAt Slice Split SplitToSequence Squeeze Tile Transpose "
           "Unsqueeze "))
-    return input == 0 ? kMoved : kMixed;
+    return input == 0 ? kCopied : kMixed;
   if (is_one_of(node, " Add Div Max Min Mul Neg Sub Sum ")) return kGated;
-  if (is_one_of(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kSquashed;
+  if (is_one_of(node, " Clip HardSigmoid Relu Sigmoid Softsign Tanh ")) return kActivated;
   return kMixed;
 }
 
@@ -41,7 +40,7 @@ DataFlow::DataFlow(const ModelProto& model) {
   add_nodes(model.graph);
   for (const ValueProto& output : model.graph.outputs) {
     outputs_.push_back(count_++);
-    link(output.name, outputs_.back(), kMoved);
+    link(output.name, outputs_.back(), kCopied);
   }
 }
 
@@ -62,18 +61,18 @@ void DataFlow::add_nodes(const GraphProto& graph) {
 }
 
 void DataFlow::add_node(const NodeProto& node) {
-  const size_t hub = count_++;  // so that edges grow with inputs plus outputs, and not times
+  const size_t hub = count_++;  // so a node needs inputs + outputs edges, not inputs * outputs
   // The outputs of an If share only its condition, so none may pass for a copy of another.
   const bool is_if = node.op == "If";
   for (size_t i = 0; i < node.inputs.size(); ++i)
-    link(node.inputs[i], hub, is_if ? kMoved : distance_through(node, i));
+    link(node.inputs[i], hub, is_if ? kCopied : distance_through(node, i));
   if (is_one_of(node, " Loop Scan ")) {
     for (const std::string_view name : names_read(node)) link(name, hub, kMixed);
   }
   std::vector<size_t> outputs;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     outputs.push_back(count_++);
-    edges_.push_back({hub, outputs.back(), is_if ? kMixed : kMoved});
+    edges_.push_back({hub, outputs.back(), is_if ? kMixed : kCopied});
   }
   add_shortcuts(node, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -81,7 +80,7 @@ void DataFlow::add_node(const NodeProto& node) {
   }
 }
 
-// The paths that lead to one of a node's outputs alone.
+// Adds the edges from an input to one particular output of a node.
 void DataFlow::add_shortcuts(const NodeProto& node, const std::vector<size_t>& outputs) {
   const auto pass = [&](size_t input, size_t output, Distance distance) {
     if (input < node.inputs.size() && output < outputs.size())
@@ -91,33 +90,33 @@ void DataFlow::add_shortcuts(const NodeProto& node, const std::vector<size_t>& o
     constexpr size_t kInitialH = 5;  // c follows it
     pass(kInitialH, 0, kGated);      // the last step of the sequence may serve as the state
     for (const size_t part : {0, 1}) {
-      pass(kInitialH + part, 1 + part, kMoved);
-      first_states_.push_back(count_++);
+      pass(kInitialH + part, 1 + part, kCopied);
+      initial_states_.push_back(count_++);
       if (kInitialH + part < node.inputs.size())
-        link(node.inputs[kInitialH + part], first_states_.back(), kMoved);
+        link(node.inputs[kInitialH + part], initial_states_.back(), kCopied);
     }
   } else if (is_one_of(node, " CausalConvWithState LinearAttention ")) {
-    pass(3, 1, kMoved);
+    pass(3, 1, kCopied);
   } else if (node.op == "Attention") {
-    for (const size_t cache : {1, 2}) pass(3 + cache, cache, kMoved);
+    for (const size_t cache : {1, 2}) pass(3 + cache, cache, kCopied);
   } else if (node.op == "Loop") {
-    for (size_t i = 2; i < node.inputs.size(); ++i) pass(i, i - 2, kMoved);
+    for (size_t i = 2; i < node.inputs.size(); ++i) pass(i, i - 2, kCopied);
   } else if (node.op == "Scan") {
     const int64_t scanned = node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0);
     for (int64_t i = 0; scanned > 0 && i < std::ssize(node.inputs) - scanned; ++i)
-      pass(i, i, kMoved);
+      pass(i, i, kCopied);
   } else if (node.op == "If") {
     for (const auto& attribute : node.attributes) {
       const auto* branch = std::get_if<Subgraph>(&attribute.second);
       if (branch == nullptr) continue;
       add_nodes(**branch);
       for (size_t i = 0; i < std::min(outputs.size(), (*branch)->outputs.size()); ++i)
-        link((*branch)->outputs[i].name, outputs[i], kMoved);
+        link((*branch)->outputs[i].name, outputs[i], kCopied);
     }
   }
 }
 
-void DataFlow::spread(std::vector<Distance>& distances) const {
+void DataFlow::propagate(std::vector<Distance>& distances) const {
   for (const auto& [from, to, distance] : edges_)
     distances[to] = std::min(distances[to], extended(distances[from], distance));
 }
@@ -125,26 +124,27 @@ void DataFlow::spread(std::vector<Distance>& distances) const {
 DataFlow::Reach DataFlow::from_input(std::string_view name) const {
   std::vector<Distance> distances(count_, kUnreached);
   if (const auto found = values_.find(name); found != values_.end())
-    distances[found->second] = kMoved;
-  spread(distances);
+    distances[found->second] = kCopied;
+  propagate(distances);
   Reach reach;
   for (const size_t output : outputs_) reach.outputs.push_back(distances[output]);
-  reach.starts_recurrence =
-      std::ranges::any_of(first_states_, [&](size_t value) { return distances[value] == kMoved; });
+  reach.starts_recurrence = std::ranges::any_of(
+      initial_states_, [&](size_t value) { return distances[value] == kCopied; });
   return reach;
 }
 
 bool DataFlow::is_used_further(size_t output) const {
   std::vector<Distance> distances(count_, kUnreached);
-  distances[outputs_[output]] = kMoved;
+  distances[outputs_[output]] = kCopied;
   // Back to the computed values that the output is a copy of.
   for (size_t i = edges_.size(); i-- > 0;) {
     const auto& [from, to, distance] = edges_[i];
-    if (distance == kMoved && distances[to] == kMoved && from >= inputs_) distances[from] = kMoved;
+    if (distance == kCopied && distances[to] == kCopied && from >= inputs_)
+      distances[from] = kCopied;
   }
-  spread(distances);
+  propagate(distances);
   return std::ranges::any_of(outputs_, [&](size_t other) {
-    return distances[other] != kMoved && distances[other] != kUnreached;
+    return distances[other] != kCopied && distances[other] != kUnreached;
   });
 }
 

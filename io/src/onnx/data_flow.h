@@ -10,13 +10,13 @@
 
 namespace nestrnn::internal::onnx {
 
-/// The most that a path does to a value, plus kMixed for each product or the like on the way. State
-/// tends to be nearer to its own output than to any other.
+/// How much a path changes a value: the strongest change on the path, plus kMixed for each matmul
+/// or similar op on it. A state input tends to be nearer to its own output than to any other.
 using Distance = int;
 
-inline constexpr Distance kMoved = 0;     // copied, cut, joined, or passed on by a recurrence
-inline constexpr Distance kGated = 1;     // scaled or added to
-inline constexpr Distance kSquashed = 2;  // put through an activation
+inline constexpr Distance kCopied = 0;     // copied, sliced, joined, or passed on by a recurrence
+inline constexpr Distance kGated = 1;      // scaled or added to
+inline constexpr Distance kActivated = 2;  // put through an activation
 inline constexpr Distance kMixed = 4;
 inline constexpr Distance kUnreached = std::numeric_limits<Distance>::max();
 
@@ -24,15 +24,15 @@ class DataFlow {
  public:
   struct Reach {
     std::vector<Distance> outputs;
-    bool starts_recurrence = false;  // it is moved into the first state of a recurrent node
+    bool starts_recurrence = false;  // it is copied into a recurrent node's initial state
   };
 
-  /// The model must outlive it.
+  /// The model must outlive this object.
   explicit DataFlow(const ModelProto& model);
 
   Reach from_input(std::string_view name) const;
 
-  /// Whether the graph goes on to compute another output from what this one holds.
+  /// Whether the graph computes another output from this output's value.
   bool is_used_further(size_t output) const;
 
  private:
@@ -47,14 +47,14 @@ class DataFlow {
   void add_nodes(const GraphProto& graph);
   void add_node(const NodeProto& node);
   void add_shortcuts(const NodeProto& node, const std::vector<size_t>& outputs);
-  void spread(std::vector<Distance>& distances) const;
+  void propagate(std::vector<Distance>& distances) const;
 
   std::unordered_map<std::string_view, size_t> values_;
   size_t count_ = 0;
-  size_t inputs_ = 0;        // the first values
-  std::vector<Edge> edges_;  // each after all that lead to its start
+  size_t inputs_ = 0;        // the graph's inputs are the first values
+  std::vector<Edge> edges_;  // in topological order
   std::vector<size_t> outputs_;
-  std::vector<size_t> first_states_;
+  std::vector<size_t> initial_states_;
 };
 
 }  // namespace nestrnn::internal::onnx

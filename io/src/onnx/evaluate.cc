@@ -13,7 +13,8 @@ Value fetch(const Source& source, Frame& frame) {
   return source.is_last_use ? std::move(value) : value;
 }
 
-// Products count their own work. This is for all other nodes, of which a loop may run any number.
+// Matmuls and convolutions count their own work. This covers all other nodes, of which a loop may
+// run any number.
 double elements_written(const BoundNode& step, const Frame& frame) {
   double elements = 0;
   for (const int slot : step.outputs) {
@@ -27,11 +28,11 @@ double elements_written(const BoundNode& step, const Frame& frame) {
 }  // namespace
 
 void count_unrolled(Frame& frame, int64_t nodes) {
-  constexpr int64_t kMost = 50'000;  // past which compiling would cost more than it saves
+  constexpr int64_t kMaxUnrolledNodes = 50'000;  // beyond this, compiling costs more than it saves
   Deadline::check();
   frame.unrolled_nodes += frame.is_recording ? nodes : 0;
-  if (frame.unrolled_nodes > kMost)
-    throw Unrecordable(fmt::format("the loops unroll to more than {} nodes", kMost));
+  if (frame.unrolled_nodes > kMaxUnrolledNodes)
+    throw Unrecordable(fmt::format("the loops unroll to more than {} nodes", kMaxUnrolledNodes));
 }
 
 // On a GPU, arithmetic on shapes stays on the host, until it meets a float or a tensor there.

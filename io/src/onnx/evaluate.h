@@ -1,6 +1,6 @@
 // A graph as a function of core ops: its nodes in order, each bound to its operator's function and
-// to numbered slots. On plain tensors it computes eagerly, and on recorded ones it writes a
-// program.
+// to numbered slots. On plain tensors it computes eagerly, and on recorded tensors it records a
+// program. A "step" here is one bound node, not a time step.
 #pragma once
 
 #include <algorithm>
@@ -27,14 +27,14 @@ using Values = detail::SmallVector<Value, 8>;
 
 inline constexpr int kNoSlot = -1;
 
-/// A set of the graph's inputs, with a bit for each; those from the 64th on share the last.
+/// A set of the graph's inputs, with a bit for each. Inputs from the 64th on share the last bit.
 using Influence = uint64_t;
 
 constexpr Influence influence_of(size_t input) {
   return Influence{1} << std::min<size_t>(input, 63);
 }
 
-/// Where a step finds an input: in a slot, or else here.
+/// Where a step finds an input: in a slot, or else in `constant`.
 struct Source {
   Value constant{};
   int slot = kNoSlot;
@@ -44,7 +44,8 @@ struct Source {
 
 class Call;
 
-/// Returns the first output, and sets any others. It may also set the first, and return None.
+/// Returns the first output, and sets any others with `Call::set`. It may instead set the first
+/// output too, and return None.
 using NodeFunction = std::function<Tensor(Call& call)>;
 
 struct BoundNode {
@@ -53,12 +54,12 @@ struct BoundNode {
   std::vector<int> outputs;   // kNoSlot for one that nothing reads
   std::vector<int> releases;  // the slots that no later step reads
   std::vector<int> reads;     // the slots that it or its subgraphs read
-  size_t data_inputs;         // those after them are settings, which are read on the host
+  size_t data_inputs;         // later inputs are settings, which are read on the host
   std::string op;
   std::string label;
-  Influence influence = 0;  // on its outputs
+  Influence influence = 0;  // the graph inputs that may reach its outputs
   bool has_subgraphs = false;
-  int node = -1;  // its place among the nodes of the outermost graph, if it is one of those
+  int node = -1;  // its index among the outermost graph's nodes, or -1 in a subgraph
 };
 
 struct BoundGraph {
@@ -67,15 +68,15 @@ struct BoundGraph {
   std::vector<Source> outputs;
 };
 
-/// Sees each subgraph begin, with its inputs in their slots, each node once it has run, and each
-/// subgraph's results.
+/// Hooks into an evaluation. `begin` is called when a graph or subgraph has its inputs in their
+/// slots, `after` when a node has run, and `end` with the graph's results.
 struct Watcher {
   std::function<void(const BoundGraph& graph)> begin;
   std::function<void(const Call& call)> after;
   std::function<void(const BoundGraph& graph, const Values& results)> end;
 };
 
-/// What one run works in. One that is kept makes later runs cheaper.
+/// The working state of one run. Reusing a frame makes later runs cheaper.
 struct Frame {
   std::vector<Value> slots{};
   Device device{};
@@ -89,8 +90,8 @@ struct Frame {
   const Watcher* watcher = nullptr;
 };
 
-/// For each pass of a loop that makes so many nodes. It heeds the deadline, and gives up a
-/// recording that has grown too long.
+/// Call once for each iteration of a loop, with the number of nodes that it unrolls to. Checks the
+/// deadline, and throws Unrecordable if the recording has grown too long.
 void count_unrolled(Frame& frame, int64_t nodes);
 
 /// A step's view of its inputs and outputs.
@@ -123,7 +124,7 @@ class Call {
  private:
   const BoundNode& step_;
   Frame& frame_;
-  detail::SmallVector<Tensor> moved_;  // the data inputs, where a GPU needed some brought over
+  detail::SmallVector<Tensor> moved_;  // the data inputs, if they had to move to the GPU
   Tensor none_;
 };
 

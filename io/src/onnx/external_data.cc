@@ -7,7 +7,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if it leads nowhere.
+// The canonical path. Empty if it doesn't exist.
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   return fs::canonical(path.empty() ? "." : path, error);
@@ -29,7 +29,8 @@ bool is_in_the_same_cache(const fs::path& model, const fs::path& link, const fs:
   return folder == blobs || folder.parent_path() == blobs.parent_path().parent_path() / "blobs";
 }
 
-// Links are followed first, so that none leads out of the folder either.
+// Resolves `location` inside the model's folder. Links are resolved before the check, so that a
+// link can't lead out of the folder either.
 fs::path confined(const fs::path& model, std::string_view location) {
   const auto refuse = [] {
     fail(ErrorCode::bad_file,

@@ -6,8 +6,8 @@
 
 namespace nestrnn::internal::onnx {
 
-/// The file that a tensor names as its `location`. Throws if that lies outside the model's folder,
-/// unless both are links into one cache of a model hub.
+/// Opens the file that a tensor names as its `location`. Throws if the file lies outside the
+/// model's folder, unless it and the model are both links into the same model hub cache.
 InputFile open_external_data(const TensorSource& source, std::string_view location);
 
 }  // namespace nestrnn::internal::onnx

@@ -10,9 +10,9 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// The specification lets a function import another opset than its model only where that changes
-// none of its operators. Most changes show in a node's inputs and attributes, and so are followed
-// anyway. These, with the opset that brought each, do not.
+// A function may import a different opset from its model only if none of its operators changes
+// between the two. Most changes show in a node's inputs and attributes, and so are handled anyway.
+// This lists the changes that don't show, with the opset that introduced each.
 constexpr auto kChangesOfMeaning =
     std::to_array<std::pair<std::string_view, int64_t>>({{"DFT", 20},
                                                          {"GroupNormalization", 21},
@@ -28,15 +28,15 @@ struct Call {
   const Call* caller;
   const NodeProto& node;
   const FunctionProto& function;
-  std::string path;    // before the name of each node
-  std::string suffix;  // after the name of each value of its own
+  std::string path;    // the prefix of each inlined node's name
+  std::string suffix;  // the suffix of each local value's name
   Names omitted{};     // outputs that nothing reads
 };
 
-// What the names of one graph become.
+// Maps the value names of one graph to their names after inlining.
 struct Scope {
   const Scope* outer = nullptr;   // the graph around a subgraph
-  const Scope* origin = nullptr;  // where the node of `call` stands
+  const Scope* origin = nullptr;  // the scope of the calling node
   const Call* call = nullptr;
   std::unordered_map<std::string_view, std::string> names{};
 
@@ -70,8 +70,8 @@ size_t bytes_in(const Attribute& value) {
 
 class Inliner {
  public:
-  Inliner(ModelProto& model, const FindFunction& find, Allowance& allowance, const Limits& limits)
-      : model_(model), find_(find), allowance_(allowance), limits_(limits) {
+  Inliner(ModelProto& model, const FindFunction& find, ReadBudget& budget, const Limits& limits)
+      : model_(model), find_(find), budget_(budget), limits_(limits) {
     note_suffixes(model.graph);
   }
 
@@ -100,14 +100,14 @@ class Inliner {
   }
 
  private:
-  // Inlined, a model is held to the size that its file could have.
-  static constexpr int64_t kMostBytes = int64_t{1} << 31;
+  // An inlined model may be no larger than a protobuf file could be.
+  static constexpr int64_t kMaxInlinedBytes = int64_t{1} << 31;
 
   void count(size_t bytes) {
-    if (open_calls_ == 0) return;  // reading has counted it
-    allowance_.count_one();
+    if (open_calls_ == 0) return;  // outside calls, the reader has counted it already
+    budget_.count_one();
     bytes_ += static_cast<int64_t>(bytes);
-    if (bytes_ > std::min(limits_.max_bytes, kMostBytes))
+    if (bytes_ > std::min(limits_.max_bytes, kMaxInlinedBytes))
       fail(ErrorCode::limit_exceeded, "it is past protobuf's 2 GB or the limit (max_bytes)");
   }
 
@@ -129,7 +129,7 @@ class Inliner {
     }
   }
 
-  // No other call has it, and no name in the model ends with it.
+  // A suffix that no other call has, and that no name in the model ends with.
   std::string fresh_suffix() {
     std::string suffix;
     while (suffix.empty() || taken_.contains(suffix)) suffix = fmt::format("@{}", ++calls_);
@@ -142,7 +142,7 @@ class Inliner {
     return scope.call != nullptr ? scope.call->path + own : own;
   }
 
-  // A graph that a call passes keeps the names of the place where it is written.
+  // A graph that is passed as an attribute resolves its names in the scope where it was written.
   void add_attribute(const std::string& name, const Attribute& value, const Scope& scope,
                      int64_t depth, NodeProto& to) {
     count(name.size() + bytes_in(value));
@@ -152,8 +152,8 @@ class Inliner {
                          : value;
   }
 
-  // The attribute that the call of `scope` has under this name, and where it is written. Null if
-  // it has none, and there is no default.
+  // The attribute `name` of the call that `scope` belongs to, and the scope where it was written.
+  // Null if the call lacks the attribute and there is no default.
   static std::pair<const Attribute*, const Scope*> argument(const std::string& name,
                                                             const Scope& scope) {
     if (scope.call == nullptr) return {};
@@ -256,7 +256,7 @@ class Inliner {
 
   ModelProto& model_;
   const FindFunction& find_;
-  Allowance& allowance_;
+  ReadBudget& budget_;
   const Limits& limits_;
   Names taken_;
   int64_t calls_ = 0;
@@ -266,10 +266,10 @@ class Inliner {
 
 }  // namespace
 
-void inline_functions(ModelProto& model, const FindFunction& find, Allowance& allowance,
+void inline_functions(ModelProto& model, const FindFunction& find, ReadBudget& budget,
                       const Limits& limits) {
   model.graph = with_context("inlining its functions", [&] {
-    return Inliner(model, find, allowance, limits).expand(model.graph, {}, 0);
+    return Inliner(model, find, budget, limits).expand(model.graph, {}, 0);
   });
 }
 

@@ -17,9 +17,9 @@ struct FunctionProto {
 /// The function that a node of this `op` calls, or null.
 using FindFunction = std::function<const FunctionProto*(const std::string& op)>;
 
-/// Puts the body of its function in the place of each call, in subgraphs too. All that it adds
-/// counts against `allowance`. A node is named by the calls that lead to it: "block/linear/MatMul".
-void inline_functions(ModelProto& model, const FindFunction& find, Allowance& allowance,
+/// Replaces each call with its function's body, in subgraphs too. Everything added counts against
+/// `budget`. A node is named by the calls that lead to it: "block/linear/MatMul".
+void inline_functions(ModelProto& model, const FindFunction& find, ReadBudget& budget,
                       const Limits& limits);
 
 }  // namespace nestrnn::internal::onnx

@@ -39,12 +39,12 @@ Tensor weight_of(const GraphProto& graph, const NodeProto& node, size_t input) {
   return fits ? found->second : Tensor();
 }
 
-// For each operator, group count, epsilon's bits and list of weights: the prefix of the folded
-// weights' names. An unrolled export uses the same ones many times.
+// Maps (operator, group count, epsilon's bits, weight names) to the prefix of the folded weights'
+// names. An unrolled export uses the same weights many times.
 using Folded =
     std::map<std::tuple<std::string, int64_t, uint32_t, std::vector<std::string>>, std::string>;
 
-// It leaves alone whatever is unusual or wrong, for the operators to run or refuse.
+// Skips any unusual or invalid pair of nodes, which the operators then run or refuse.
 void fold_into(GraphProto& graph, NodeProto& convolution, NodeProto& norm,
                const std::string& new_prefix, Folded& folded) {
   const auto group = convolution.attribute_or<int64_t>("group", 1);

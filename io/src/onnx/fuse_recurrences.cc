@@ -9,7 +9,7 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Scan had a batch axis before it.
+// Before this opset, Scan had a batch axis.
 constexpr int64_t kFirstOpset = 9;
 
 bool is_loop(const NodeProto& node) { return node.op == "Loop" || node.op == "Scan"; }

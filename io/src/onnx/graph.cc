@@ -87,7 +87,7 @@ LoadedCell internal::load_graph(const FileOrBytes& source, const LoadOptions& op
   const Graph graph = LoadedGraph::load(source, options);
   const Cell cell = with_context(source.name(), [&] {
     Cell compiled = graph.cell();
-    Deadline::check();  // a cell that ran out of time has no plan, and says nothing
+    Deadline::check();  // running out of time would silently leave the cell with no plan
     return compiled;
   });
   const CellSpec& spec = cell.spec();

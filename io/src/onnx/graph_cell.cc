@@ -12,7 +12,7 @@ namespace {
 using Indices = Nest<size_t>;
 using Entries = std::vector<std::pair<std::string, Indices>>;
 
-// For state, `sizes` has what its open sizes are where they are not 1.
+// For state, `sizes` gives the dynamic dimensions. Any that it lacks are 1.
 Nest<TensorSpec> specs_at(const Indices& indices, const std::vector<GraphPort>& ports,
                           const std::map<std::string, Shape>* sizes = nullptr) {
   const auto rows_of = [&](size_t index) {
@@ -48,8 +48,8 @@ Nest<Tensor> first_row(const LoadedGraph& graph, const Indices& indices,
                        const Nest<TensorSpec>& specs) {
   const auto row_of = [&](size_t index, const TensorSpec& spec) {
     const std::string& name = graph.inputs[index].name;
-    const auto found = graph.first_state.find(name);
-    if (found == graph.first_state.end()) return Tensor();
+    const auto found = graph.initial_state.find(name);
+    if (found == graph.initial_state.end()) return Tensor();
     return with_context("the first value of " + printable(name), [&] {
       return broadcast_to(found->second.to(graph.translation.device), with_batch(spec, 1).shape());
     });
@@ -70,7 +70,7 @@ Cell graph_cell(const std::shared_ptr<const LoadedGraph>& graph) {
   const Indices state_out = dict_of(after);
   const Indices inputs = dict_of(other_ports(graph->inputs, graph->state, &StatePair::input));
   require(!inputs.leaves().empty(), "a cell needs an input that is neither state nor bound");
-  // A graph that gives nothing but state gives that as its output too.
+  // If all the graph's outputs are state, they are the cell's outputs too.
   Entries others = other_ports(graph->outputs, graph->state, &StatePair::output);
   if (others.empty()) {
     others = other_ports(graph->outputs, {}, &StatePair::output);

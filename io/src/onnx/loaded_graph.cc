@@ -27,7 +27,7 @@ void refuse_options_for_weights(const LoadOptions& options) {
           "weights; an ONNX graph has its own");
 }
 
-// Stored streams hold it, so an option joins only when it is set.
+// Stored streams hold the fingerprint, so an option is hashed only when it is set.
 std::string fingerprint_of(Digest digest, const std::vector<StatePair>& state,
                            const LoadOptions& options, bool is_carrying) {
   std::map<std::string, std::string> in_order;
@@ -81,8 +81,8 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   options.time_axes = checked_time_axes(model.graph, given);
   description = describe_graph(model);
   warn_of_differences(model.graph);
-  // Fusing bakes in the weights, which an optional input may replace. The time rules follow a
-  // masked loop as it is written.
+  // Fusing bakes in the weights, which an optional input may replace. The time rules need a masked
+  // loop in its unfused form.
   const bool may_carry = options.carry_state || options.auto_state;
   if (model.optional_inputs.empty() || options.carry_state)
     fuse_recurrences(model, options.limits, !may_carry && options.device.is_cpu());
@@ -92,7 +92,7 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   const Target target{options.device, options.precision,
                       state.empty() && added == 0 && !is_carrying, options.keep_originals, true};
   optional_inputs.assign(model.optional_inputs.begin(), model.optional_inputs.end());
-  // The time rules judge a graph with its defaults in place, so they hold for no other values.
+  // The time rules assume the optional inputs' defaults, so their result holds for no other values.
   if (!optional_inputs.empty() && !is_carrying) original_ = Original{model, target, options.limits};
   compile(model, target, options.limits);
   for (size_t i = added; i > 0; --i) {
@@ -105,30 +105,31 @@ LoadedGraph::LoadedGraph(const FileOrBytes& source, const LoadOptions& given) {
   Digest digest;
   digest.add(model.digest).add(is_carrying ? "carried" : "");
   for (const auto& [name, value] : bound) digest.add(name).add(value);
-  // Of carried state only the recurrent nodes' counts, so that stored streams outlast new leaves.
+  // Of the carried state, hash only the recurrent nodes' h and c, so that stored streams stay valid
+  // when a later version adds other leaves.
   std::vector<StatePair> pairs(state.begin(), state.end() - static_cast<int64_t>(carried));
   for (const StatePair& pair : std::span(state).last(carried)) {
     if (pair.input.ends_with("/h") || pair.input.ends_with("/c")) pairs.push_back(pair);
   }
   fingerprint = fingerprint_of(digest, pairs, options, is_carrying);
-  Deadline::check();  // the searches for state give up in silence
+  Deadline::check();  // the searches for state give up silently when time runs out
 }
 
 // Settles the pairs among the file's own ports, and gives the graph ports for context and then for
 // hidden state. Returns whether the time rules were applied.
 bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
   state = expand_patterns(model, options.state);
-  // What is unsupported is the error to give, and translation gives it.
+  // Skip the search if anything is unsupported, so that translation reports that error instead.
   const bool searches = options.auto_state && unsupported_in(model).empty();
   if (searches) {
     const FoundState found = find_state(model, state, options.context);
-    require(found.doubts.empty(),
+    require(found.ambiguities.empty(),
             "its state pairs are ambiguous: {}. Name these with state (--state IN=OUT); or if they "
             "are not state, use state and carry_state (--carry-state) in the place of auto_state",
-            list_doubts(found));
+            list_ambiguities(found));
     state.insert(state.end(), found.pairs.begin(), found.pairs.end());
   }
-  first_state = take_state_defaults(model, state);
+  initial_state = take_state_defaults(model, state);
   check_pairs(model.graph, state);
   check_context(model.graph, state, options.context);
 
@@ -151,7 +152,7 @@ bool LoadedGraph::add_state(ModelProto& model, const LoadOptions& options) {
   if (is_carrying) {
     Carried result = carry_state(model, state, options);
     carried = result.count;
-    first_state.merge(result.first_state);
+    initial_state.merge(result.initial_state);
     row_shapes = std::move(result.shapes);
     timing = std::move(result.timing);
   }
@@ -186,14 +187,14 @@ void LoadedGraph::fix_state_shapes(const std::map<std::string, Shape>& shapes) {
     spec = TensorSpec(shape, spec.dtype());
   }
   for (GraphPort& input : inputs) {
-    const auto found = first_state.find(input.name);
-    if (found == first_state.end()) continue;
+    const auto found = initial_state.find(input.name);
+    if (found == initial_state.end()) continue;
     Tensor& first = found->second;
     if (shapes.contains(input.name)) {
       first = with_context("the first value of " + printable(input.name),
                            [&] { return broadcast_to(first, input.spec.shape()).contiguous(); });
     } else if (input.spec.has_rank() && input.spec.accepts(first)) {
-      // A first value can be repeated along an open axis only where it has size 1.
+      // An initial value can be broadcast along a dynamic axis only where it has size 1.
       Shape shape = input.spec.shape();
       for (int axis = 0; axis < shape.rank(); ++axis) {
         if (first.shape(axis) != 1) shape[axis] = first.shape(axis);

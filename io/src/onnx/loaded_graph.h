@@ -17,7 +17,7 @@ namespace nestrnn::internal::onnx {
 
 using Tensors = detail::SmallVector<Tensor>;
 
-/// What stands behind a Graph.
+/// The implementation of Graph.
 struct LoadedGraph {
   LoadedGraph(const FileOrBytes& source, const LoadOptions& given);
 
@@ -31,10 +31,10 @@ struct LoadedGraph {
   /// order of the ports. An input is None only if it is carried state, and then means zeros.
   Tensors evaluate(Inputs values) const;
 
-  /// The same values, from a plan where there is one.
+  /// Like `evaluate`, but uses a compiled plan if there is one.
   Tensors run(Inputs values, const GraphRunOptions& options) const;
 
-  /// The graph that also takes these optional inputs. The last few are kept.
+  /// The graph that also takes these optional inputs. The last few variants are cached.
   std::shared_ptr<const LoadedGraph> variant(const std::vector<std::string>& given) const;
 
   bool is_carried(size_t input) const { return input >= inputs.size() - carried; }
@@ -46,8 +46,8 @@ struct LoadedGraph {
   std::vector<GraphPort> outputs;
   std::vector<std::vector<std::string>> axis_names;  // for each input
   std::vector<StatePair> state;
-  size_t carried = 0;  // the last inputs and outputs, which are state that the file hides
-  Arrays first_state;  // as in Carried, for any state input
+  size_t carried = 0;    // how many of the last inputs and outputs carry_state added
+  Arrays initial_state;  // as in Carried, for any state input
   std::map<std::string, Shape> row_shapes;  // as `Carried::shapes`
   Timing timing;
   std::vector<std::string> uncarried;  // as in Graph
@@ -82,15 +82,16 @@ struct LoadedGraph {
   Tensors with_scratch(const Action& action) const;
 
   std::optional<graph::PlanCache> plans_;
-  // One for each call that has been under way at the same time.
+  // Unused scratch memory: as many entries as there have been concurrent calls.
   mutable std::mutex mutex_;
   mutable std::list<Scratch> idle_;
 
   std::optional<Original> original_;     // only if optional inputs may be given
-  mutable std::list<Variant> variants_;  // the last used first
+  mutable std::list<Variant> variants_;  // most recently used first
 };
 
-/// Throws, with the names that there are, if no port has this one. `kind` is "input" or "output".
+/// The index of the port with this name. If there is none, it throws and lists the ports. `kind` is
+/// "input" or "output".
 size_t port_named(const std::vector<GraphPort>& ports, const std::string& name,
                   std::string_view kind);
 

@@ -32,12 +32,13 @@ inline int checked_axis(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
-/// Integers that early opsets have as an attribute, and later ones as an input.
+/// A list of integers, such as `axes`, that is an attribute in early opsets and an input in later
+/// ones.
 struct Setting {
   std::optional<Integers> known;
   size_t input;
 
-  /// Empty if they are not given.
+  /// Empty if the list is omitted.
   Integers operator()(const Call& call) const {
     if (known) return *known;
     return call[input].defined() ? integers_in(call[input]) : Integers();
@@ -57,7 +58,7 @@ struct Target {
   Precision precision = Precision::float32;
   bool allows_winograd = true;       // see ConvolutionLayer
   bool keeps_originals = true;       // as in LoadOptions
-  bool drops_packed_inputs = false;  // not for a graph whose constants are still to be studied
+  bool drops_packed_inputs = false;  // off if later passes still read the constants
 };
 
 class Node {
@@ -73,7 +74,7 @@ class Node {
         weights_(weights),
         translate_(std::move(translate)) {}
 
-  /// The function has packed this constant input, and reads no more than its shape.
+  /// Declares that the node's function has packed this constant input, and reads only its shape.
   void has_packed(size_t input) { packed_inputs_.push_back(input); }
   const std::vector<size_t>& packed_inputs() const { return packed_inputs_; }
 
@@ -91,8 +92,8 @@ class Node {
     return i < inputs_.size() ? inputs_[i].constant.tensor : Tensor();
   }
 
-  /// What `pack` makes of constants of this node. It is called once for all the nodes of this kind
-  /// that have the same weights and `settings`.
+  /// Returns `pack()`, which packs constants of this node. `pack` is called only once for all the
+  /// nodes of this operator that have the same weights and `settings`.
   template <class Pack>
   auto packed(const std::vector<Tensor>& weights, std::string_view settings,
               const Pack& pack) const {
@@ -102,7 +103,8 @@ class Node {
   /// Whether each of these inputs is known at load, or left out.
   bool knows(std::initializer_list<size_t> inputs) const;
 
-  /// An attribute. One that no operator asks for makes the node unsupported.
+  /// Looks up an attribute. An attribute that the operator never looks up makes the node
+  /// unsupported.
   template <class T>
   std::optional<T> find(std::string_view name) {
     const auto found = proto_.attributes.find(name);
@@ -131,14 +133,14 @@ class Node {
   /// Empty if it is not given.
   std::vector<int64_t> integers(std::string_view name);
 
-  /// One of these words, and by default the first.
+  /// A string attribute, which must be one of `words`. The default is the first.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> words);
 
   Setting setting(std::string_view name, size_t input);
   Setting required_setting(std::string_view name, size_t input);
   Body body(std::string_view name);
 
-  /// For an attribute that can change no result here.
+  /// Ignores an attribute that can't change any result here.
   void accept(std::string_view name) { used_.emplace(name); }
   void refuse_unused_attributes() const;
 
@@ -162,7 +164,7 @@ struct Operator {
   size_t optional_inputs = 0;  // that may follow
   size_t outputs = 1;          // at most
   size_t data_inputs = kMany;  // see BoundNode
-  bool folds = true;           // false for those that may run long, or give a sequence
+  bool folds = true;           // constant folding; off if it may run long, or gives a sequence
 };
 
 /// Null if there is none.
@@ -173,7 +175,7 @@ struct Family {
   std::span<const Operator> (*operators)();
 };
 
-/// All that a file may use.
+/// All the operators that a file may use.
 std::span<const Family> operator_families();
 
 // Each family is a file in operators/.
@@ -199,7 +201,7 @@ std::span<const Operator> sequence_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> slicing_operators();
-/// Those that only carry_state adds.
+/// The operators that only carry_state adds.
 std::span<const Operator> time_operators();
 
 }  // namespace nestrnn::internal::onnx

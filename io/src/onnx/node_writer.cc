@@ -6,16 +6,16 @@
 
 namespace nestrnn::internal::onnx {
 
-void FreshNames::note(const GraphProto& graph) {
-  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const ValueProto& port : *ports) taken_.insert(port.name);
-  }
-  for (const auto& initializer : graph.initializers) taken_.insert(initializer.first);
+void collect_names(const GraphProto& graph, std::unordered_set<std::string>& names) {
+  for (const ValueProto& input : graph.inputs) names.insert(input.name);
+  for (const ValueProto& output : graph.outputs) names.insert(output.name);
+  for (const auto& initializer : graph.initializers) names.insert(initializer.first);
   for (const NodeProto& node : graph.nodes) {
-    taken_.insert(node.inputs.begin(), node.inputs.end());
-    taken_.insert(node.outputs.begin(), node.outputs.end());
+    names.insert(node.inputs.begin(), node.inputs.end());
+    names.insert(node.outputs.begin(), node.outputs.end());
     for (const auto& attribute : node.attributes) {
-      if (const auto* inner = std::get_if<Subgraph>(&attribute.second)) note(**inner);
+      if (const auto* inner = std::get_if<Subgraph>(&attribute.second))
+        collect_names(**inner, names);
     }
   }
 }
@@ -34,7 +34,7 @@ NodeWriter::NodeWriter(GraphProto& graph, FreshNames& names) : graph_(graph), na
   graph.nodes.clear();
 }
 
-void NodeWriter::stand_for(const NodeProto& node) {
+void NodeWriter::set_origin(const NodeProto& node) {
   origin_ = node.name.empty() && !node.outputs.empty() ? node.outputs.back() : node.name;
 }
 
@@ -64,7 +64,7 @@ std::string NodeWriter::scalar(double value, DType dtype) {
   return constant(full({}, value, dtype));
 }
 
-int64_t integer_of(const NodeProto& node, std::string_view attribute, int64_t otherwise) {
+int64_t integer_attribute(const NodeProto& node, std::string_view attribute, int64_t otherwise) {
   const std::optional<int64_t> value = node.attribute_or(attribute, otherwise);
   if (!value)
     fail(ErrorCode::invalid_argument, "{}: the attribute {} has the wrong type", node.label(),

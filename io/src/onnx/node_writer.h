@@ -11,16 +11,17 @@ namespace nestrnn::internal::onnx {
 
 using Attributes = decltype(NodeProto::attributes);
 
-/// Names that no value in a model has, in any of its graphs.
+/// Adds every value name in the graph and its subgraphs to `names`.
+void collect_names(const GraphProto& graph, std::unordered_set<std::string>& names);
+
+/// Makes names that no value in a model has, in any of its graphs.
 class FreshNames {
  public:
-  explicit FreshNames(const GraphProto& graph) { note(graph); }
+  explicit FreshNames(const GraphProto& graph) { collect_names(graph, taken_); }
 
   std::string after(std::string_view stem);
 
  private:
-  void note(const GraphProto& graph);
-
   std::unordered_set<std::string> taken_;
   int64_t count_ = 0;
 };
@@ -30,12 +31,12 @@ class NodeWriter {
   /// Takes the nodes out of the graph, and will put new ones there.
   NodeWriter(GraphProto& graph, FreshNames& names);
 
-  /// Those that the outputs depend on, each after those that it reads.
+  /// The original nodes that the outputs depend on, in topological order.
   const std::vector<NodeProto>& old_nodes() const { return old_nodes_; }
 
-  /// The nodes that follow get this name, so that an error points to what the file has.
-  void stand_for(std::string name) { origin_ = std::move(name); }
-  void stand_for(const NodeProto& node);
+  /// Gives this name to the nodes added next, so that an error points to a node in the file.
+  void set_origin(std::string name) { origin_ = std::move(name); }
+  void set_origin(const NodeProto& node);
 
   void add(NodeProto node) { graph_.nodes.push_back(std::move(node)); }
 
@@ -57,13 +58,13 @@ class NodeWriter {
   std::string origin_;
 };
 
-/// Empty for one that is left out.
+/// The name of input `i`. Empty if the input is omitted.
 inline std::string_view input_of(const NodeProto& node, size_t i) {
   return i < node.inputs.size() ? std::string_view(node.inputs[i]) : std::string_view();
 }
 
 /// Throws, with the node's label, if the attribute is no integer.
-int64_t integer_of(const NodeProto& node, std::string_view attribute, int64_t otherwise);
+int64_t integer_attribute(const NodeProto& node, std::string_view attribute, int64_t otherwise);
 
 /// Replaces each subgraph of the node with a copy that `edit` has changed.
 template <class Edit>

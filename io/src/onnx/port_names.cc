@@ -8,8 +8,8 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// Each word lies between spaces.
-constexpr std::string_view kMarks =
+// In these lists, each word has a space on both sides.
+constexpr std::string_view kMarkerWords =
     " final in init initial input inputs n new next old out output outputs past present prev "
     "previous updated ";
 constexpr std::string_view kStateWords =
@@ -42,11 +42,11 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-// "h" for hin, hout and hn, whose mark has nothing before it.
-std::string without_joined_mark(const std::string& word) {
-  for (const std::string_view mark : {"in", "out", "n"}) {
-    if (!word.ends_with(mark)) continue;
-    std::string rest = word.substr(0, word.size() - mark.size());
+// Strips a marker that has no separator before it: "h" for hin, hout and hn.
+std::string without_joined_marker(const std::string& word) {
+  for (const std::string_view marker : {"in", "out", "n"}) {
+    if (!word.ends_with(marker)) continue;
+    std::string rest = word.substr(0, word.size() - marker.size());
     if (is_one_of(rest, kStateWords)) return rest;
   }
   return word;
@@ -56,14 +56,14 @@ std::string without_joined_mark(const std::string& word) {
 
 PortName::PortName(std::string_view name) {
   for (const std::string& spelled : words_of(name)) {
-    const std::string word = without_joined_mark(spelled);
-    says_state = says_state || is_one_of(word, kStateWords);
-    says_signal = says_signal || is_one_of(word, kSignalWords);
-    if (is_one_of(word, kMarks)) continue;
+    const std::string word = without_joined_marker(spelled);
+    suggests_state = suggests_state || is_one_of(word, kStateWords);
+    suggests_signal = suggests_signal || is_one_of(word, kSignalWords);
+    if (is_one_of(word, kMarkerWords)) continue;
     stem += word;
     loose_stem += word.substr(std::min(word.find_first_not_of('0'), word.size()));
   }
-  says_signal = says_signal && !says_state;
+  suggests_signal = suggests_signal && !suggests_state;
   if (std::ranges::all_of(stem, is_digit)) {
     stem.clear();
     loose_stem.clear();

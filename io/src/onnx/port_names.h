@@ -9,13 +9,13 @@ namespace nestrnn::internal::onnx {
 struct PortName {
   explicit PortName(std::string_view name);
 
-  /// Without the marks of before and after: "cache3" for cache_in_3 and newCache3. It is empty if
-  /// no word is left, since input_3 says nothing of output_3.
+  /// The name without words such as in, out, new and prev: "cache3" for cache_in_3 and newCache3.
+  /// It is empty if only digits are left, since input_3 says nothing about output_3.
   std::string stem;
-  /// Also without the zeros that start a number, so that h0 goes with hn, and h01 with hn1.
+  /// The stem without leading zeros in numbers, so that h0 matches hn, and h01 matches hn1.
   std::string loose_stem;
-  bool says_state = false;
-  bool says_signal = false;  // never along with the one above
+  bool suggests_state = false;
+  bool suggests_signal = false;  // never true together with suggests_state
 };
 
 }  // namespace nestrnn::internal::onnx

@@ -10,25 +10,25 @@
 
 namespace nestrnn::internal::onnx {
 
-/// Throws, with the names that there are, if no input has this one.
+/// The index of the input with this name. If there is none, it throws and lists the inputs.
 size_t input_named(const GraphProto& graph, const std::string& name);
 
-/// Makes an optional input the graph's last input, and returns what was its default. For any other
-/// name it returns None.
+/// Turns an optional input into the graph's last required input, and returns its default. For any
+/// other name it returns None.
 Tensor drop_default(ModelProto& model, const std::string& name);
 
-/// Makes a constant of an input, and returns it.
+/// Turns an input into a constant, and returns the constant.
 Tensor bind_input(ModelProto& model, const std::string& name, Tensor value);
 
 /// Replaces each pair that holds a * with those that it matches.
 std::vector<StatePair> expand_patterns(const ModelProto& model, std::span<const StatePair> pairs);
 
-/// Makes inputs of the optional ones that are state, and returns their defaults.
+/// Turns the optional inputs that are state into required inputs, and returns their defaults.
 Arrays take_state_defaults(ModelProto& model, std::span<const StatePair> pairs);
 
 void check_pairs(const GraphProto& graph, std::span<const StatePair> pairs);
 
-/// The options' time axes, counted from the front.
+/// The options' time axes, with negative axes made non-negative.
 std::map<std::string, int> checked_time_axes(const GraphProto& graph, const LoadOptions& options);
 
 }  // namespace nestrnn::internal::onnx

@@ -23,17 +23,18 @@ using Attribute = std::variant<std::monostate, int64_t, float, std::string, Tens
                                std::vector<int64_t>, std::vector<float>, std::vector<std::string>>;
 
 struct NodeProto {
-  std::string op;  // after its domain and a dot, unless that is ONNX's own; before any ":overload"
+  std::string op;  // "[domain.]op_type[:overload]", with no domain for ONNX's own
   std::string name;
   std::vector<std::string> inputs;  // empty for one that is left out
   std::vector<std::string> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
-  // In the body of a function: for each attribute that the call gives, its name there.
+  // In a function's body: maps an attribute to the call's attribute that supplies it
+  // (ref_attr_name).
   std::map<std::string, std::string> references{};
 
   /// "LSTM node 'encoder'".
   std::string label() const;
-  /// Empty if the attribute has another type.
+  /// The attribute, or `otherwise` if it is missing. Empty if the attribute has another type.
   template <class T>
   std::optional<T> attribute_or(std::string_view attribute, const T& otherwise) const {
     const auto found = attributes.find(attribute);
@@ -44,7 +45,7 @@ struct NodeProto {
   bool is_recurrent() const { return op == "LSTM" || op == "GRU" || op == "RNN"; }
 };
 
-/// Whether the list, in which each word lies between spaces, has this word or operator.
+/// Whether `list` contains this word or operator. Each word in `list` has a space on both sides.
 inline bool is_one_of(const std::string& word, std::string_view list) {
   return list.find(" " + word + " ") != std::string_view::npos;
 }
@@ -67,10 +68,10 @@ struct GraphProto {
 struct ModelProto {
   GraphProto graph;
   int64_t opset = 0;
-  std::set<std::string> unsupported;  // what was read past, such as dtypes
+  std::set<std::string> unsupported;  // what the reader skipped, such as dtypes
   int64_t bytes = 0;                  // of its tensors
   bool has_time_operators = false;    // which only carry_state may add
-  bool is_quantized = false;          // so its products may hold their weights as int8
+  bool is_quantized = false;          // so its matmuls may hold their weights as int8
   std::string digest;                 // of the file and its external data
 
   // The inputs that have a default. They are among the graph's initializers, and not its inputs.

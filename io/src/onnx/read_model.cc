@@ -17,18 +17,18 @@ bool is_standard(std::string_view domain) { return domain.empty() || domain == "
 
 // Calls `visit` with the message at each field of this number.
 template <class Visit>
-void for_each_at(Message message, uint32_t field, const Visit& visit) {
+void for_each_field(Message message, uint32_t field, const Visit& visit) {
   while (message.next()) message.field() == field ? visit(message) : message.skip();
 }
 
-// The last at this field, as protobuf has it.
-std::string text_at(Message message, uint32_t field) {
+// The string at this field number. As in protobuf, the last occurrence wins.
+std::string string_field(Message message, uint32_t field) {
   std::string_view text;
-  for_each_at(message, field, [&](Message& at) { text = at.bytes(); });
+  for_each_field(message, field, [&](Message& at) { text = at.bytes(); });
   return std::string(text);
 }
 
-// As ONNX's text format writes it.
+// The operator's full name, as ONNX's text format writes it.
 std::string qualified(const std::string& domain, const std::string& op,
                       const std::string& overload) {
   return (is_standard(domain) ? "" : domain + ".") + op + (overload.empty() ? "" : ":" + overload);
@@ -36,14 +36,14 @@ std::string qualified(const std::string& domain, const std::string& op,
 
 // An OperatorSetIdProto, of which only the standard one matters.
 void read_opset(Message message, int64_t& opset) {
-  if (is_standard(text_at(message, 1)))
-    for_each_at(message, 2, [&](Message& at) { opset = at.integer(); });
+  if (is_standard(string_field(message, 1)))
+    for_each_field(message, 2, [&](Message& at) { opset = at.integer(); });
 }
 
 class Reader {
  public:
   Reader(const std::filesystem::path& path, const Limits& limits)
-      : limits_(limits), source_{path, Allowance(limits)} {}
+      : limits_(limits), source_{path, ReadBudget(limits)} {}
 
   ModelProto read(std::string_view bytes) {
     source_.digest.add(bytes);
@@ -66,13 +66,13 @@ class Reader {
           has_imports = true;
           break;
         case 14: read_property(message.message()); break;
-        case 25: note_function(message.message()); break;
+        case 25: register_function(message.message()); break;
         default: message.skip();
       }
     }
     if (!functions_.empty()) {
       const auto find = [this](const std::string& op) { return find_function(op); };
-      inline_functions(model_, find, source_.allowance, limits_);
+      inline_functions(model_, find, source_.budget, limits_);
     }
     // A model of other domains alone imports no standard opset, and is refused for its operators.
     const auto is_foreign = [](const NodeProto& node) {
@@ -85,7 +85,7 @@ class Reader {
            has_graph ? "opset" : "graph");
     expand_contrib_operators(model_);
     widen_dtypes(model_, source_.widened, limits_);
-    model_.bytes = source_.allowance.spent();
+    model_.bytes = source_.budget.spent();
     model_.digest = source_.digest.text();
     model_.metadata.external_files.assign(source_.external_files.begin(),
                                           source_.external_files.end());
@@ -93,9 +93,9 @@ class Reader {
   }
 
  private:
-  // What is unsupported is noted and passed over, so that all of it can be listed at once.
+  // Records an unsupported error and carries on, so that all of them can be listed at once.
   template <class Action>
-  void noting(const Action& action) {
+  void record_unsupported(const Action& action) {
     try {
       action();
     } catch (const Error& error) {
@@ -105,16 +105,16 @@ class Reader {
   }
 
   void read_property(Message entry) {
-    source_.allowance.count_one();
-    model_.metadata.properties[text_at(entry, 1)] = text_at(entry, 2);
+    source_.budget.count_one();
+    model_.metadata.properties[string_field(entry, 1)] = string_field(entry, 2);
   }
 
-  // It is read when it is first called, so that one which never is can't have the model refused.
-  void note_function(Message message) {
-    source_.allowance.count_one();
+  // A function is parsed at its first call, so that an unused one can't get the model refused.
+  void register_function(Message message) {
+    source_.budget.count_one();
     const std::string op =
-        qualified(text_at(message, 10), text_at(message, 1), text_at(message, 13));
-    if (find_operator(op) != nullptr) return;  // which comes first, as in ONNX Runtime
+        qualified(string_field(message, 10), string_field(message, 1), string_field(message, 13));
+    if (find_operator(op) != nullptr) return;  // built-in operators win, as in ONNX Runtime
     if (!functions_.emplace(op, StoredFunction{message}).second)
       fail(ErrorCode::bad_file, "the function {} is defined twice", printable(op));
   }
@@ -150,36 +150,39 @@ class Reader {
 
   void read_tensor_type(Message type, ValueProto& value) {
     DType dtype = DType::float32;
-    for_each_at(type, 1, [&](Message& at) { noting([&] { dtype = dtype_from(at.integer()); }); });
+    for_each_field(type, 1, [&](Message& at) {
+      record_unsupported([&] { dtype = dtype_from(at.integer()); });
+    });
     value.is_tensor = true;
     value.spec = TensorSpec::any_rank(dtype);
-    for_each_at(type, 2, [&](Message& sizes) {
+    for_each_field(type, 2, [&](Message& sizes) {
       Shape shape;
       value.axis_names.clear();
-      for_each_at(sizes.message(), 1, [&](Message& size) {
+      for_each_field(sizes.message(), 1, [&](Message& size) {
         const Message axis = size.message();
         shape.push_back(kUnknown);
         value.axis_names.emplace_back();
-        for_each_at(axis, 1, [&](Message& at) { shape[-1] = std::max(at.integer(), kUnknown); });
-        for_each_at(axis, 2, [&](Message& at) { value.axis_names.back() = at.bytes(); });
+        for_each_field(axis, 1, [&](Message& at) { shape[-1] = std::max(at.integer(), kUnknown); });
+        for_each_field(axis, 2, [&](Message& at) { value.axis_names.back() = at.bytes(); });
       });
       value.spec = TensorSpec(shape, dtype);
     });
   }
 
   ValueProto read_value(Message message) {
-    source_.allowance.count_one();
+    source_.budget.count_one();
     ValueProto value{{"", TensorSpec::any_rank(DType::float32)}};
-    for_each_at(message, 1, [&](Message& at) { value.name = at.bytes(); });
-    for_each_at(message, 2, [&](Message& type) {
-      for_each_at(type.message(), 1, [&](Message& at) { read_tensor_type(at.message(), value); });
+    for_each_field(message, 1, [&](Message& at) { value.name = at.bytes(); });
+    for_each_field(message, 2, [&](Message& type) {
+      for_each_field(type.message(), 1,
+                     [&](Message& at) { read_tensor_type(at.message(), value); });
     });
     return value;
   }
 
   // The type is read last, since a value of zero, or an empty list, may not be stored at all.
   void read_attribute(Message message, NodeProto& node, int64_t depth) {
-    source_.allowance.count_one();
+    source_.budget.count_one();
     std::string name;
     std::string tensor_name;
     std::string reference;
@@ -198,7 +201,7 @@ class Reader {
         case 3: integer = message.integer(); break;
         case 4: text = message.bytes(); break;
         case 5:
-          noting([&] { value = read_tensor(message.message(), source_, tensor_name); });
+          record_unsupported([&] { value = read_tensor(message.message(), source_, tensor_name); });
           break;
         case 6:
           value = std::make_shared<const GraphProto>(read_graph(message.message(), depth + 1));
@@ -209,7 +212,8 @@ class Reader {
         case 20: type = message.integer(); break;
         case 21: reference = message.bytes(); break;
         case 22:
-          noting([&] { value = read_sparse_tensor(message.message(), source_, tensor_name); });
+          record_unsupported(
+              [&] { value = read_sparse_tensor(message.message(), source_, tensor_name); });
           break;
         default: message.skip();
       }
@@ -228,12 +232,12 @@ class Reader {
   }
 
   std::string counted_text(Message& message) {
-    source_.allowance.count_one();
+    source_.budget.count_one();
     return std::string(message.bytes());
   }
 
   NodeProto read_node(Message message, int64_t depth) {
-    source_.allowance.count_one();
+    source_.budget.count_one();
     NodeProto node;
     std::string domain;
     std::string overload;
@@ -261,10 +265,10 @@ class Reader {
   }
 
   void read_initializer(Message message, decltype(read_tensor)& read, GraphProto& graph) {
-    source_.allowance.count_one();
+    source_.budget.count_one();
     std::string name;
     Tensor tensor;
-    noting([&] { tensor = read(message, source_, name); });
+    record_unsupported([&] { tensor = read(message, source_, name); });
     graph.initializers[name] = tensor;
   }
 

@@ -6,7 +6,7 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-// `indices` are [values] into the flat tensor, or [values, rank].
+// `indices` has shape [values], for indices into the flattened tensor, or [values, rank].
 Tensor to_dense(const Tensor& values, const Tensor& indices, const Shape& shape) {
   const bool is_flat = indices.rank() == 1;
   const Shape sizes = is_flat ? Shape{shape.elements()} : shape;
@@ -47,7 +47,7 @@ Tensor read_sparse_tensor(Message message, TensorSource& source, std::string& na
   return with_context(fmt::format("sparse tensor '{}'", printable(name)), [&] {
     if (!values.defined()) fail(ErrorCode::bad_file, "it has no values");
     const Shape shape(sizes);
-    source.allowance.spend(shape.elements() * size_of(values.dtype()));
+    source.budget.spend(shape.elements() * size_of(values.dtype()));
     return to_dense(values, indices, shape);
   });
 }

@@ -19,7 +19,7 @@ struct Fields {
   std::optional<std::string_view> raw_data;
   std::vector<float> floats;
   std::vector<double> doubles;
-  std::vector<int64_t> integers;  // which also hold bools, and the bits of halves
+  std::vector<int64_t> integers;  // also bools, and the bits of 16-bit floats
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
 };
@@ -82,7 +82,7 @@ Tensor read_external(Fields& fields, const StoredType& type, const Shape& shape,
     refuse_other_formats_as_data(file, number_in(fields, "offset", 0), bytes);
     check_count(bytes, number_in(fields, "length", bytes), "bytes", shape);
     file.seek(std::min(number_in(fields, "offset", 0), file.size()));
-    Tensor tensor = read_elements(file, type, shape, false, source.allowance);
+    Tensor tensor = read_elements(file, type, shape, false, source.budget);
     source.digest.add(tensor);
     return tensor;
   });
@@ -109,12 +109,12 @@ Tensor read_stored(Fields& fields, const StoredType& type, const Shape& shape,
   if (fields.is_external) return read_external(fields, type, shape, source);
   if (!fields.raw_data) {
     Tensor tensor = read_listed(fields, type.dtype, shape);
-    source.allowance.spend(byte_size(tensor));
+    source.budget.spend(byte_size(tensor));
     return tensor;
   }
   check_count(shape.elements() * type.bytes, std::ssize(*fields.raw_data), "bytes", shape);
   InputBytes bytes(*fields.raw_data);
-  return read_elements(bytes, type, shape, false, source.allowance);
+  return read_elements(bytes, type, shape, false, source.budget);
 }
 
 // Integers of 2 or 4 bits share a byte, whose low bits come first. They are read as int8.
@@ -124,7 +124,7 @@ Tensor read_packed(Fields& fields, const ElementType& type, const Shape& shape,
   const int64_t count = shape.elements();
   const Tensor packed = read_stored(fields, stored_type_of(DType::uint8),
                                     {count / each + (count % each != 0 ? 1 : 0)}, source);
-  source.allowance.spend(count);
+  source.budget.spend(count);
   Tensor tensor = Tensor::empty(shape, DType::int8);
   const int mask = (1 << type.bits) - 1;
   for (int64_t i = 0; i < count; ++i) {

@@ -1,4 +1,4 @@
-// While a graph is recorded: nodes whose work depends on the data.
+// Records nodes whose work depends on the data, such as an If on a computed condition.
 #pragma once
 
 #include <span>
@@ -11,14 +11,14 @@
 namespace nestrnn::internal::onnx {
 
 /// The recorded values that a node and its subgraphs read. A subgraph is recorded as a program of
-/// its own, whose inputs take their place.
+/// its own, which takes these values as inputs.
 class Captures {
  public:
   explicit Captures(const Call& call);
 
   const std::vector<Tensor>& tensors() const { return tensors_; }
 
-  /// Evaluates `body` on `inputs`, with `replacements` in the place of the captured tensors.
+  /// Evaluates `body` on `inputs`, with `replacements` instead of the captured tensors.
   Results evaluate(const BoundGraph& body, Inputs inputs, Inputs replacements) const;
 
  private:

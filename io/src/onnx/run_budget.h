@@ -5,7 +5,7 @@
 
 namespace nestrnn::internal::onnx {
 
-/// Holds a graph's eager ops to the limits on one call. A plan is checked before it is made.
+/// Enforces the limits on one eager call. A plan's cost is checked before the plan is made instead.
 struct RunBudget {
   explicit RunBudget(const graph::CostLimits& limits)
       : memory(limits.bytes, "max_run_bytes"), work(limits.operations) {}

@@ -32,7 +32,7 @@ Tensors LoadedGraph::with_scratch(const Action& action) const {
     const LargeBlocks::Use use(scratch.blocks);
     results = action(scratch);
   }
-  // A GPU may still be working in it, on a stream that the next call doesn't wait for.
+  // A GPU may still be using the scratch memory, on a stream that the next call doesn't wait for.
   if (!translation.device.is_cpu()) return results;
   lock.lock();
   idle_.splice(idle_.begin(), own);
@@ -59,8 +59,8 @@ graph::Function LoadedGraph::as_function() const {
   };
 }
 
-// The budget alone would refuse a call only when it had spent all. So a call that turns out to be
-// costly is first recorded, which tells its whole cost.
+// The budget alone would refuse a call only after the whole budget was spent. So once a call turns
+// out to be costly, it is recorded, which gives its total cost in advance.
 Tensors LoadedGraph::evaluate(Inputs values) const {
   check_inputs(values);
   if (any_traced(values)) return evaluate_nodes(values);

@@ -20,12 +20,12 @@ Names names_from_outside(const GraphProto& graph) {
   return names;
 }
 
-using Makers = std::unordered_map<std::string_view, const NodeProto*>;
+using Producers = std::unordered_map<std::string_view, const NodeProto*>;
 
-Makers makers_in(const GraphProto& graph) {
-  Makers makers;
+Producers producers_in(const GraphProto& graph) {
+  Producers producers;
   const auto add = [&](std::string_view name, const NodeProto* node) {
-    if (!makers.emplace(name, node).second)
+    if (!producers.emplace(name, node).second)
       fail(ErrorCode::bad_file, "the value '{}' is defined twice", printable(name));
   };
   for (const ValueProto& input : graph.inputs) add(input.name, nullptr);
@@ -35,7 +35,7 @@ Makers makers_in(const GraphProto& graph) {
       if (!output.empty()) add(output, &node);
     }
   }
-  return makers;
+  return producers;
 }
 
 }  // namespace
@@ -50,15 +50,16 @@ Names names_read(const NodeProto& node) {
   return names;
 }
 
-// Depth first, on a stack of its own, since an unrolled graph is as deep as it is long.
+// Depth first with an explicit stack, since an unrolled graph is too deep for recursion.
 std::vector<const NodeProto*> schedule(const GraphProto& graph) {
-  const Makers makers = makers_in(graph);
+  const Producers producers = producers_in(graph);
   enum class Mark : uint8_t { unseen, open, done };
   std::vector<Mark> marks(graph.nodes.size());
-  std::vector<std::pair<const NodeProto*, bool>> stack;  // true once its inputs are above it
+  std::vector<std::pair<const NodeProto*, bool>> stack;  // true once its inputs are pushed
   const auto visit = [&](std::string_view name) {
-    const auto found = makers.find(name);
-    if (found != makers.end() && found->second != nullptr) stack.emplace_back(found->second, false);
+    const auto found = producers.find(name);
+    if (found != producers.end() && found->second != nullptr)
+      stack.emplace_back(found->second, false);
   };
 
   std::vector<const NodeProto*> order;
@@ -83,7 +84,7 @@ std::vector<const NodeProto*> schedule(const GraphProto& graph) {
       is_sorted = is_sorted && stack.back().first <= node;
     }
   }
-  // The file's own order, where it is one, is that in which the model computed.
+  // Keep the file's order if it is topological, since the original model computed in that order.
   if (is_sorted)
     std::ranges::sort(order, {}, [&](const NodeProto* node) { return node - graph.nodes.data(); });
   return order;

@@ -13,8 +13,8 @@ using Names = std::set<std::string_view>;
 /// The values that a node reads, with those that its subgraphs take from outside themselves.
 Names names_read(const NodeProto& node);
 
-/// The nodes that the outputs depend on, each after those that it reads. Throws for a cycle, or a
-/// value that is made twice.
+/// The nodes that the outputs depend on, in topological order. Throws for a cycle, or for a value
+/// that is defined twice.
 std::vector<const NodeProto*> schedule(const GraphProto& graph);
 
 }  // namespace nestrnn::internal::onnx

@@ -10,7 +10,7 @@ namespace nestrnn::internal::onnx {
 Tensor SharedWeights::intern(const Tensor& constant) {
   if (interned_.contains(TensorAccess::pointer(constant))) return constant;
   std::string key = Digest().add(constant).text();
-  // A digest catches accidents, and a file could be made to fool it.
+  // Compare the bytes too, since a file could be crafted so that digests collide.
   for (;; key += '+') {
     const auto [entry, is_new] = by_digest_.try_emplace(key, constant);
     if (is_new) interned_.insert(TensorAccess::pointer(constant));

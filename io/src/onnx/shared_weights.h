@@ -11,13 +11,15 @@
 
 namespace nestrnn::internal::onnx {
 
-/// Holds and packs a weight once for all the nodes that use it, as an unrolled network's do.
+/// Stores and packs a weight once for all the nodes that use it, such as the steps of an unrolled
+/// network.
 class SharedWeights {
  public:
-  /// The first constant that had these elements, since exporters compute one anew for each use.
+  /// Returns the first constant seen with these elements. Exporters recompute a weight for each
+  /// use.
   Tensor intern(const Tensor& constant);
 
-  /// What `pack` gave when it was first called for these interned weights and these settings.
+  /// Returns `pack()`, cached by the interned weights and the settings.
   template <class Pack>
   auto packed(const std::vector<Tensor>& weights, std::string settings, const Pack& pack) {
     std::any& entry = packed_[{identities_of(weights), std::move(settings)}];

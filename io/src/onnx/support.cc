@@ -41,20 +41,20 @@ bool is_true(const Tensor& x) {
 }
 
 // The values that are always true, in a graph and those around it.
-using Truths = std::set<std::string_view>;
+using AlwaysTrue = std::set<std::string_view>;
 
-void find_ignored_conditions(const GraphProto& graph, Truths& truths) {
+void find_ignored_conditions(const GraphProto& graph, AlwaysTrue& always_true) {
   for (const auto& [name, value] : graph.initializers) {
-    if (is_true(value)) truths.insert(name);
+    if (is_true(value)) always_true.insert(name);
   }
   for (const NodeProto& node : graph.nodes) {
-    const auto has_truth = [&](const std::string& name) { return truths.contains(name); };
-    const bool hands_on = node.op == "Identity" || node.op == "Cast" || node.op == "And";
+    const auto is_always_true = [&](const std::string& name) { return always_true.contains(name); };
+    const bool forwards = node.op == "Identity" || node.op == "Cast" || node.op == "And";
     if (!node.outputs.empty() &&
-        (hands_on ? std::ranges::all_of(node.inputs, has_truth)
+        (forwards ? std::ranges::all_of(node.inputs, is_always_true)
                   : node.op == "Constant" &&
                         is_true(node.attribute_or("value", Tensor()).value_or(Tensor()))))
-      truths.insert(node.outputs[0]);
+      always_true.insert(node.outputs[0]);
     for (const auto& attribute : node.attributes) {
       const auto* inner = std::get_if<Subgraph>(&attribute.second);
       if (inner == nullptr) continue;
@@ -62,9 +62,9 @@ void find_ignored_conditions(const GraphProto& graph, Truths& truths) {
       const bool ignores = node.op == "Loop" &&
                            (node.inputs.size() < 2 || node.inputs[1].empty()) &&
                            body.inputs.size() >= 2 && !body.outputs.empty();
-      if (ignores) truths.insert(body.inputs[1].name);
-      find_ignored_conditions(body, truths);
-      if (!ignores || has_truth(body.outputs[0].name)) continue;
+      if (ignores) always_true.insert(body.inputs[1].name);
+      find_ignored_conditions(body, always_true);
+      if (!ignores || is_always_true(body.outputs[0].name)) continue;
       log_message(LogLevel::warning,
                   "{} has no condition input, so it ignores the condition that its body computes, "
                   "as ONNX specifies. ONNX Runtime stops when that is false; for the same here, "
@@ -79,8 +79,8 @@ void find_ignored_conditions(const GraphProto& graph, Truths& truths) {
 std::span<const LeftOut> left_out_operators() { return kLeftOut; }
 
 void warn_of_differences(const GraphProto& graph) {
-  Truths truths;
-  find_ignored_conditions(graph, truths);
+  AlwaysTrue always_true;
+  find_ignored_conditions(graph, always_true);
 }
 
 std::vector<std::string> unsupported_in(const ModelProto& model) {

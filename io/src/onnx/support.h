@@ -1,4 +1,4 @@
-// What a file may hold. docs/operators.md is made from this.
+// Which opsets and operators are supported. docs/operators.md is generated from this.
 #pragma once
 
 #include <span>
@@ -14,7 +14,7 @@ inline constexpr int64_t kLastOpset = 29;
 /// Operators that nestrnn leaves out on purpose.
 struct LeftOut {
   std::string_view reason;
-  std::string_view names;  // between spaces; one that ends in a dot is a whole domain
+  std::string_view names;  // space-separated; a name that ends in a dot is a whole domain
 };
 
 std::span<const LeftOut> left_out_operators();

@@ -20,7 +20,7 @@ namespace {
 struct Scope {
   Scope* outer;
   std::unordered_map<std::string_view, Source> entries{};
-  std::unordered_map<std::string_view, int64_t> readers{};  // that are still to be translated
+  std::unordered_map<std::string_view, int64_t> readers{};  // counts the untranslated readers
 
   Source& at(std::string_view name) {
     for (Scope* scope = this; scope != nullptr; scope = scope->outer) {
@@ -67,7 +67,7 @@ class Translator {
     for (const ValueProto& input : graph.inputs) {
       const size_t i = bound.inputs.size();
       Influence influence = owner == nullptr ? influence_of(i) : owner->influence;
-      // A loop's counters are what they start as.
+      // A loop's integer counters are influenced only by their initial values.
       if (owner != nullptr && i < owner->inputs.size() && !is_floating(input.spec.dtype()))
         influence = owner->inputs[i].influence;
       bound.inputs.push_back(new_slot(scope, input.name, influence));
@@ -95,7 +95,8 @@ class Translator {
     return static_cast<int>(slots_++);
   }
 
-  // The value's slot, if this graph made it and nothing else will read it.
+  // Counts one reader as done. Returns the value's slot if this graph defined the value and no
+  // reader is left; otherwise kNoSlot.
   static int finish_reading(Scope& scope, std::string_view name) {
     if (--scope.readers[name] > 0) return kNoSlot;
     const auto own = scope.entries.extract(name);
@@ -114,7 +115,7 @@ class Translator {
     return target;
   }
 
-  // Nothing, if the node was folded.
+  // Empty if the node was constant-folded.
   std::optional<BoundNode> translate_node(const NodeProto& proto, Scope& scope) {
     const Operator& op = *find_operator(proto.op);
     check_counts(proto, op);
@@ -129,9 +130,9 @@ class Translator {
     const bool folds = op.folds && std::ranges::all_of(step.inputs, is_known);
 
     if (!folds) share_weights(proto, step, scope);
-    SharedWeights passing;  // a fold has another target, and its weights need not stay
+    SharedWeights temporary;  // a folded node has another target, and its weights need not be kept
     Node node(proto, step.inputs, model_.opset, folds ? Target() : target_of(proto, step),
-              folds ? passing : weights_, [&](const GraphProto& graph) {
+              folds ? temporary : weights_, [&](const GraphProto& graph) {
                 step.has_subgraphs = true;
                 return translate(graph, &scope, &step);
               });
@@ -171,7 +172,7 @@ class Translator {
     }
   }
 
-  // Not for a node with a subgraph, which may read the same value again.
+  // Skips a node with a subgraph, which may read the same value again.
   static void mark_last_uses(BoundNode& step) {
     if (step.has_subgraphs) return;
     std::ranges::sort(step.releases);
@@ -191,7 +192,7 @@ class Translator {
       Call call(step, frame);
       if (Tensor first = step.function(call); first.defined()) call.set(0, {first});
     } catch (const Error& error) {
-      // A branch that can only fail is no fault until it is taken.
+      // A branch that always fails is not an error unless it is taken.
       if (scope.outer != nullptr && error.code() == ErrorCode::invalid_argument) return false;
       throw;
     }

@@ -21,7 +21,7 @@ std::vector<std::string> unsupported_in(const ModelProto& model);
 /// Folds constants, packs weights and drops dead nodes.
 Translation translate(const ModelProto& model, Target target, const Limits& limits);
 
-/// Runs it, and leaves the frame's slots empty, whatever happens.
+/// Runs the translated graph. The frame's slots are empty afterwards, even after an error.
 void evaluate_model(const Translation& translation, Frame& frame, Values& values);
 
 }  // namespace nestrnn::internal::onnx

@@ -1,5 +1,6 @@
-// Calls that give optional inputs. Old exports list every weight as one, so the loaded graph has
-// them folded and packed, and such a call gets a translation of its own.
+// Calls that pass optional inputs. Old exports list every weight as an optional input, so the
+// loaded graph folds and packs the defaults. A call that overrides one gets a translation of its
+// own.
 #include <algorithm>
 
 #include "io/src/elements.h"
@@ -28,7 +29,7 @@ LoadedGraph::LoadedGraph(const LoadedGraph& base, const std::vector<std::string>
 
 std::shared_ptr<const LoadedGraph> LoadedGraph::variant(
     const std::vector<std::string>& given) const {
-  constexpr size_t kMostVariants = 4;  // since each packs the weights anew
+  constexpr size_t kMaxVariants = 4;  // since each packs the weights anew
   std::unique_lock lock(mutex_);
   const auto found = std::ranges::find(variants_, given, &Variant::first);
   if (found != variants_.end()) {
@@ -40,7 +41,7 @@ std::shared_ptr<const LoadedGraph> LoadedGraph::variant(
   lock.lock();
   variants_.remove_if([&](const Variant& other) { return other.first == given; });
   variants_.emplace_front(given, made);
-  if (variants_.size() > kMostVariants) variants_.pop_back();
+  if (variants_.size() > kMaxVariants) variants_.pop_back();
   return made;
 }
 

@@ -63,13 +63,13 @@ class Message {
 /// What all the tensors of one file share.
 struct TensorSource {
   std::filesystem::path model;  // empty for one that is given as bytes
-  Allowance allowance;
+  ReadBudget budget;
   Digest digest{};
-  std::vector<std::pair<Tensor, int64_t>> widened{};  // with the ONNX type that no DType has
+  std::vector<std::pair<Tensor, int64_t>> widened{};  // each with its original ONNX type
   std::set<std::string> external_files{};
 };
 
-/// A TensorProto. Its name is set before any error about the rest.
+/// Reads a TensorProto. `name` is set before any error about the contents is thrown.
 Tensor read_tensor(Message message, TensorSource& source, std::string& name);
 
 /// The same for a SparseTensorProto, which is made dense.

@@ -24,56 +24,62 @@ struct LoadedGraph;
 
 /// An input or output, as the file declares it.
 struct GraphPort {
-  std::string name;
-  TensorSpec spec;
+  std::string name;  ///< The name in the ONNX file.
+  TensorSpec spec;   ///< The dtype and shape. A dynamic dimension is `kUnknown`.
 };
 
+/// Options for `Graph::run`.
 struct GraphRunOptions {
-  /// A call that has taken so long throws limit_exceeded at its next node.
+  /// A call that runs longer than this throws limit_exceeded at its next node.
   std::optional<std::chrono::milliseconds> time_limit{};
 
-  /// The most threads that a call may use, the caller's among them. The results are the same to the
-  /// bit.
+  /// The most threads that a call may use, including the caller's. Results are bit-identical for
+  /// any number.
   int threads = 1;
 };
 
 /// An ONNX graph, ready to run. It is an immutable, cheap handle that threads may share.
 class Graph {
  public:
-  /// Refuses, by name, all that it could not run. The file is not needed afterwards.
+  /// Loads an ONNX file. If the file uses unsupported operators or dtypes, the error lists them
+  /// all. The file is not needed afterwards.
   static Graph load(const std::filesystem::path& path, const LoadOptions& options = {});
 
-  /// The same from the bytes of a file, which are not needed afterwards. They can have no external
-  /// data.
+  /// Like `load`, from the bytes of a file, which are not needed afterwards. The model can't have
+  /// external data.
   static Graph load_bytes(std::string_view bytes, const LoadOptions& options = {});
 
+  /// The producer, version and properties that the file records.
   const ModelMetadata& metadata() const;
 
-  /// The inputs that are not bound. Both lists end with any state that `carry_state` brought out.
+  /// The inputs, except `bound_inputs`. Any state that `carry_state` added comes last.
   const std::vector<GraphPort>& inputs() const;
+  /// The outputs. Any state that `carry_state` added comes last.
   const std::vector<GraphPort>& outputs() const;
 
-  /// The inputs that have a default in the file, and are neither bound nor state. `run` may be
-  /// given them, unless state is carried by `carry_state`. A cell takes their defaults.
+  /// The inputs that have a default in the file, and are neither bound nor state. `run` accepts
+  /// them, unless `carry_state` carries state. A cell always uses their defaults.
   const std::vector<GraphPort>& optional_inputs() const;
 
-  /// The pairs that were named, found, or brought out.
+  /// The state pairs: those named in `state`, found by `auto_state`, or added by `carry_state`.
   const std::vector<StatePair>& state() const;
 
+  /// The time axes and delays. Empty unless the graph has carried state.
   const Timing& timing() const;
 
-  /// A sentence for each recurrence along time whose state is not carried, and so starts afresh in
-  /// every call. It names the node, and the option that would carry it.
+  /// A message for each recurrence along time whose state is not carried, and so restarts in every
+  /// call. The message names the node, and the option that would carry its state.
   std::vector<std::string> uncarried() const;
 
-  /// One call, with inputs and outputs on the graph's device. A state input that is left out is
-  /// its first value, or else zeros. Its open sizes are those of `state_shapes`, or of the same
-  /// name in the other inputs, or else the first open size there.
+  /// Runs the graph once, with inputs and outputs on the graph's device. An omitted state input
+  /// takes its initial value, or else zeros. The size of each of its dynamic dimensions comes from
+  /// `state_shapes`, or else from a dimension of the same name in the other inputs, or else from
+  /// their first dynamic dimension.
   Arrays run(const Arrays& inputs, const GraphRunOptions& options = {}) const;
 
-  /// A cell whose step is one call. Its input, output and state are dicts by the graph's names, and
-  /// a row of each leaf is what the graph takes or gives for one stream, with any batch axis of its
-  /// own at size 1. Rows run side by side, and cannot mix.
+  /// Returns a cell that runs the graph once per step. Its input, output and state are dicts keyed
+  /// by the graph's names. One row of a leaf is the graph's tensor for one stream, including any
+  /// batch axis of the graph's own, at size 1. Rows are computed independently.
   Cell cell() const;
 
  private:
@@ -85,22 +91,24 @@ class Graph {
   std::shared_ptr<const internal::onnx::LoadedGraph> loaded_;
 };
 
-/// What can be told of a graph, even of one that can't be run.
+/// A description of an ONNX file, available even if the graph can't be run.
 struct GraphSummary {
-  int64_t opset = 0;
-  std::vector<GraphPort> inputs{};
-  std::vector<GraphPort> outputs{};
-  std::vector<std::string> recurrent_nodes{};  ///< For people, as is the next.
-  std::vector<std::string> unsupported{};      ///< Operators and dtypes.
+  int64_t opset = 0;                           ///< The version of the standard operator set.
+  std::vector<GraphPort> inputs{};             ///< The inputs that have no default.
+  std::vector<GraphPort> outputs{};            ///< The outputs, in the file's order.
+  std::vector<std::string> recurrent_nodes{};  ///< A description of each LSTM, GRU and RNN node.
+  std::vector<std::string> unsupported{};      ///< The unsupported operators and dtypes, as text.
   std::vector<StatePair> likely_state{};       ///< The pairs that `auto_state` is sure of.
-  std::vector<GraphPort> optional_inputs{};    ///< Those with a default, which `inputs` lacks.
-  ModelMetadata metadata{};
+  std::vector<GraphPort> optional_inputs{};    ///< The inputs that have a default.
+  ModelMetadata metadata{};                    ///< The producer, version and properties.
 };
 
-/// Of the options, only the device and the limits matter.
+/// Describes an ONNX file without compiling it. Of the options, only the device and the limits
+/// matter.
 GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions& options = {});
 
-/// By its first bytes, or else by its name. False if it can't be read.
+/// Whether the file is ONNX, judged by its first bytes or else by its extension. False if the file
+/// can't be read.
 bool is_onnx(const std::filesystem::path& path);
 
 }  // namespace nestrnn

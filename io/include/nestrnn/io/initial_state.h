@@ -7,8 +7,9 @@
 
 namespace nestrnn {
 
-/// The values and the mask, as a saved nest.
+/// Saves the state's values and mask in the format of `save_nest`.
 void save_initial_state(const std::filesystem::path& path, const TrainableInitialState& state);
+/// Loads a file that `save_initial_state` wrote.
 TrainableInitialState load_initial_state(const std::filesystem::path& path,
                                          const LoadNestOptions& options = {});
 

@@ -13,6 +13,7 @@
 
 namespace nestrnn {
 
+/// The framework that saved a file of weights.
 enum class WeightSource {
   pytorch,  ///< The `state_dict()` of an LSTM, GRU or RNN, or of one of their cells.
   keras,    ///< The `get_weights()` of LSTM, GRU or SimpleRNN layers, Bidirectional or not.
@@ -20,32 +21,38 @@ enum class WeightSource {
 
 /// An input of a graph, and the output that feeds it on the next call.
 struct StatePair {
-  std::string input;
-  std::string output;
+  std::string input;   ///< The name of the state input.
+  std::string output;  ///< The name of the output that gives its next value.
 
+  /// Compares both names.
   bool operator==(const StatePair&) const = default;
 };
 
-/// What a model's file can't say for itself.
+/// Options for loading a model: what its file does not record.
 struct LoadOptions {
   // For files of weights.
 
+  /// The framework whose names and layout the weights have.
   WeightSource weights = WeightSource::pytorch;
 
   /// Picks one module out of a larger checkpoint, such as "encoder.".
   std::string prefix{};
 
+  /// The activation of an RNN, or of an LSTM's or GRU's candidate and an LSTM's output.
   Activation activation = Activation::tanh();
 
-  /// For an LSTM or GRU, whose default is the sigmoid.
+  /// The activation of an LSTM's or GRU's gates. The default is the sigmoid.
   std::optional<Activation> gate_activation{};
 
   // For ONNX graphs.
 
+  /// The inputs that are state, each with the output that feeds it. A pair may be a pattern, with
+  /// one `*` on each side.
   std::vector<StatePair> state{};
 
-  /// Makes state of all that the graph remembers along time and `state` doesn't name, so that
-  /// chunks give the result of the whole. A graph that needs the whole future is refused.
+  /// Turns everything that the graph remembers along time, and that `state` doesn't name, into
+  /// state. Running chunk by chunk then gives the result of the whole sequence. A graph that needs
+  /// the whole future is refused.
   bool carry_state = false;
 
   /// Inputs that become constants, such as a sample rate.
@@ -53,23 +60,24 @@ struct LoadOptions {
 
   // For both.
 
-  /// In a graph, it is for the constant weights of fused recurrent nodes, MatMul and Gemm.
+  /// The precision of the weights. In a graph, it applies to the constant weights of fused
+  /// recurrent nodes, MatMul and Gemm.
   Precision precision = Precision::float32;
 
-  Device device{};
-  Limits limits{};
+  Device device{};  ///< Where the model runs.
+  Limits limits{};  ///< Bounds on the memory and time of loading and running.
 
   // More for ONNX graphs.
 
-  /// Finds the state pairs that `state` leaves out, and carries any recurrence that is still
-  /// hidden. Pairs that are ambiguous are refused.
+  /// Finds the state pairs that `state` leaves out, and carries the state of any recurrence that
+  /// still has no pair. Ambiguous pairs are refused.
   bool auto_state = false;
-  /// The time axis of these inputs, where a graph with carried state leaves it in doubt.
+  /// Time axes by input name, for a graph with carried state whose time axis is ambiguous.
   std::map<std::string, int> time_axes{};
-  /// For these inputs, each stream keeps the last so many values along the last axis, and puts them
-  /// before the next chunk. They start as zeros.
+  /// Context sizes by input name. Each stream keeps the input's last n values along its last axis,
+  /// and prepends them to the next chunk. They start as zeros.
   std::map<std::string, int64_t> context{};
-  /// The shapes of state inputs with open sizes, which a cell otherwise takes as 1.
+  /// Shapes for state inputs with dynamic dimensions, which a cell otherwise takes as 1.
   std::map<std::string, Shape> state_shapes{};
 
   // More for files of weights.
@@ -79,7 +87,8 @@ struct LoadOptions {
   std::string embedding{};
   /// The name of an `nn.Linear` that each step's output goes through, such as "fc".
   std::string head{};
-  /// For each Keras layer, 2 if it is Bidirectional and otherwise 1, where the shapes don't tell.
+  /// For each Keras layer, 2 if it is Bidirectional and otherwise 1. Needed only if the shapes are
+  /// ambiguous.
   std::vector<int> directions{};
 
   // More for both.

@@ -7,14 +7,14 @@
 
 namespace nestrnn {
 
-/// What a model's file says about itself, under ONNX's names. A field that it lacks is empty or 0.
+/// The metadata of a model's file, under ONNX's field names. A missing field is empty or 0.
 struct ModelMetadata {
-  std::string producer_name{};
-  std::string producer_version{};
-  std::string domain{};
-  int64_t model_version = 0;
-  std::string doc_string{};
-  std::string graph_name{};
+  std::string producer_name{};     ///< The tool that wrote the file, such as "pytorch".
+  std::string producer_version{};  ///< The version of that tool.
+  std::string domain{};            ///< The model's namespace, such as "com.example".
+  int64_t model_version = 0;       ///< The author's version number for the model.
+  std::string doc_string{};        ///< The author's description of the model.
+  std::string graph_name{};        ///< The name of the outermost graph.
 
   /// ONNX's `metadata_props`, or the metadata of a safetensors file.
   std::map<std::string, std::string> properties{};

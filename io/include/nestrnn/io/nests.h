@@ -10,17 +10,20 @@
 
 namespace nestrnn {
 
-/// A failure leaves an earlier file whole. Keys and names must be UTF-8.
+/// Saves a nest as a safetensors file. A failure leaves any existing file intact. Keys and names
+/// must be UTF-8.
 void save_nest(const std::filesystem::path& path, const Nest<Tensor>& nest);
 
-/// A structure alone, which loads as a nest of Nones.
+/// Saves a structure without tensors. It loads as a nest of Nones.
 void save_nest(const std::filesystem::path& path, const Structure& structure);
 
+/// Options for `load_nest`.
 struct LoadNestOptions {
-  Device device{};
-  Limits limits{};
+  Device device{};  ///< Where to put the tensors.
+  Limits limits{};  ///< Bounds on the size and number of the tensors.
 };
 
+/// Loads a file that `save_nest` wrote. Throws bad_file for a file of plain arrays.
 Nest<Tensor> load_nest(const std::filesystem::path& path, const LoadNestOptions& options = {});
 
 }  // namespace nestrnn

@@ -22,26 +22,27 @@ struct ElementType {
   std::string_view name;
   Kind kind = Kind::unsupported;
   int bits = 0;
-  std::optional<DType> dtype{};  // only a type that has one can be that of a port
+  std::optional<DType> dtype{};  // graph inputs and outputs need a type that has one
 
   bool is_narrow_integer() const {
     return kind == Kind::signed_integer || kind == Kind::unsigned_integer;
   }
-  /// Whether it is held in another dtype than its own.
+  /// Whether values of this type are held in a wider dtype.
   bool is_narrow() const { return kind == Kind::half || is_narrow_integer(); }
 
-  /// Of a narrow type. float32 is exact for integers of up to 16 bits, and has the fused kernels.
+  /// The dtype that holds a narrow type. float32 is exact for integers of up to 16 bits, and has
+  /// the fused kernels.
   DType held_as() const { return bits == 32 ? DType::int64 : DType::float32; }
 
-  /// Of a narrow integer.
+  /// The range of a narrow integer type.
   int64_t lowest() const { return kind == Kind::signed_integer ? -(int64_t{1} << (bits - 1)) : 0; }
   int64_t highest() const { return lowest() + (int64_t{1} << bits) - 1; }
 };
 
-/// Any number has one, though it may be unsupported.
+/// The type with this TensorProto.DataType number. An unknown number gives an unsupported type.
 const ElementType& element_type(int64_t number);
 
-/// The same, but it throws unsupported, with the type's name.
+/// The same, but for an unsupported type it throws unsupported, with the type's name.
 const ElementType& supported_type(int64_t number);
 
 int64_t type_number(DType dtype);

@@ -1,4 +1,4 @@
-// Products of bytes, computed in float32 with no rounding.
+// Sums of products of 8-bit integers, computed in float32 with no rounding.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +6,14 @@
 
 namespace nestrnn::internal::onnx {
 
-/// The largest size of a byte less its zero point.
+/// The largest magnitude of an 8-bit value minus its zero point.
 inline constexpr int64_t kLargestLevel = 255;
 
-/// Integers are exact up to 2^24. So in any order, every partial sum is exact if the sizes of one
-/// output's weights add up to no more than this.
+/// float32 holds integers exactly up to 2^24. So every partial sum is exact, in any order, if the
+/// L1 norm of one output's weights is at most this.
 inline constexpr int64_t kLargestExactWeights = (1 << 24) / kLargestLevel;
 
-/// The attribute of a Conv that must only multiply and add, in float32.
+/// Marks a Conv that must only multiply and add, in float32: no Winograd, and no rounded weights.
 inline constexpr std::string_view kExactSums = "nestrnn.exact_sums";
 
 }  // namespace nestrnn::internal::onnx

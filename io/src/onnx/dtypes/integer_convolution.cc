@@ -1,5 +1,6 @@
-// Where a sum could pass 2^24, the weights are cut into two digits of base 16, and if need be the
-// input too. Each pair of digits has a convolution of its own, and they are added up in int32.
+// Where a sum could exceed 2^24, the weights are split into two base-16 digits, and if need be so
+// is the input. Each pair of digits has a convolution of its own, and the results are added in
+// int32.
 #include "io/src/onnx/dtypes/exact_sums.h"
 #include "io/src/onnx/dtypes/passes.h"
 #include "nestrnn/core/ops.h"
@@ -9,19 +10,19 @@ namespace {
 
 constexpr int64_t kBase = 16;
 
-// The largest sum of the sizes of one output's weights, less their zero point.
-std::optional<double> largest_sum(const Tensor& weight, const Tensor& zero) {
+// The largest L1 norm of one output's weights, after subtracting their zero point.
+std::optional<double> max_l1_norm(const Tensor& weight, const Tensor& zero) {
   if (!weight.defined() || !zero.defined() || weight.rank() == 0 || weight.size() == 0 ||
       (zero.size() != 1 && zero.size() != weight.shape(0)))
     return std::nullopt;
-  const Tensor levels = reshape(cast(weight, DType::float32), {weight.shape(0), -1}) -
-                        reshape(cast(zero, DType::float32), {-1, 1});
-  return reduce_max(reduce_sum(abs(levels), {{1}})).item<float>();
+  const Tensor centered = reshape(cast(weight, DType::float32), {weight.shape(0), -1}) -
+                          reshape(cast(zero, DType::float32), {-1, 1});
+  return reduce_max(reduce_sum(abs(centered), {{1}})).item<float>();
 }
 
-// The lowest first.
-std::vector<std::string> digits_of(const std::string& x, bool is_cut, NodeWriter& out) {
-  if (!is_cut) return {x};
+// The base-16 digits of x, lowest first; or just x, unless `is_split`.
+std::vector<std::string> digits_of(const std::string& x, bool is_split, NodeWriter& out) {
+  if (!is_split) return {x};
   const std::string base = out.scalar(kBase);
   const std::string high = out.add("Floor", {out.add("Div", {x, base})});
   return {out.add("Sub", {x, out.add("Mul", {high, base})}), high};
@@ -34,18 +35,18 @@ std::string write_integer_convolution(const std::array<std::string_view, 4>& x_z
   const auto& [x, x_zero, w, w_zero] = x_zero_w_zero;
   NodeWriter& out = graph.out;
   const Tensor weight = graph.origins.at(w).constant;
-  const std::optional<double> largest =
-      largest_sum(weight, w_zero.empty() ? zeros({}) : graph.origins.at(w_zero).constant);
-  const bool cuts_weights = !largest || *largest > kLargestExactWeights;
-  const bool cuts_input =
-      !largest || (cuts_weights && weight.size() / weight.shape(0) * kBase > kLargestExactWeights);
+  const std::optional<double> norm =
+      max_l1_norm(weight, w_zero.empty() ? zeros({}) : graph.origins.at(w_zero).constant);
+  const bool splits_weights = !norm || *norm > kLargestExactWeights;
+  const bool splits_input =
+      !norm || (splits_weights && weight.size() / weight.shape(0) * kBase > kLargestExactWeights);
 
   const std::string one = out.scalar(1);
-  const auto inputs = digits_of(out.add("DequantizeLinear", {x, one, x_zero}), cuts_input, out);
+  const auto inputs = digits_of(out.add("DequantizeLinear", {x, one, x_zero}), splits_input, out);
   const auto weights = digits_of(
-      out.add("DequantizeLinear", {w, one, w_zero}, {{"axis", int64_t{0}}}), cuts_weights, out);
+      out.add("DequantizeLinear", {w, one, w_zero}, {{"axis", int64_t{0}}}), splits_weights, out);
   attributes[std::string(kExactSums)] = int64_t{1};
-  if (!cuts_weights && as_float) return out.add("Conv", {inputs[0], weights[0]}, attributes);
+  if (!splits_weights && as_float) return out.add("Conv", {inputs[0], weights[0]}, attributes);
 
   std::string total;
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -11,7 +11,7 @@ Precision precision_for(const NodeProto& node, std::span<const Source> inputs, P
                         SharedWeights& weights);
 
 /// For a quantised file: whether the node is a dense or recurrent layer whose weights are large
-/// enough for the int8 kernels to be faster, and are all values that those hold.
+/// enough for the int8 kernels to be faster, and are exactly representable in those kernels.
 bool prefers_int8(const NodeProto& node, std::span<const Source> inputs, SharedWeights& weights);
 
 /// The same for a dense layer's weights [outputs, inputs].

@@ -5,7 +5,7 @@ namespace nestrnn::internal::onnx {
 namespace {
 
 // The input whose type the result has.
-size_t input_followed(const NodeProto& node, size_t output) {
+size_t type_source_input(const NodeProto& node, size_t output) {
   if (is_one_of(node, " CastLike DequantizeLinear RMSNormalization Where ")) return 1;
   if (is_one_of(node, " OneHot QuantizeLinear com.microsoft.MatMulIntegerToFloat ")) return 2;
   if (node.op == "QLinearMatMul") return 7;
@@ -14,7 +14,7 @@ size_t input_followed(const NodeProto& node, size_t output) {
   return node.op == "Attention" && output == 2 ? 2 : 0;
 }
 
-// 0 unless the operator fixes it.
+// The output's type if the operator fixes it, and otherwise 0.
 int64_t fixed_type(const NodeProto& node, size_t output) {
   if (is_one_of(node,
                 " Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual OptionalHasElement ") ||
@@ -26,7 +26,7 @@ int64_t fixed_type(const NodeProto& node, size_t output) {
   if (node.op == "MatMulInteger") return kInt32Type;
   if (node.op == "DynamicQuantizeLinear") return output == 1 ? kFloat32Type : kUint8Type;
   if (node.op == "LayerNormalization" && output > 0)
-    return integer_of(node, "stash_type", kFloat32Type);
+    return integer_attribute(node, "stash_type", kFloat32Type);
   return 0;
 }
 
@@ -35,12 +35,12 @@ int64_t fixed_type(const NodeProto& node, size_t output) {
 int64_t output_type(const NodeProto& node, std::span<const int64_t> inputs, size_t output) {
   if (const int64_t fixed = fixed_type(node, output); fixed != 0) return fixed;
   for (const std::string_view attribute : {"to", "dtype", "output_dtype", "output_datatype"}) {
-    if (const int64_t named = integer_of(node, attribute, 0); named != 0) return named;
+    if (const int64_t named = integer_attribute(node, attribute, 0); named != 0) return named;
   }
   if (is_one_of(node, " BlackmanWindow HammingWindow HannWindow MelWeightMatrix "))
     return kFloat32Type;
-  const size_t followed = input_followed(node, output);
-  if (followed < inputs.size() && inputs[followed] != 0) return inputs[followed];
+  const size_t source = type_source_input(node, output);
+  if (source < inputs.size() && inputs[source] != 0) return inputs[source];
   return node.op == "QuantizeLinear" ? kUint8Type : kFloat32Type;
 }
 

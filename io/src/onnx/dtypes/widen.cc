@@ -1,6 +1,6 @@
-// Halves and integers of up to 16 bits are held as float32, and uint32 as int64. Casts at the ports
-// keep what the file declares. Integer arithmetic is done in int32, and then wraps. So no operator
-// but Cast meets a narrow dtype.
+// 16-bit floats and integers of up to 16 bits are held as float32, and uint32 as int64. Casts at
+// the graph's inputs and outputs keep the dtypes that the file declares. Integer arithmetic is done
+// in int32, and then wraps. So no operator but Cast sees a narrow dtype.
 #include <algorithm>
 #include <cmath>
 
@@ -18,7 +18,7 @@ using Types = std::vector<int64_t>;
 
 struct Held {
   int64_t type = 0;    // as the file declares it
-  std::string name{};  // of the value that holds it, if that is another
+  std::string name{};  // of the widened copy, if there is one
   Tensor constant{};
 };
 
@@ -29,15 +29,16 @@ int64_t held_type(int64_t type) {
   return is_narrow(type) ? type_number(element_type(type).held_as()) : type;
 }
 
-// Whether a cast can change no value.
-bool holds_all(const ElementType& to, const ElementType& from) {
+// Whether a cast from `from` to `to` is lossless.
+bool is_lossless_cast(const ElementType& to, const ElementType& from) {
   if (&to == &from || from.dtype == DType::boolean) return true;
   if (!from.is_narrow_integer()) return false;
   if (!to.is_narrow_integer()) return from.bits <= 8;
   return to.lowest() <= from.lowest() && to.highest() >= from.highest();
 }
 
-// The held form of a number, rounded to a half or cut to the low bits of an integer.
+// Rounds `value` to a 16-bit float, or wraps it to a narrow integer, and casts the result to the
+// dtype that holds that type.
 void write_narrowed(NodeWriter& out, std::string value, int64_t number, bool is_integer) {
   const ElementType& type = element_type(number);
   if (type.is_narrow_integer() && !(is_integer && type.dtype)) value = out.cast(value, kInt64Type);
@@ -91,22 +92,22 @@ class Widener {
         const bool is_given = list != &graph.outputs || graph.initializers.contains(port.name);
         if (is_narrow(type)) ports.insert(port.name);
         if (!is_given) continue;
-        out.stand_for(port.name);
+        out.set_origin(port.name);
         scope.facts[port.name] = {type, is_narrow(type) ? out.cast(port.name, kFloat32Type) : ""};
       }
     }
-    std::map<std::string, int64_t> due;  // the narrow outputs that nodes make
+    std::map<std::string, int64_t> narrow_outputs;  // the narrow outputs that nodes produce
     for (const ValueProto& port : graph.outputs) {
       if (ports.contains(port.name) && !scope.facts.contains(port.name))
-        due[port.name] = type_number(port.spec.dtype());
+        narrow_outputs[port.name] = type_number(port.spec.dtype());
     }
     widen_initializers(graph, scope);
     for (const NodeProto& node : out.old_nodes()) {
       NodeProto copy = node;
-      out.stand_for(node);
+      out.set_origin(node);
       std::vector<std::pair<std::string, std::string>> renamed;
       for (std::string& output : copy.outputs) {
-        if (!due.contains(output)) continue;
+        if (!narrow_outputs.contains(output)) continue;
         if (copy.name.empty()) copy.name = node.outputs.back();
         renamed.emplace_back(output, out.fresh_name());
         output = renamed.back().second;
@@ -114,7 +115,7 @@ class Widener {
       widen_node(std::move(copy), scope, out);
       for (const auto& [port, held] : renamed) {
         scope.facts[port] = {scope.at(held).type, held};
-        out.cast(held, due[port]);
+        out.cast(held, narrow_outputs[port]);
         out.name_last(port);
       }
     }
@@ -127,14 +128,14 @@ class Widener {
     return found != types_.end() ? found->second : type_number(tensor.dtype());
   }
 
-  // Returns the type that it had.
+  // Returns the tensor's original type.
   int64_t widen_tensor(Tensor& tensor) const {
     const int64_t type = type_of(tensor);
     if (is_narrow(type)) tensor = cast(tensor, element_type(type).held_as());
     return type;
   }
 
-  // Those in the scope already are ports, which stay as they are.
+  // Initializers that are already in the scope are graph inputs or outputs, and stay as they are.
   void widen_initializers(GraphProto& graph, Scope& scope) const {
     for (auto& [name, tensor] : graph.initializers) {
       if (scope.facts.contains(name)) continue;
@@ -143,7 +144,7 @@ class Widener {
     }
   }
 
-  // Returns the types of its outputs. Its last inputs have the types of the last `given`.
+  // Returns the types of the subgraph's outputs. `given` has its input types, aligned at the end.
   Types widen_subgraph(GraphProto& graph, const Scope& outer, std::span<const int64_t> given) {
     NodeWriter out(graph, *names_);
     Scope scope{&outer};
@@ -159,7 +160,7 @@ class Widener {
     }
     widen_initializers(graph, scope);
     for (const NodeProto& node : out.old_nodes()) {
-      out.stand_for(node);
+      out.set_origin(node);
       widen_node(node, scope, out);
     }
     Types types;
@@ -194,8 +195,8 @@ class Widener {
 
     Types outputs(node.outputs.size(), of_value);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const size_t place = node.op == "Loop" ? i + 1 : i;
-      if (inner && place < inner->size()) outputs[i] = (*inner)[place];
+      const size_t body_output = node.op == "Loop" ? i + 1 : i;
+      if (inner && body_output < inner->size()) outputs[i] = (*inner)[body_output];
       if (outputs[i] == 0) outputs[i] = output_type(node, inputs, i);
       note_if_unsupported(outputs[i]);
       if (!node.outputs[i].empty()) scope.facts[node.outputs[i]] = {outputs[i]};
@@ -228,7 +229,7 @@ class Widener {
       const Tensor rounded = cast(cast(constant, *type.dtype), DType::float32);
       scope.facts[node.outputs[0]].constant = rounded;
       out.add("Identity", {out.constant(rounded)});
-    } else if (!holds_all(type, element_type(from))) {
+    } else if (!is_lossless_cast(type, element_type(from))) {
       write_narrowed(out, x, to, false);
     } else if (held_type(from) == held_type(to)) {
       out.add("Identity", {x});
@@ -254,7 +255,7 @@ class Widener {
       node.attributes["output_dtype"] = outputs[0];  // for its range
     } else {
       for (const std::string_view name : {"dtype", "output_dtype", "output_datatype"}) {
-        if (const int64_t type = integer_of(node, name, 0); is_narrow(type))
+        if (const int64_t type = integer_attribute(node, name, 0); is_narrow(type))
           node.attributes[std::string(name)] = needs_integers(type) ? kInt64Type : held_type(type);
       }
     }

@@ -5,13 +5,14 @@
 #include <numeric>
 
 #include "io/src/onnx/node.h"
+#include "io/src/onnx/node_writer.h"
 #include "io/src/onnx/schedule.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx::recurrences {
 namespace {
 
-const Fact& nothing() {
+const Fact& empty_fact() {
   static const Fact fact;
   return fact;
 }
@@ -45,7 +46,7 @@ bool gives_zeros(const Fact& value) {
 
 }  // namespace
 
-const Fact& Fact::input(size_t i) const { return i < inputs.size() ? *inputs[i] : nothing(); }
+const Fact& Fact::input(size_t i) const { return i < inputs.size() ? *inputs[i] : empty_fact(); }
 
 std::optional<float> Fact::scalar() const {
   if (!constant.defined() || constant.dtype() != DType::float32 || constant.size() != 1)
@@ -54,11 +55,7 @@ std::optional<float> Fact::scalar() const {
 }
 
 int64_t Fact::attribute(std::string_view attribute, int64_t otherwise) const {
-  const std::optional<int64_t> value = node->attribute_or(attribute, otherwise);
-  if (!value)
-    fail(ErrorCode::invalid_argument, "{}: the attribute {} has the wrong type", node->label(),
-         attribute);
-  return *value;
+  return integer_attribute(*node, attribute, otherwise);
 }
 
 int Fact::axis() const {
@@ -115,7 +112,7 @@ Fact& Facts::define(std::string_view name) {
 
 const Fact& Facts::operator[](std::string_view name) const {
   if (const auto found = by_name_.find(name); found != by_name_.end()) return *found->second;
-  return outer_ != nullptr ? (*outer_)[name] : nothing();
+  return outer_ != nullptr ? (*outer_)[name] : empty_fact();
 }
 
 void Facts::infer(const NodeProto& node) {
@@ -214,7 +211,7 @@ void Facts::infer_split(std::span<Fact* const> parts) {
     require(length >= 0 && length <= (size.is_symbol ? INT32_MAX : size.value - begin),
             "the parts don't fit");
     part->shape.emplace(whole.dims())[axis] = {length};
-    part->pick = {&whole, axis, begin, unstacks ? count : 0};
+    part->time_slice = {&whole, axis, begin, unstacks ? count : 0};
     begin += length;
   }
   require(size.is_symbol || begin == size.value, "the parts don't fit");

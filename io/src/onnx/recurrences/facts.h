@@ -11,7 +11,7 @@
 
 namespace nestrnn::internal::onnx::recurrences {
 
-/// A number, or a symbol for a size that only a run will tell. Equal symbols are equal sizes.
+/// A number, or a symbol for a size that is known only at run time. Equal symbols are equal sizes.
 struct Dim {
   int64_t value = 0;
   bool is_symbol = false;
@@ -25,30 +25,30 @@ struct Fact;
 class Facts;
 
 /// One step of a sequence of rank 3.
-struct Pick {
+struct TimeSlice {
   const Fact* sequence = nullptr;
   int axis = 0;
-  std::optional<int64_t> index{};  // empty for the iteration of the loop that it is in
-  int64_t steps = 0;               // of the sequence, if a Split tells them
+  std::optional<int64_t> index{};  // empty means the enclosing loop's iteration
+  int64_t steps = 0;               // the sequence's length, if a Split shows it
 };
 
-/// A value. The result of an Identity has the same one as its input.
+/// What is known about one value. An Identity's output shares its input's Fact.
 struct Fact {
   std::string_view name{};
   const Facts* scope = nullptr;
-  const NodeProto* node = nullptr;  // that makes it
+  const NodeProto* node = nullptr;  // its producer
   std::span<const Fact* const> inputs{};
-  size_t output = 0;  // its index among the node's
+  size_t output = 0;  // its index among the node's outputs
 
   std::optional<Dims> shape{};
   Tensor constant{};
-  std::optional<Dims> elements{};  // of a few integers, such as a shape
-  bool is_zero = false;            // everywhere
+  std::optional<Dims> elements{};  // if it holds a few integers, such as a shape
+  bool is_zero = false;            // in every element
   bool is_counter = false;         // 0 in a loop's first iteration, 1 in its second, and so on
-  std::optional<Pick> pick{};      // for a scanned input, or a part of a Split
+  std::optional<TimeSlice> time_slice{};  // for a scanned input, or a part of a Split
 
   bool is(std::string_view op) const { return node != nullptr && node->op == op; }
-  /// One that is left out has no name.
+  /// An input of its node. An omitted input has an empty name.
   const Fact& input(size_t i) const;
 
   /// -1 if it is unknown.
@@ -68,7 +68,8 @@ struct Fact {
   int64_t attribute(std::string_view attribute, int64_t otherwise) const;
   /// The attribute `axis`, as an axis of the first input counted from the front; or else -1.
   int axis() const;
-  /// Integers that are an attribute or a constant input. Empty if they are not given.
+  /// A list of integers from an attribute or a constant input: an empty list if it is omitted, and
+  /// nullopt if it is unknown.
   std::optional<std::vector<int64_t>> setting(std::string_view attribute, size_t index) const;
 };
 
@@ -82,7 +83,7 @@ std::optional<Range> range_of(const Fact& value);
 /// Whether it is a Slice that reverses the whole of this axis, and does nothing else.
 bool is_flip(const Fact& value, int axis);
 
-/// The facts of one graph. It refers to the graph's strings and nodes.
+/// The facts of one graph. The graph must outlive this object.
 class Facts {
  public:
   /// `nodes` are those that run. A body sees the values of `outer`.
@@ -91,15 +92,15 @@ class Facts {
   Facts(const Facts&) = delete;
   Facts& operator=(const Facts&) = delete;
 
-  /// With the shapes that they declare.
+  /// Defines the graph's inputs, with their declared shapes.
   void define_inputs(const GraphProto& graph);
   Fact& define(std::string_view name);
   void alias(std::string_view name, const Fact& fact) { by_name_[name] = &fact; }
 
-  /// Defines a node's outputs, after those of the nodes that it reads.
+  /// Defines a node's outputs. Call it on the nodes in topological order.
   void infer(const NodeProto& node);
 
-  /// A name that nothing defines has a fact that tells nothing.
+  /// An undefined name gives an empty Fact.
   const Fact& operator[](std::string_view name) const;
   bool is_read(std::string_view name) const { return read_.contains(name); }
   int64_t opset() const { return opset_; }

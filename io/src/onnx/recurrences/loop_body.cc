@@ -9,12 +9,12 @@
 namespace nestrnn::internal::onnx::recurrences {
 namespace {
 
-constexpr int kMostDepth = 4;
+constexpr int kMaxSearchDepth = 4;
 
-// Finds the nodes of a body before its facts are known.
-class Makers {
+// Finds the node that produces a value, before the body's facts are known.
+class Producers {
  public:
-  explicit Makers(std::span<const NodeProto* const> nodes) {
+  explicit Producers(std::span<const NodeProto* const> nodes) {
     for (const NodeProto* node : nodes) {
       if (!node->outputs.empty()) nodes_[node->outputs[0]] = node;
     }
@@ -28,7 +28,7 @@ class Makers {
   }
 
   std::string_view without_identities(std::string_view name) const {
-    for (int i = 0; i < kMostDepth; ++i) {
+    for (int i = 0; i < kMaxSearchDepth; ++i) {
       if (const NodeProto* node = find(name, "Identity", 1)) name = node->inputs[0];
     }
     return name;
@@ -42,7 +42,7 @@ class Makers {
 const Fact& without_casts(const Fact& value) {
   constexpr std::array<int64_t, 4> kWideTypes{1, 6, 7, 11};  // float, int32, int64 and double
   const Fact* count = &value;
-  for (int i = 0; i < kMostDepth; ++i) {
+  for (int i = 0; i < kMaxSearchDepth; ++i) {
     if (count->is("Cast") && std::ranges::count(kWideTypes, count->attribute("to", 0)) > 0 &&
         !count->constant.defined())
       count = &count->input(0);
@@ -58,7 +58,7 @@ std::optional<Dim> count_of(const Fact& value) {
   return Dim{static_cast<int64_t>(*real)};
 }
 
-// Whether it is `counter` + 1, or with none given, any counter + 1.
+// Whether `value` is `counter` + 1. If `counter` is null, any loop counter will do.
 bool is_increment(const Fact& value, const Fact* counter = nullptr) {
   return value.is("Add") && std::ranges::any_of(std::array<size_t, 2>{0, 1}, [&](size_t i) {
            const Fact& x = value.input(i);
@@ -86,7 +86,7 @@ struct TripCount {
     if (const Tensor& known = condition.constant; known.defined())
       return known.dtype() == DType::boolean && known.size() == 1 && known.item<bool>();
     if (condition.is("And")) {
-      return depth < kMostDepth && allows(condition.input(0), is_first, depth + 1) &&
+      return depth < kMaxSearchDepth && allows(condition.input(0), is_first, depth + 1) &&
              allows(condition.input(1), is_first, depth + 1);
     }
     if (!condition.is("Less")) return false;
@@ -97,9 +97,9 @@ struct TripCount {
   }
 };
 
-// A Scan's attribute with a number for each of `count` values.
-std::optional<std::vector<int64_t>> for_each(const NodeProto& node, std::string_view name,
-                                             size_t count) {
+// A Scan's attribute that lists a number for each of `count` values. The default is zeros.
+std::optional<std::vector<int64_t>> scan_attribute(const NodeProto& node, std::string_view name,
+                                                   size_t count) {
   auto values = node.attribute_or(name, std::vector<int64_t>(count));
   return values && values->size() == count ? values : std::nullopt;
 }
@@ -141,17 +141,18 @@ bool LoopBody::bind() {
     facts_.define(graph_.inputs[1].name);
   }
 
-  const Makers makers(nodes_);
+  const Producers producers(nodes_);
   std::vector<Fact*> changing(carried);
   for (size_t i = 0; i < carried; ++i) {
     const std::string& name = graph_.inputs[first_input + i].name;
     const Fact& first = outer_[node_.inputs[first_input + i]];
     results_[i].first = results_[i].previous = &first;
-    if (makers.without_identities(graph_.outputs[first_output + i].name) == name) {
+    if (producers.without_identities(graph_.outputs[first_output + i].name) == name) {
       facts_.alias(name, first);
       continue;
     }
-    // This holds for the first iteration. Whoever relies on it checks that the shape is kept.
+    // This shape holds for the first iteration. Code that relies on it checks that the body keeps
+    // it.
     results_[i].previous = changing[i] = &facts_.define(name);
     changing[i]->shape = first.shape;
   }
@@ -169,11 +170,11 @@ bool LoopBody::bind() {
 
 bool LoopBody::bind_scanned(size_t carried) {
   const size_t scanned = node_.inputs.size() - carried;
-  const auto axes = for_each(node_, "scan_input_axes", scanned);
-  const auto directions = for_each(node_, "scan_input_directions", scanned);
-  const auto output_axes = for_each(node_, "scan_output_axes", results_.size() - carried);
+  const auto axes = scan_attribute(node_, "scan_input_axes", scanned);
+  const auto directions = scan_attribute(node_, "scan_input_directions", scanned);
+  const auto output_axes = scan_attribute(node_, "scan_output_axes", results_.size() - carried);
   const auto output_directions =
-      for_each(node_, "scan_output_directions", results_.size() - carried);
+      scan_attribute(node_, "scan_output_directions", results_.size() - carried);
   if (!axes || !directions || !output_axes || !output_directions) return false;
   is_reverse_ = directions->front() != 0;
   for (size_t i = 0; i < scanned; ++i) {
@@ -182,7 +183,7 @@ bool LoopBody::bind_scanned(size_t carried) {
     if (sequence.rank() != 3 || axis < 0 || axis > 1 || ((*directions)[i] != 0) != is_reverse_)
       return false;
     Fact& step = facts_.define(graph_.inputs[carried + i].name);
-    step.pick = Pick{&sequence, static_cast<int>(axis)};
+    step.time_slice = TimeSlice{&sequence, static_cast<int>(axis)};
     step.shape = {sequence.dim(axis == 0 ? 1 : 0), sequence.dim(2)};
   }
   for (size_t i = carried; i < results_.size(); ++i) {
@@ -192,15 +193,15 @@ bool LoopBody::bind_scanned(size_t carried) {
   return true;
 }
 
-bool LoopBody::visits_all(const Pick& pick) const {
-  if (pick.index || pick.sequence->scope != &outer_) return false;
-  return node_.op == "Scan" || runs_for(pick.sequence->dim(pick.axis));
+bool LoopBody::visits_all(const TimeSlice& time_slice) const {
+  if (time_slice.index || time_slice.sequence->scope != &outer_) return false;
+  return node_.op == "Scan" || runs_for(time_slice.sequence->dim(time_slice.axis));
 }
 
 bool LoopBody::runs_for(Dim steps) const {
   TripCount count{steps, &facts_[graph_.inputs[1].name]};
   if (!node_.inputs[0].empty() && !count.reaches(outer_[node_.inputs[0]], true)) return false;
-  // Without a first condition, the body's is ignored.
+  // Without a condition input, the body's condition is ignored.
   if (!node_.inputs[1].empty() && !(count.allows(outer_[node_.inputs[1]], true) &&
                                     count.allows(facts_[graph_.outputs[0].name], false)))
     return false;

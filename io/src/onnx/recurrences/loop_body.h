@@ -24,8 +24,9 @@ class LoopBody {
   const std::vector<Result>& results() const { return results_; }
   bool is_reverse() const { return is_reverse_; }
 
-  /// Whether the iterations take each step of this sequence from outside the loop, once.
-  bool visits_all(const Pick& pick) const;
+  /// Whether the sequence comes from outside the loop, and the iterations take each of its steps
+  /// once.
+  bool visits_all(const TimeSlice& time_slice) const;
 
  private:
   bool bind();

@@ -9,17 +9,17 @@ namespace {
 
 using Result = LoopBody::Result;
 
-struct Selection {
-  Pick mask;
+struct Where {
+  TimeSlice mask;
   const Fact* chosen;
   const Fact* otherwise;
 };
 
 // Where(mask, a, b), which tf2onnx writes as Cast(mask) * a + Cast(Not(mask)) * b.
-std::optional<Selection> match_selection(const Fact& value) {
-  std::optional<Selection> found;
+std::optional<Where> match_where(const Fact& value) {
+  std::optional<Where> found;
   const auto select = [&](const Fact& flags, const Fact& a, const Fact& b) {
-    const std::optional<Pick> mask = pick_of(flags);
+    const std::optional<TimeSlice> mask = time_slice_of(flags);
     if (mask && flags.rank() == 2 && flags.width() == 1) found = {*mask, &a, &b};
     return found.has_value();
   };
@@ -55,22 +55,22 @@ class LoopMatch {
   bool find_cell(bool fuses_masks) {
     for (const Result& result : body_.results()) {
       if (result.first == result.previous) continue;
-      const std::optional<Selection> selection = match_selection(*result.next);
-      if (selection && !fuses_masks) return false;
-      mask_ = selection ? std::optional(selection->mask) : std::nullopt;
-      for (CellStep& step : match_steps(selection ? *selection->chosen : *result.next)) {
+      const std::optional<Where> masked_update = match_where(*result.next);
+      if (masked_update && !fuses_masks) return false;
+      mask_ = masked_update ? std::optional(masked_update->mask) : std::nullopt;
+      for (CellStep& step : match_steps(masked_update ? *masked_update->chosen : *result.next)) {
         cell_ = std::move(step);
-        if (cell_.h == result.previous) return is_the_cell();
+        if (cell_.h == result.previous) return is_fusable();
       }
     }
     return false;
   }
 
-  // False if the graph reads one that the cell doesn't give.
-  bool explain_outputs(const Facts& facts) {
+  // False if the graph reads a loop output that the fused cell can't produce.
+  bool classify_outputs(const Facts& facts) {
     for (size_t i = 0; i < node_.outputs.size(); ++i) {
       if (!facts.is_read(node_.outputs[i])) continue;
-      const std::optional<Output> output = explain(i);
+      const std::optional<Output> output = classify_output(i);
       if (!output) return false;
       outputs_.push_back(*output);
     }
@@ -81,8 +81,8 @@ class LoopMatch {
     const Recurrence recurrence{node_.name.empty() ? std::string(cell_.next_h->name) : node_.name,
                                 time_major(cell_.x, out),
                                 batch_of(cell_.x),
-                                first_of(cell_.h),
-                                first_of(cell_.c),
+                                initial_value_of(cell_.h),
+                                initial_value_of(cell_.c),
                                 body_.is_reverse()};
     std::optional<MaskedRecurrence> masked;
     if (mask_) masked.emplace(cell_, recurrence, time_major(*mask_, out), out);
@@ -109,25 +109,29 @@ class LoopMatch {
   }
 
  private:
-  static Dim steps_of(const Pick& pick) { return pick.sequence->dim(pick.axis); }
-  static Dim batch_of(const Pick& pick) { return pick.sequence->dim(1 - pick.axis); }
-
-  static std::string time_major(const Pick& pick, Rewriter& out) {
-    const std::string name(pick.sequence->name);
-    return pick.axis == 0 ? name : out.swap_leading_axes(name);
+  static Dim steps_of(const TimeSlice& time_slice) {
+    return time_slice.sequence->dim(time_slice.axis);
+  }
+  static Dim batch_of(const TimeSlice& time_slice) {
+    return time_slice.sequence->dim(1 - time_slice.axis);
   }
 
-  const Fact* first_of(const Fact* state) const {
+  static std::string time_major(const TimeSlice& time_slice, Rewriter& out) {
+    const std::string name(time_slice.sequence->name);
+    return time_slice.axis == 0 ? name : out.swap_leading_axes(name);
+  }
+
+  const Fact* initial_value_of(const Fact* state) const {
     return state != nullptr ? by_previous_.at(state)->first : nullptr;
   }
 
-  // What `value` is at masked steps, if it is `update` at the others; or else null.
+  // If `value` is `update` at unmasked steps, returns what it is at masked steps. Otherwise null.
   const Fact* when_masked(const Fact& value, const Fact* update) const {
-    const std::optional<Selection> selection = match_selection(value);
-    const bool fits = mask_ && selection && is_same_step(selection->mask, *mask_) &&
-                      selection->chosen == update &&
+    const std::optional<Where> masked_update = match_where(value);
+    const bool fits = mask_ && masked_update && is_same_step(masked_update->mask, *mask_) &&
+                      masked_update->chosen == update &&
                       value.shape == Dims{batch_of(cell_.x), {cell_.units()}};
-    return fits ? selection->otherwise : nullptr;
+    return fits ? masked_update->otherwise : nullptr;
   }
 
   // Whether `state` is carried, and becomes `update` at each step that is not masked.
@@ -140,7 +144,7 @@ class LoopMatch {
     return mask_ ? when_masked(next, update) == state : &next == update;
   }
 
-  bool is_the_cell() const {
+  bool is_fusable() const {
     if (!cell_.gates[0].recurrent.defined() || cell_.bias_rows != 1 ||
         !carries(cell_.h, cell_.next_h) || (cell_.c != nullptr && !carries(cell_.c, cell_.next_c)))
       return false;
@@ -155,7 +159,7 @@ class LoopMatch {
     return body_.visits_all(cell_.x) && std::ranges::all_of(body_.results(), keeps_shape);
   }
 
-  std::optional<Output> explain(size_t i) const {
+  std::optional<Output> classify_output(size_t i) const {
     const Result& result = body_.results()[i];
     if (result.first != nullptr) {
       if (result.previous == result.first) return Output{i, Output::unchanged};
@@ -168,7 +172,8 @@ class LoopMatch {
     if (!mask_ && result.next == cell_.next_h) return Output{i, Output::steps};
     const Fact* otherwise = when_masked(*result.next, cell_.next_h);
     if (otherwise == nullptr) return std::nullopt;
-    if (carries(otherwise, cell_.next_h)) return Output{i, Output::held_steps, first_of(otherwise)};
+    if (carries(otherwise, cell_.next_h))
+      return Output{i, Output::held_steps, initial_value_of(otherwise)};
     if (is_zeros(*otherwise)) return Output{i, Output::zeroed_steps};
     return std::nullopt;
   }
@@ -177,7 +182,7 @@ class LoopMatch {
   const LoopBody& body_;
   std::unordered_map<const Fact*, const Result*> by_previous_;  // the values that change
   CellStep cell_;
-  std::optional<Pick> mask_;
+  std::optional<TimeSlice> mask_;
   std::vector<Output> outputs_;
 };
 
@@ -187,7 +192,7 @@ void fuse_loop(const NodeProto& node, Facts& facts, Rewriter& rewriter, bool fus
   const std::unique_ptr<LoopBody> body = LoopBody::of(node, facts);
   if (body == nullptr) return;
   LoopMatch match(node, *body);
-  if (match.find_cell(fuses_masks) && match.explain_outputs(facts)) match.write(facts, rewriter);
+  if (match.find_cell(fuses_masks) && match.classify_outputs(facts)) match.write(facts, rewriter);
 }
 
 }  // namespace nestrnn::internal::onnx::recurrences

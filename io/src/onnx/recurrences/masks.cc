@@ -1,15 +1,12 @@
-// A recurrent node takes lengths, not a mask. So each row's unmasked steps move to its front, and
-// its outputs are looked up by the count of those so far. Both go through a table with a row for
-// each step and batch row, whose step 0 is for "none".
+// A recurrent node takes lengths, not a mask. So each row's unmasked steps are scattered to its
+// front, and its outputs are gathered by the running count of unmasked steps. Both use a table with
+// a row for each (step, batch row), in which step 0 stands for "none".
+#include "io/src/onnx/dtypes/element_types.h"
 #include "io/src/onnx/recurrences/rewriter.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx::recurrences {
 namespace {
-
-// TensorProto.DataType
-constexpr int64_t kInt32 = 6;
-constexpr int64_t kInt64 = 7;
 
 std::string table_of(const std::string& first, const std::string& steps, int64_t width,
                      Rewriter& out) {
@@ -26,7 +23,7 @@ MaskedRecurrence::MaskedRecurrence(const CellStep& cell, Recurrence recurrence,
   const auto scalar = [&](int64_t value) { return out.constant(full({}, value, DType::int64)); };
   const std::string& x = recurrence_.x;
   const std::string flags =
-      out.add("Cast", {out.add("Squeeze", {mask, out.integers({2})})}, {{"to", kInt64}});
+      out.add("Cast", {out.add("Squeeze", {mask, out.integers({2})})}, {{"to", kInt64Type}});
   const std::string counts = out.add("CumSum", {flags, scalar(0)});
   const std::string shape = out.add("Shape", {x});
   const std::string batch = out.add("Gather", {shape, scalar(1)});
@@ -48,7 +45,7 @@ MaskedRecurrence::MaskedRecurrence(const CellStep& cell, Recurrence recurrence,
   packed.x = out.add("Reshape", {rows, shape}, {{"allowzero", int64_t{1}}});
   packed.lengths = out.add(
       "Cast", {out.add("ReduceSum", {flags, out.integers({0})}, {{"keepdims", int64_t{0}}})},
-      {{"to", kInt32}});
+      {{"to", kInt32Type}});
   packed_ = write_recurrence(cell, packed, out);
 }
 

@@ -6,10 +6,11 @@
 
 namespace nestrnn::internal::onnx::recurrences {
 
-/// If it fuses the Loop or Scan, `facts` learns the shapes of its results.
+/// Fuses a Loop or Scan if its body is one step of a cell, and then records its output shapes in
+/// `facts`.
 void fuse_loop(const NodeProto& node, Facts& facts, Rewriter& rewriter, bool fuses_masks);
 
-/// `nodes` are in the order in which they run.
+/// Fuses chains of unrolled steps. `nodes` are in topological order.
 void fuse_unrolled(std::span<const NodeProto* const> nodes, const Facts& facts, Rewriter& rewriter);
 
 }  // namespace nestrnn::internal::onnx::recurrences

@@ -4,25 +4,12 @@
 
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
+#include "io/src/onnx/node_writer.h"
 #include "io/src/onnx/schedule.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx::recurrences {
 namespace {
-
-void collect_names(const GraphProto& graph, std::unordered_set<std::string>& names) {
-  for (const ValueProto& input : graph.inputs) names.insert(input.name);
-  for (const ValueProto& output : graph.outputs) names.insert(output.name);
-  for (const auto& initializer : graph.initializers) names.insert(initializer.first);
-  for (const NodeProto& node : graph.nodes) {
-    names.insert(node.inputs.begin(), node.inputs.end());
-    names.insert(node.outputs.begin(), node.outputs.end());
-    for (const auto& attribute : node.attributes) {
-      if (const auto* inner = std::get_if<Subgraph>(&attribute.second))
-        collect_names(**inner, names);
-    }
-  }
-}
 
 // Zeros if it is empty.
 Tensor bias_of(const std::vector<float>& values, int64_t units) {
@@ -31,9 +18,9 @@ Tensor bias_of(const std::vector<float>& values, int64_t units) {
   return bias;
 }
 
-// One part of each gate, joined as a recurrent node has them.
+// Concatenates one part (weights or bias) of every gate, in a recurrent node's layout.
 template <class Part>
-Tensor joined(const CellStep& cell, const Part& part) {
+Tensor concat_gates(const CellStep& cell, const Part& part) {
   std::vector<Tensor> parts;
   parts.reserve(cell.gates.size());
   for (const Gate& gate : cell.gates) parts.push_back(gate.is_negated ? -part(gate) : part(gate));
@@ -132,7 +119,8 @@ std::string write_state(const Fact& state, const Recurrence& recurrence, Rewrite
 }
 
 Fused write_recurrence(const CellStep& cell, const Recurrence& recurrence, Rewriter& rewriter) {
-  // The steps' sums broadcast one row against many, which a recurrent node does not.
+  // The original Add nodes broadcast one row of x against many rows of state, which a recurrent
+  // node does not.
   Recurrence in = recurrence;
   for (const Fact* state : {in.h, in.c}) {
     if (state == nullptr || state->dim(-2) == recurrence.batch || state->dim(-2) == Dim{1})
@@ -141,14 +129,15 @@ Fused write_recurrence(const CellStep& cell, const Recurrence& recurrence, Rewri
     in.batch = {-1};
   }
   const int64_t units = cell.units();
-  const Tensor bias =
-      concat({joined(cell, [&](const Gate& gate) { return bias_of(gate.bias, units); }),
-              joined(cell, [&](const Gate& gate) { return bias_of(gate.recurrent_bias, units); })},
-             1);
+  const Tensor bias = concat(
+      {concat_gates(cell, [&](const Gate& gate) { return bias_of(gate.bias, units); }),
+       concat_gates(cell, [&](const Gate& gate) { return bias_of(gate.recurrent_bias, units); })},
+      1);
   std::vector<std::string> inputs{
       in.x,
-      rewriter.constant(joined(cell, [](const Gate& gate) { return transpose(gate.input); })),
-      rewriter.constant(joined(cell, [](const Gate& gate) { return transpose(gate.recurrent); })),
+      rewriter.constant(concat_gates(cell, [](const Gate& gate) { return transpose(gate.input); })),
+      rewriter.constant(
+          concat_gates(cell, [](const Gate& gate) { return transpose(gate.recurrent); })),
       rewriter.constant(bias),
       in.lengths,
       in.h != nullptr ? write_state(*in.h, in, rewriter) : ""};

@@ -1,11 +1,11 @@
-// Writes the nodes that take a recurrence's place.
+// Writes the nodes that replace a recurrence.
 #pragma once
 
 #include "io/src/onnx/recurrences/step.h"
 
 namespace nestrnn::internal::onnx::recurrences {
 
-/// Collects changes, since facts refer to the graph as it was.
+/// Defers its changes until `commit`, since facts refer to the original graph.
 class Rewriter {
  public:
   using Attributes = decltype(NodeProto::attributes);
@@ -21,7 +21,7 @@ class Rewriter {
   std::string slice(const std::string& x, int axis, int64_t begin, int64_t end);
   std::string swap_leading_axes(const std::string& x);
 
-  /// Makes `name` the same as `value`, in the place of what its own node gave.
+  /// Redefines `name` as a copy of `value`, instead of its original node's output.
   void replace(std::string_view name, const std::string& value);
   bool is_replaced(std::string_view name) const { return replaced_.contains(std::string(name)); }
 
@@ -44,13 +44,13 @@ struct Recurrence {
   std::string label;
   std::string x;  // [steps, batch, inputs]
   Dim batch;      // of x
-  const Fact* h;  // the first state; null for zeros
+  const Fact* h;  // the initial state; null for zeros
   const Fact* c;
   bool is_reverse = false;
   std::string lengths{};
 };
 
-/// The names of what it gives.
+/// The names of a recurrent node's outputs.
 struct Fused {
   std::string y;  // [steps, batch, units]
   std::string h;  // [1, batch, units]

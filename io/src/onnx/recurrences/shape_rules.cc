@@ -9,7 +9,7 @@ namespace {
 
 using Inferred = std::optional<Dims>;
 
-// `ops` has a space before and after each name.
+// In these lists, each name has a space on both sides.
 constexpr std::string_view kKeepShape =
     " Abs BatchNormalization Cast CastLike Celu Clip Cos CumSum Dropout Elu Erf Exp Gelu "
     "GroupNormalization HardSigmoid HardSwish InstanceNormalization IsNaN LayerNormalization "
@@ -36,12 +36,12 @@ Dims broadcast(Dims a, Dims b, Facts& facts) {
 }
 
 // What a Slice takes of each axis. `begin` is empty if it is unknown, or indices are skipped.
-struct Cut {
+struct AxisSlice {
   std::optional<int64_t> begin;
   std::optional<Dim> size;
 };
 
-std::optional<std::vector<Cut>> cuts_of(const Fact& value) {
+std::optional<std::vector<AxisSlice>> axis_slices_of(const Fact& value) {
   const Fact& x = value.input(0);
   const auto starts = value.setting("starts", 1);
   const auto ends = value.setting("ends", 2);
@@ -51,8 +51,8 @@ std::optional<std::vector<Cut>> cuts_of(const Fact& value) {
       (!axes->empty() && axes->size() != ends->size()) ||
       (!steps->empty() && steps->size() != ends->size()))
     return std::nullopt;
-  std::vector<Cut> cuts;
-  for (const Dim size : *x.shape) cuts.push_back({0, size});
+  std::vector<AxisSlice> slices;
+  for (const Dim size : *x.shape) slices.push_back({0, size});
   std::set<int> seen;
   for (size_t i = 0; i < starts->size(); ++i) {
     const int axis = checked_axis(axes->empty() ? static_cast<int64_t>(i) : (*axes)[i], x.rank());
@@ -64,18 +64,18 @@ std::optional<std::vector<Cut>> cuts_of(const Fact& value) {
     // tf2onnx writes the largest int32 for "to the end".
     const bool is_whole = (*starts)[i] == 0 && (*ends)[i] >= INT32_MAX;
     if (is_flip(value, axis)) {
-      cuts[axis].begin.reset();
+      slices[axis].begin.reset();
     } else if ((!steps->empty() && (*steps)[i] != 1) || (size.is_symbol && !is_whole)) {
-      cuts[axis] = {};
+      slices[axis] = {};
     } else if (!size.is_symbol) {
       const int64_t begin = clamped((*starts)[i]);
-      cuts[axis] = {begin, Dim{std::max<int64_t>(clamped((*ends)[i]) - begin, 0)}};
+      slices[axis] = {begin, Dim{std::max<int64_t>(clamped((*ends)[i]) - begin, 0)}};
     }
   }
-  return cuts;
+  return slices;
 }
 
-Inferred reshaped(const Fact& value, Facts& facts) {
+Inferred reshape_shape(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   Inferred shape = value.input(1).elements;
   if (!shape || (value.attribute("allowzero", 0) != 0 && std::ranges::count(*shape, Dim{0}) > 0))
@@ -88,7 +88,7 @@ Inferred reshaped(const Fact& value, Facts& facts) {
   const auto open = std::ranges::find(*shape, Dim{-1});
   if (open == shape->end()) return shape;
   require(std::ranges::count(*shape, Dim{-1}) == 1, "two sizes are left open");
-  // The open size is known where all the others cancel.
+  // The size that -1 stands for is known if all the others cancel.
   Dims rest = x.dims();
   std::erase(rest, Dim{1});
   bool cancels = x.shape.has_value();
@@ -104,7 +104,7 @@ Inferred reshaped(const Fact& value, Facts& facts) {
 }
 
 // Squeeze, Unsqueeze and the reductions.
-Inferred with_axes(const Fact& value) {
+Inferred shape_with_axes(const Fact& value) {
   const auto axes = value.setting("axes", 1);
   if (!axes || axes->empty()) return std::nullopt;
   Dims shape = value.input(0).dims();
@@ -126,7 +126,7 @@ Inferred with_axes(const Fact& value) {
   return shape;
 }
 
-Inferred transposed(const Fact& value, Facts& facts) {
+Inferred transpose_shape(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const auto order = value.setting("perm", 1);
   if (!order || (order->empty() && !x.shape)) return std::nullopt;
@@ -137,7 +137,7 @@ Inferred transposed(const Fact& value, Facts& facts) {
   return shape;
 }
 
-Inferred concatenated(const Fact& value, Facts& facts) {
+Inferred concat_shape(const Fact& value, Facts& facts) {
   const int axis = value.axis();
   if (axis < 0) return std::nullopt;
   Dims shape = value.input(0).dims();
@@ -152,7 +152,7 @@ Inferred concatenated(const Fact& value, Facts& facts) {
 }
 
 // Windows, padding and recurrent nodes.
-Inferred of_layer(const Fact& value, Facts& facts) {
+Inferred layer_shape(const Fact& value, Facts& facts) {
   const Fact& x = value.input(0);
   const Fact& y = value.input(1);
   Dims shape = x.dims();
@@ -181,8 +181,8 @@ Inferred from_first_input(const Fact& value, Facts& facts) {
   Dims shape = x.dims();
   if (is_one_of(*value.node, kKeepShape)) return shape;
   if (is_one_of(*value.node, " Squeeze Unsqueeze ") || value.node->op.starts_with("Reduce"))
-    return with_axes(value);
-  if (value.is("Concat")) return concatenated(value, facts);
+    return shape_with_axes(value);
+  if (value.is("Concat")) return concat_shape(value, facts);
   if (value.is("Shape")) {
     const Inferred elements = infer_elements(value);
     return elements ? Inferred(Dims{{std::ssize(*elements)}}) : std::nullopt;
@@ -196,11 +196,11 @@ Inferred from_first_input(const Fact& value, Facts& facts) {
     shape = {x.dim(value.attribute("transA", 0) != 0 ? 1 : 0),
              y.dim(value.attribute("transB", 0) != 0 ? 0 : 1)};
   } else if (value.is("Slice")) {
-    const auto cuts = cuts_of(value);
+    const auto slices = axis_slices_of(value);
     for (size_t axis = 0; axis < shape.size(); ++axis)
-      shape[axis] = (cuts ? (*cuts)[axis].size : std::nullopt).value_or(facts.new_symbol());
+      shape[axis] = (slices ? (*slices)[axis].size : std::nullopt).value_or(facts.new_symbol());
   } else {
-    return of_layer(value, facts);
+    return layer_shape(value, facts);
   }
   return shape;
 }
@@ -217,12 +217,12 @@ bool is_flip(const Fact& value, int axis) {
 }
 
 std::optional<Range> range_of(const Fact& value) {
-  if (value.is("Split") && value.pick && value.pick->index)
-    return Range{value.pick->axis, *value.pick->index};
-  const auto cuts = value.is("Slice") && value.shape ? cuts_of(value) : std::nullopt;
-  if (!cuts) return std::nullopt;
+  if (value.is("Split") && value.time_slice && value.time_slice->index)
+    return Range{value.time_slice->axis, *value.time_slice->index};
+  const auto slices = value.is("Slice") && value.shape ? axis_slices_of(value) : std::nullopt;
+  if (!slices) return std::nullopt;
   std::optional<Range> range;
-  for (int axis = 0; const auto& [begin, size] : *cuts) {
+  for (int axis = 0; const auto& [begin, size] : *slices) {
     if (!begin || size != value.input(0).dim(axis)) {
       if (range || !begin) return std::nullopt;
       range = {axis, *begin};
@@ -233,8 +233,8 @@ std::optional<Range> range_of(const Fact& value) {
 }
 
 Inferred infer_shape(const Fact& value, Facts& facts) {
-  if (value.is("Transpose")) return transposed(value, facts);
-  if (value.is("Reshape")) return reshaped(value, facts);
+  if (value.is("Transpose")) return transpose_shape(value, facts);
+  if (value.is("Reshape")) return reshape_shape(value, facts);
   if (value.is("ConstantOfShape")) return value.input(0).elements;
   if (!value.input(0).shape) return std::nullopt;
   if (!is_one_of(*value.node, kBroadcast)) return from_first_input(value, facts);

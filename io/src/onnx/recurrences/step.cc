@@ -12,16 +12,16 @@ namespace {
 
 // Adds a gate whose argument is x W + state R + bias, or with a null `state` just x W + bias.
 bool add_gate(CellStep& step, const Affine& sum, const Fact* state) {
-  if (sum.products.size() != (state != nullptr ? 2 : 1) || std::ssize(sum.bias) != step.units())
+  if (sum.matmuls.size() != (state != nullptr ? 2 : 1) || std::ssize(sum.bias) != step.units())
     return false;
   Gate gate{.input = {}, .recurrent = {}, .bias = sum.bias};
-  for (const Product& product : sum.products) {
-    if (state != nullptr && product.operand == state && !gate.recurrent.defined()) {
-      gate.recurrent = product.weights;
-    } else if (product.pick && !gate.input.defined()) {
-      if (step.gates.empty()) step.x = *product.pick;
-      if (!is_same_step(step.x, *product.pick)) return false;
-      gate.input = product.weights;
+  for (const MatMulTerm& matmul : sum.matmuls) {
+    if (state != nullptr && matmul.operand == state && !gate.recurrent.defined()) {
+      gate.recurrent = matmul.weights;
+    } else if (matmul.time_slice && !gate.input.defined()) {
+      if (step.gates.empty()) step.x = *matmul.time_slice;
+      if (!is_same_step(step.x, *matmul.time_slice)) return false;
+      gate.input = matmul.weights;
     } else {
       return false;
     }
@@ -35,13 +35,14 @@ bool add_gate(CellStep& step, const Affine& sum, const Fact* state) {
   return true;
 }
 
-// For an LSTM or RNN, in which only the products tell which operand is the state.
-void add_readings(const CellStep& blank, std::initializer_list<const Activated*> gates,
-                  std::vector<CellStep>& found) {
-  const std::vector<Product>& products = (*gates.begin())->argument.products;
-  for (const Product& product : products) {
+// Adds a step for each matmul operand that could be the state. In an LSTM or RNN, nothing else
+// shows which operand that is.
+void add_matches(const CellStep& blank, std::initializer_list<const Activated*> gates,
+                 std::vector<CellStep>& found) {
+  const std::vector<MatMulTerm>& matmuls = (*gates.begin())->argument.matmuls;
+  for (const MatMulTerm& matmul : matmuls) {
     CellStep step = blank;
-    step.h = products.size() == 1 ? nullptr : product.operand;
+    step.h = matmuls.size() == 1 ? nullptr : matmul.operand;
     if (std::ranges::all_of(gates, [&](const Activated* gate) {
           return gate->argument.gated == nullptr && add_gate(step, gate->argument, step.h);
         }))
@@ -51,29 +52,30 @@ void add_readings(const CellStep& blank, std::initializer_list<const Activated*>
 
 // h' = o * g(c'), where c' = f * c + i * g(...).
 void match_lstm(const Fact& value, std::vector<CellStep>& found) {
-  match_either_order(value, "Mul", [&](const Fact& output_gate, const Fact& squashed) {
-    const Fact& next_c = without_reshapes(squashed.input(0));
-    if (squashed.inputs.size() != 1 || !next_c.is_rows()) return false;
-    return match_either_order(next_c, "Add", [&](const Fact& kept, const Fact& admitted) {
+  match_either_order(value, "Mul", [&](const Fact& output_gate, const Fact& activated_c) {
+    const Fact& next_c = without_reshapes(activated_c.input(0));
+    if (activated_c.inputs.size() != 1 || !next_c.is_rows()) return false;
+    return match_either_order(next_c, "Add", [&](const Fact& kept, const Fact& written) {
       return match_either_order(kept, "Mul", [&](const Fact& forget_gate, const Fact& c) {
         if (!c.is_rows() || c.width() != value.width()) return false;
-        return match_either_order(admitted, "Mul", [&](const Fact& input_gate, const Fact& news) {
-          if (news.node == nullptr || !squashed.is(news.node->op)) return false;
-          const auto i = match_activation(input_gate);
-          const auto o = match_activation(output_gate);
-          const auto f = match_activation(forget_gate);
-          const auto g = match_activation(news);
-          if (!i || !o || !f || !g || i->function != o->function || i->function != f->function ||
-              g->function.name == "HardSigmoid")
-            return false;
-          add_readings({.op = "LSTM",
-                        .functions = {i->function, g->function, g->function},
-                        .c = &c,
-                        .next_h = &value,
-                        .next_c = &next_c},
-                       {&*i, &*o, &*f, &*g}, found);
-          return !found.empty();
-        });
+        return match_either_order(
+            written, "Mul", [&](const Fact& input_gate, const Fact& candidate) {
+              if (candidate.node == nullptr || !activated_c.is(candidate.node->op)) return false;
+              const auto i = match_activation(input_gate);
+              const auto o = match_activation(output_gate);
+              const auto f = match_activation(forget_gate);
+              const auto g = match_activation(candidate);
+              if (!i || !o || !f || !g || i->function != o->function ||
+                  i->function != f->function || g->function.name == "HardSigmoid")
+                return false;
+              add_matches({.op = "LSTM",
+                           .functions = {i->function, g->function, g->function},
+                           .c = &c,
+                           .next_h = &value,
+                           .next_c = &next_c},
+                          {&*i, &*o, &*f, &*g}, found);
+              return !found.empty();
+            });
       });
     });
   });
@@ -101,9 +103,9 @@ bool match_gru(const Fact& value, const Fact& update_gate, const Fact& h, const 
   const auto z = match_activation(update_gate);
   const auto n = z ? match_activation(candidate) : std::nullopt;
   if (!n || !h.is_rows() || h.width() != value.width()) return false;
-  // 1 - f(x) is f(-x) for these alone.
+  // 1 - f(x) equals f(-x) only for Sigmoid and HardSigmoid.
   if (is_negated && !z->function.name.ends_with("Sigmoid")) return false;
-  const bool is_folded = z->argument.products.size() == 1;
+  const bool is_folded = z->argument.matmuls.size() == 1;
   if (is_folded && !is_zeros(h)) return false;
 
   CellStep step;
@@ -119,26 +121,26 @@ bool match_gru(const Fact& value, const Fact& update_gate, const Fact& h, const 
   const auto resets_after = [&](const Fact& reset_gate, const Fact& scaled) {
     const std::optional<Affine> past = affine_form(scaled);
     if (!past || past->gated != nullptr || scaled.width() != value.width() ||
-        past->products.size() != (is_folded ? 0 : 1) || !add_gates(reset_gate) ||
+        past->matmuls.size() != (is_folded ? 0 : 1) || !add_gates(reset_gate) ||
         !add_gate(step, n->argument, nullptr))
       return false;
     step.linear_before_reset = true;
     step.bias_rows = std::max(step.bias_rows, past->bias_rows);
     step.gates[2].recurrent_bias = past->bias;
     if (is_folded) return true;
-    step.gates[2].recurrent = past->products[0].weights;
-    return past->products[0].operand == &h && step.gates[2].recurrent.shape(0) == step.units();
+    step.gates[2].recurrent = past->matmuls[0].weights;
+    return past->matmuls[0].operand == &h && step.gates[2].recurrent.shape(0) == step.units();
   };
   // n = g(x W + (r * h) R + b)
-  const auto resets_before = [&](const Product& product) {
-    return product.operand != nullptr && !is_folded &&
-           match_either_order(*product.operand, "Mul", [&](const Fact& reset_gate, const Fact& x) {
+  const auto resets_before = [&](const MatMulTerm& matmul) {
+    return matmul.operand != nullptr && !is_folded &&
+           match_either_order(*matmul.operand, "Mul", [&](const Fact& reset_gate, const Fact& x) {
              return &x == &h && add_gates(reset_gate) &&
-                    add_gate(step, n->argument, product.operand);
+                    add_gate(step, n->argument, matmul.operand);
            });
   };
   if (n->argument.gated != nullptr ? !match_either_order(*n->argument.gated, "Mul", resets_after)
-                                   : std::ranges::none_of(n->argument.products, resets_before))
+                                   : std::ranges::none_of(n->argument.matmuls, resets_before))
     return false;
   step.gates[0].is_negated = is_negated;
   found.push_back(std::move(step));
@@ -161,7 +163,7 @@ std::vector<CellStep> match_steps(const Fact& value) {
     return match_gru(value, z, a, b, false, found) || match_gru(value, z, b, a, true, found);
   });
   if (const auto gate = match_activation(value))
-    add_readings({.op = "RNN", .functions = {gate->function}, .next_h = &value}, {&*gate}, found);
+    add_matches({.op = "RNN", .functions = {gate->function}, .next_h = &value}, {&*gate}, found);
   return found;
 }
 

@@ -17,8 +17,8 @@ struct Gate {
   Tensor input;      // [inputs, units]
   Tensor recurrent;  // [units, units]; None where the exporter folded a state of zeros away
   std::vector<float> bias;
-  std::vector<float> recurrent_bias{};  // only that which a GRU's reset gate scales
-  bool is_negated = false;              // the node's gate is 1 less this one
+  std::vector<float> recurrent_bias{};  // only the part that a GRU's reset gate scales
+  bool is_negated = false;              // the fused node's gate is 1 minus this one
 };
 
 struct CellStep {
@@ -28,7 +28,7 @@ struct CellStep {
   std::vector<Gate> gates{};  // in ONNX's order
   int64_t bias_rows = 1;
 
-  Pick x{};
+  TimeSlice x{};
   const Fact* h = nullptr;  // null for zeros that were folded away
   const Fact* c = nullptr;
   const Fact* next_h = nullptr;
@@ -37,7 +37,8 @@ struct CellStep {
   int64_t units() const { return next_h->width(); }
 };
 
-/// The steps whose new h is `value`. There are two if either operand could be the sequence's.
+/// The cell steps whose new h is `value`. There are two if either matmul operand could be the input
+/// x.
 std::vector<CellStep> match_steps(const Fact& value);
 
 /// Whether `later` has the equations and weights of `first`.

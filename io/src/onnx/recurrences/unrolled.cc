@@ -44,15 +44,15 @@ std::vector<Chain> find_chains(std::span<const NodeProto* const> nodes, const Fa
 
 // The chain's steps of its sequence, as [steps, batch, inputs].
 std::string write_input(const Chain& chain, Rewriter& out) {
-  const Pick& pick = chain[0].x;
+  const TimeSlice& time_slice = chain[0].x;
   const int64_t steps = std::ssize(chain);
   const int64_t begin = std::min(index_of(chain.front()), index_of(chain.back()));
-  const Dim size = pick.sequence->dim(pick.axis);
-  std::string x(pick.sequence->name);
-  if (pick.axis == 1) x = out.swap_leading_axes(x);
-  if (begin != 0 || (size != Dim{steps} && pick.steps != steps))
+  const Dim size = time_slice.sequence->dim(time_slice.axis);
+  std::string x(time_slice.sequence->name);
+  if (time_slice.axis == 1) x = out.swap_leading_axes(x);
+  if (begin != 0 || (size != Dim{steps} && time_slice.steps != steps))
     x = out.slice(x, 0, begin, begin + steps);
-  // The unrolled steps fail for a sequence of the wrong length, and so must this.
+  // The unrolled steps fail for a sequence of the wrong length, so the fused node must fail too.
   if (size.is_symbol || size.value < begin + steps)
     x = out.add("Reshape", {x, out.integers({steps, 0, 0})});
   return x;
@@ -114,7 +114,7 @@ void fuse_unrolled(std::span<const NodeProto* const> nodes, const Facts& facts,
                    Rewriter& rewriter) {
   Positions positions;
   for (const Chain& chain : find_chains(nodes, facts)) {
-    // A step that can be read in two ways may have started two chains.
+    // A step that matches in two ways may have started two chains.
     if (!rewriter.is_replaced(chain[0].next_h->name)) write_chain(chain, rewriter, positions);
   }
   for (const NodeProto* node : nodes) {

@@ -1,5 +1,5 @@
-// A Loop or Scan that takes a step of time in each iteration. It is recorded unrolled, to see that
-// iteration k touches step k alone, and what it hands from one iteration to the next is carried.
+// A Loop or Scan that takes one time step in each iteration. It is recorded unrolled, to check that
+// iteration k touches only step k. Its loop-carried values become state.
 #include <algorithm>
 #include <ranges>
 #include <set>
@@ -23,7 +23,7 @@ struct LoopPorts {
         carried(body->inputs.size() -
                 (is_scan ? node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0) : 2)) {}
 
-  // Whether the body hands it on as it came.
+  // Whether the body passes carried value `i` through unchanged.
   bool is_invariant(size_t i) const {
     std::string_view name = body->outputs[first_output + i].name;
     const std::vector<const NodeProto*> nodes = schedule(*body);
@@ -40,14 +40,14 @@ struct LoopPorts {
   size_t carried;
 };
 
-int64_t listed(const NodeProto& node, std::string_view name, size_t i) {
+int64_t list_attribute(const NodeProto& node, std::string_view name, size_t i) {
   const auto values =
       node.attribute_or(name, std::vector<int64_t>()).value_or(std::vector<int64_t>());
   return i < values.size() ? values[i] : 0;
 }
 
-// Watches a loop unroll. Counters and the length are plain values there, so it also follows where
-// they go: they may only index, through arithmetic that is the same at any position.
+// Watches a loop unroll. Counters and the length are plain values while recording, so this also
+// tracks their uses: they may only index, through arithmetic that is the same at any position.
 class LoopWatch {
  public:
   LoopWatch(Walk& walk, const LoopPorts& ports) : walk_(walk), ports_(ports) {
@@ -72,7 +72,7 @@ class LoopWatch {
     if (step.op == "SequenceInsert" && step.inputs.size() > 2 && call[2].defined())
       misuse = "inserts into a list by position";
     if (step.op == "Shape" || step.op == "Size") {
-      walk_.near.tracer.fact(call[0]).is_sequence() ? mark(lengths_, step) : void();
+      walk_.short_trace.tracer.fact(call[0]).is_sequence() ? mark(lengths_, step) : void();
       return;
     }
     for (size_t i = 0; i < step.inputs.size(); ++i) {
@@ -81,7 +81,7 @@ class LoopWatch {
       if (!counts && !lengths_.contains(slot)) continue;
       const bool indexes = (i >= step.data_inputs && !step.has_subgraphs) ||
                            (i == 1 && step.op.starts_with("Scatter"));
-      const bool picks_step = walk_.near.tracer.fact(call[0]).is_sequence() ||
+      const bool picks_step = walk_.short_trace.tracer.fact(call[0]).is_sequence() ||
                               step.op.starts_with("Scatter") || step.op == "Expand" ||
                               step.op == "Reshape";
       if (is_plain ? counts && !keeps_counting(call) : !indexes || (counts && !picks_step))
@@ -91,10 +91,10 @@ class LoopWatch {
   }
 
   void take_effects() {
-    const graph::TimeEffects effects = walk_.near.tracer.follow();
+    const graph::TimeEffects effects = walk_.short_trace.tracer.follow();
     if (refusal.empty()) refusal = effects.refusal;
     for (const auto [begin, count, step] : effects.cuts) {
-      // A Scan cuts its steps before each iteration, and a Loop within it.
+      // A Scan slices out its step before each iteration, and a Loop within the iteration.
       has_cuts = true;
       is_in_order = is_in_order && count == 1 && begin == iterations - (ports_.is_scan ? 0 : 1);
     }
@@ -119,7 +119,7 @@ class LoopWatch {
         {"Add", "And", "Cast", "Concat", "ConstantOfShape", "Expand", "Gather", "Greater",
          "Identity", "Less", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze"});
     const std::string& op = call.step().op;
-    // A comparison may end the loop, but is no number.
+    // A comparison may end the loop, but must not be cast to a number.
     return std::ranges::count(kOps, op) > 0 && (op != "Cast" || call[0].dtype() != DType::boolean);
   }
 
@@ -135,7 +135,7 @@ class LoopWatch {
       if (is_invariant[i]) {
         if (walk_.varies(ports_.first_input + i)) lengths_.insert(slot);
       } else if (is_floating(start.dtype())) {
-        start = walk_.near.tracer.placeholder(spec_of(start));
+        start = walk_.short_trace.tracer.placeholder(spec_of(start));
       } else {
         counters_.insert(slot);
       }
@@ -148,7 +148,7 @@ class LoopWatch {
   std::set<int> lengths_;
 };
 
-// Keeps a carried value as it is in the iterations that are no step of the whole.
+// Leaves the carried `states` unchanged in iterations that lie outside the whole sequence.
 void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_t>& states,
                      const std::string& live) {
   Rewriter& rewriter = walk.rewriter;
@@ -176,11 +176,11 @@ void skip_dead_steps(Walk& walk, const LoopPorts& ports, const std::vector<size_
   node.attributes["body"] = Subgraph(std::move(body));
 }
 
-// The sequence that it steps through, once all that it reads are aligned.
+// Aligns all the sequences that the loop reads, and returns the one that it steps through.
 Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& ports) {
   std::optional<Sequence> found;
   for (const int slot : walk.step().reads) {
-    if (!walk.near.tracer.fact(walk.near.reads[slot].tensor).is_sequence()) continue;
+    if (!walk.short_trace.tracer.fact(walk.short_trace.reads[slot].tensor).is_sequence()) continue;
     const Sequence x = walk.sequence_at(slot);
     if (x.spec.shape()[x.fact.axis] != watch.iterations ||
         (found && found->fact.rate != x.fact.rate))
@@ -188,10 +188,10 @@ Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& p
     if (!found || found->fact.is_uniform) found = x;
   }
   if (!found) throw NotStreamable("steps through no sequence");
-  const Tensor& trips = walk.input(0, walk.far).tensor;
-  if (!ports.is_scan && walk.has_far() && trips.defined() &&
+  const Tensor& trips = walk.input(0, walk.long_trace).tensor;
+  if (!ports.is_scan && walk.has_long_trace() && trips.defined() &&
       only_integer(trips) <
-          watch.iterations + found->fact.rate.of(walk.far.steps - walk.near.steps))
+          watch.iterations + found->fact.rate.of(walk.long_trace.steps - walk.short_trace.steps))
     throw NotStreamable("stops after a fixed number of steps");
   const Lag lag = walk.align(walk.step().reads);
   if (lag.overlap != Ratio()) throw NotStreamable("steps through padding");
@@ -199,15 +199,15 @@ Sequence stepped_sequence(Walk& walk, const LoopWatch& watch, const LoopPorts& p
   return *found;
 }
 
-void follow_stacked_outputs(Walk& walk, const LoopPorts& ports, const Sequence& x) {
+void set_stacked_outputs(Walk& walk, const LoopPorts& ports, const Sequence& x) {
   for (size_t i = ports.carried; i < walk.step().outputs.size(); ++i) {
     if (!walk.wants(i)) continue;
-    if (listed(walk.original(), "scan_output_directions", i - ports.carried) != 0)
+    if (list_attribute(walk.original(), "scan_output_directions", i - ports.carried) != 0)
       throw NotStreamable("stacks its steps in reverse");
-    const Tensor& stacked = walk.output(i, walk.near).tensor;
+    const Tensor& stacked = walk.output(i, walk.short_trace).tensor;
     if (!is_recorded(stacked)) throw NotStreamable("stacks positions");
-    const int axis = checked_axis(listed(walk.original(), "scan_output_axes", i - ports.carried),
-                                  stacked.rank());
+    const int axis = checked_axis(
+        list_attribute(walk.original(), "scan_output_axes", i - ports.carried), stacked.rank());
     walk.set_output(i, {Kind::sequence, axis, 1, x.fact.rate}, x.lag, true);
   }
 }
@@ -219,8 +219,8 @@ void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports,
   bool gives_state = false;
   for (size_t i = 0; i < ports.carried; ++i) {
     const size_t input = ports.first_input + i;
-    const Value& start = walk.input(input, walk.near);
-    const TimeFact fact = walk.near.tracer.fact(finals[i].tensor);
+    const Value& start = walk.input(input, walk.short_trace);
+    const TimeFact fact = walk.short_trace.tracer.fact(finals[i].tensor);
     if (finals[i].sequence != nullptr) {
       if (start.sequence == nullptr || !start.sequence->empty() ||
           std::ssize(*finals[i].sequence) != watch.iterations)
@@ -229,48 +229,40 @@ void carry_loop(Walk& walk, const LoopWatch& watch, const LoopPorts& ports,
     } else if (fact.is_sequence()) {
       walk.set_output(i, fact, x.lag, true);
     } else if (watch.is_invariant[i]) {
-      if (walk.wants(i) && walk.has_far())
-        walk.far.frame.slots[walk.step().outputs[i]] = walk.input(input, walk.far);
+      if (walk.wants(i) && walk.has_long_trace())
+        walk.long_trace.frame.slots[walk.step().outputs[i]] = walk.input(input, walk.long_trace);
     } else if (!is_recorded(finals[i].tensor)) {
       if (walk.wants(i)) throw NotStreamable("gives the number of steps, which no chunk knows");
     } else {
       if (!start.tensor.defined() || spec_of(start.tensor) != spec_of(finals[i].tensor))
         throw NotStreamable("carries a value that grows with the steps");
-      carry_through(walk, input, i, "loop", {});
+      carry_as_state(walk, input, i, "loop", {});
       states.push_back(i);
       gives_state = gives_state || walk.wants(i);
       walk.set_output(i, {Kind::summary}, {}, true);
     }
   }
-  follow_stacked_outputs(walk, ports, x);
-  if (gives_state && x.pending() < 0)
-    throw NotStreamable("ends before the last step, which no chunk knows");
-  if (gives_state)
-    walk.answer.timing.delay =
-        std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  set_stacked_outputs(walk, ports, x);
+  if (gives_state) walk.need_final_state_of(x);
   if (x.delay() > 0 || (gives_state && walk.rewriter.flushes()))
     skip_dead_steps(walk, ports, states, walk.rewriter.live(x)[1]);
 }
 
 }  // namespace
 
-bool follow_loop(Walk& walk) {
+bool rewrite_loop(Walk& walk) {
   const NodeProto& node = walk.original();
-  const auto is_sequence = [&](const auto& read) {
-    return walk.near.tracer.fact(read.second.tensor).is_sequence();
-  };
   // Opset 8's Scan has another form, and is left to the rules of its primitives.
-  if ((node.op != "Loop" && (node.op != "Scan" || walk.opset() < 9)) ||
-      std::ranges::none_of(walk.near.reads, is_sequence))
+  if ((node.op != "Loop" && (node.op != "Scan" || walk.opset() < 9)) || !walk.reads_sequence())
     return false;
   const LoopPorts ports(node);
   LoopWatch watch(walk, ports);
   std::vector<Value> finals;
   finals.reserve(ports.carried);
   for (size_t i = 0; i < ports.carried; ++i)
-    finals.push_back(walk.input(ports.first_input + i, walk.near));
+    finals.push_back(walk.input(ports.first_input + i, walk.short_trace));
   const BoundGraph* body = nullptr;
-  Frame& frame = walk.near.frame;
+  Frame& frame = walk.short_trace.frame;
   const Watcher watcher{.begin =
                             [&](const BoundGraph& graph) {
                               if (body == nullptr) body = &graph;
@@ -290,39 +282,39 @@ bool follow_loop(Walk& walk) {
                             }};
   frame.watcher = &watcher;
   try {
-    walk.evaluate(walk.near);
+    walk.evaluate(walk.short_trace);
   } catch (...) {
     frame.watcher = nullptr;
     throw;
   }
   frame.watcher = nullptr;
 
-  // At one step, taking it is no cut.
-  const bool is_one_step = !walk.has_far() && watch.iterations == 1;
+  // For a sequence of one step, taking that step doesn't show as a cut.
+  const bool is_one_step = !walk.has_long_trace() && watch.iterations == 1;
   if (!watch.has_cuts && !is_one_step) return false;
   if (!watch.is_in_order) {
-    ++walk.answer.backward_scans;
+    ++walk.analysis.backward_scans;
     throw NotStreamable(
         "reads other steps than its own, as a backward scan does, and so needs the whole future");
   }
-  walk.answer.scans.push_back(walk.step().label);
+  walk.analysis.scans.push_back(walk.step().label);
   if (!watch.misuse.empty()) throw NotStreamable(watch.misuse);
   if (!watch.refusal.empty()) throw NotStreamable("has a body that " + watch.refusal);
   carry_loop(walk, watch, ports, finals);
   return true;
 }
 
-// The list that a Loop has filled may only be joined.
-bool follow_list(Walk& walk) {
+// A list that a Loop has filled may only go to ConcatFromSequence.
+bool rewrite_list(Walk& walk) {
   const auto is_list = [&](int slot) { return walk.lists.contains(slot); };
   if (std::ranges::none_of(walk.step().reads, is_list)) return false;
   const NodeProto& node = walk.original();
   if (node.op != "ConcatFromSequence") throw NotStreamable("reads a list of all the steps");
-  walk.evaluate(walk.near);
+  walk.evaluate(walk.short_trace);
   const auto [rate, lag] = walk.lists[walk.step().inputs[0].slot];
-  const Tensor& joined = walk.output(0, walk.near).tensor;
+  const Tensor& joined = walk.output(0, walk.short_trace).tensor;
   const int axis = checked_axis(node.attribute_or<int64_t>("axis", 0).value_or(0), joined.rank());
-  const Ratio each(joined.shape(axis), std::ssize(*walk.input(0, walk.near).sequence));
+  const Ratio each(joined.shape(axis), std::ssize(*walk.input(0, walk.short_trace).sequence));
   walk.set_output(0, {Kind::sequence, axis, 1, rate * each}, lag, true);
   return true;
 }

@@ -1,5 +1,6 @@
-// The operators that carry_state adds to a graph. No file may use them. Each takes None for state
-// that is at its start.
+// The operators that carry_state adds to a graph. No file may use them. For each, a state input of
+// None means the initial state. An element is "live" if it lies within the whole sequence, and not
+// in the delay before it or the flush after it.
 #include <array>
 
 #include "core/internal/row_ops.h"
@@ -12,12 +13,12 @@ namespace {
 
 int axis_of(Node& node) { return static_cast<int>(node.required<int64_t>("axis")); }
 
-Tensor or_number(const Tensor& state, int64_t first, Device device) {
+Tensor or_initial(const Tensor& state, int64_t first, Device device) {
   return state.defined() ? state : full({}, first, DType::int64, device);
 }
 
-// (x, state, first state): x after `size` earlier elements, and those for the next chunk, which
-// starts with the last `overlap` of this one.
+// (x, state, initial state): returns x with `size` earlier elements prepended, and the state for
+// the next chunk. The next chunk starts with the last `overlap` elements of this one.
 NodeFunction delay_line(Node& node) {
   return [axis = axis_of(node), size = node.required<int64_t>("size"),
           overlap = node.required<int64_t>("overlap")](Call& in) {
@@ -31,7 +32,8 @@ NodeFunction delay_line(Node& node) {
   };
 }
 
-// Drops `front` and `back` elements, and keeps every `step`th; or of those, the `last` so many.
+// Drops `front` and `back` elements from the ends, and keeps every `step`th of the rest. If `last`
+// is given, it starts that many elements before the new end, instead of at `front`.
 NodeFunction crop(Node& node) {
   return [axis = axis_of(node), front = node.integer("front", 0), back = node.integer("back", 0),
           step = node.integer("step", 1), last = node.find<int64_t>("last")](Call& in) {
@@ -50,21 +52,22 @@ NodeFunction check_chunk(Node& node) {
   };
 }
 
-NodeFunction first_of(Node& /*node*/) {
+// (initial value, state): returns the state, or the initial value if the state is None.
+NodeFunction first_or_state(Node& /*node*/) {
   return [](Call& in) { return in[1].defined() ? in[1] : in[0]; };
 }
 
-// (chunk, position, end): the position and the end, and then the next position.
+// (chunk, position, end): returns the position, the end and the next position.
 NodeFunction clock(Node& node) {
   return [axis = axis_of(node)](Call& in) {
-    Tensor position = or_number(in[1], 0, in.frame().device);
-    in.set(1, {or_number(in[2], -1, in.frame().device)});
+    Tensor position = or_initial(in[1], 0, in.frame().device);
+    in.set(1, {or_initial(in[2], -1, in.frame().device)});
     in.set(2, {position + in[0].shape(axis)});
     return position;
   };
 }
 
-// For each element of a chunk along time, its index in the whole.
+// Returns a function that gives each element of a chunk its index in the whole sequence.
 auto indexer(Node& node) {
   return [num = node.required<int64_t>("num"), den = node.required<int64_t>("den"),
           delay = node.integer("delay", 0)](const Tensor& position, int64_t count) {
@@ -72,8 +75,8 @@ auto indexer(Node& node) {
   };
 }
 
-// (x, position, end): which elements of x are the whole's, to broadcast over x, and as a list. An
-// end of 0 counts as none, so that a state of zeros is one that has just begun.
+// (x, position, end): returns a mask of x's live elements, shaped to broadcast over x, and the same
+// mask as a vector. An end of 0 counts as no end, so that an all-zero state is a new stream.
 NodeFunction live(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node), extra = node.required<int64_t>("extra"),
           delay = node.integer("delay", 0)](Call& in) {
@@ -86,7 +89,7 @@ NodeFunction live(Node& node) {
   };
 }
 
-// (chunk, start, delta, position): the chunk's part of a Range over the whole.
+// (chunk, start, delta, position): returns the chunk's part of a Range over the whole sequence.
 NodeFunction positions(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node), num = node.required<int64_t>("num"),
           den = node.required<int64_t>("den")](Call& in) {
@@ -96,7 +99,7 @@ NodeFunction positions(Node& node) {
   };
 }
 
-// (x, prefix, position): x, with the prefix as the first elements of the whole.
+// (x, prefix, position): returns x, with `prefix` as the first elements of the whole sequence.
 NodeFunction prefix(Node& node) {
   return [axis = axis_of(node), indices_at = indexer(node)](Call& in) {
     const Tensor indices = indices_at(in[2], in[0].shape(axis));
@@ -106,7 +109,8 @@ NodeFunction prefix(Node& node) {
   };
 }
 
-// (x, live list): x with its live steps first, and their number for each row; or, `back` again.
+// (x, live mask): returns x rotated so that its live steps come first, and their number for each
+// row. With `back`, it undoes that rotation.
 NodeFunction rotate(Node& node) {
   return [axis = axis_of(node), is_back = node.flag("back")](Call& in) {
     const int64_t steps = in[0].shape(axis);
@@ -118,7 +122,7 @@ NodeFunction rotate(Node& node) {
   };
 }
 
-// (x, live list, state): the last live element so far.
+// (x, live mask, state): returns the last live element so far.
 NodeFunction hold(Node& node) {
   return [axis = axis_of(node)](Call& in) {
     const Tensor indices = arange(in[1].size(), DType::int64, in[1].device());
@@ -133,7 +137,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"nestrnn.Clock", clock, 3, 0, 3},
     {"nestrnn.Crop", crop},
     {"nestrnn.DelayLine", delay_line, 2, 1, 2},
-    {.name = "nestrnn.First", .make = first_of, .inputs = 2, .data_inputs = 0},
+    {.name = "nestrnn.First", .make = first_or_state, .inputs = 2, .data_inputs = 0},
     {"nestrnn.Hold", hold, 3},
     {"nestrnn.Live", live, 3, 0, 2},
     {"nestrnn.Positions", positions, 4},

@@ -9,7 +9,7 @@
 namespace nestrnn::internal::onnx {
 namespace {
 
-void check_single(const Sequence& x) {
+void check_not_merged(const Sequence& x) {
   if (x.fact.outer > 1) throw NotStreamable("needs a delay where time is merged with another axis");
 }
 
@@ -45,27 +45,27 @@ std::string Rewriter::fresh_name() { return prefix_ + std::to_string(names_++); 
 std::string Rewriter::constant(const Tensor& value) {
   std::string name = fresh_name();
   graph_.initializers[name] = value.clone();
-  if (is_integer(value.dtype())) note(cast(value, DType::int64).to_vector<int64_t>());
+  if (is_integer(value.dtype())) log_numbers(cast(value, DType::int64).to_vector<int64_t>());
   return name;
 }
 
-void Rewriter::note(const std::vector<int64_t>& numbers) {
-  for (const int64_t number : numbers) history_ += std::to_string(number) + ' ';
+void Rewriter::log_numbers(const std::vector<int64_t>& numbers) {
+  for (const int64_t number : numbers) edit_log_ += std::to_string(number) + ' ';
 }
 
 std::vector<std::string> Rewriter::add(std::string op, std::vector<std::string> inputs,
                                        const Integers& attributes, size_t outputs) {
-  history_ += op;
+  edit_log_ += op;
   NodeProto node{std::move(op), "", std::move(inputs), {}, {}};
   for (size_t i = 0; i < outputs; ++i) node.outputs.push_back(fresh_name());
   for (const auto& [name, value] : attributes) {
     node.attributes[name] = value;
-    note({value});
+    log_numbers({value});
   }
   return graph_.nodes.emplace_back(std::move(node)).outputs;
 }
 
-// Stored streams hold these names: "state/0/h" is of the first recurrent node along time.
+// Stored streams hold these names. "state/0/h" is the h of the first recurrent node along time.
 std::string Rewriter::add_state(const std::string& part, const TensorSpec& spec,
                                 const Tensor& first) {
   const bool is_named = part.starts_with("state/");
@@ -119,7 +119,7 @@ std::string Rewriter::positions(const std::string& start, const std::string& del
 }
 
 std::vector<std::string> Rewriter::live(const Sequence& x) {
-  check_single(x);
+  check_not_merged(x);
   return add("nestrnn.Live", {x.name, clock()[0], clock()[1]},
              {{"axis", x.fact.axis},
               {"num", x.fact.rate.num},
@@ -139,7 +139,7 @@ Sequence Rewriter::masked(Sequence x, const Tensor& fill, bool at_end) {
 Sequence Rewriter::with_history(Sequence x, int64_t count, bool is_padding, const Tensor& first,
                                 const std::string& first_name) {
   if (count == 0) return x;
-  check_single(x);
+  check_not_merged(x);
   Shape shape = x.spec.shape();
   shape[x.fact.axis] = count;
   std::vector inputs{x.name, add_state("past", TensorSpec(shape, x.spec.dtype()), first)};
@@ -157,7 +157,7 @@ Sequence Rewriter::with_history(Sequence x, int64_t count, bool is_padding, cons
 
 Sequence Rewriter::cropped(Sequence x, int64_t front, int64_t back) {
   if (front + back == 0) return x;
-  check_single(x);
+  check_not_merged(x);
   x.name =
       add("nestrnn.Crop", {x.name}, {{"axis", x.fact.axis}, {"front", front}, {"back", back}})[0];
   x.lag = {x.lag.delay - Ratio(front) / x.fact.rate,

@@ -13,26 +13,26 @@ using Kind = TimeFact::Kind;
 constexpr size_t kLengths = 4;
 constexpr size_t kInitialH = 5;
 
-// A scan can't take a step twice.
+// Crops the overlap, since a scan must not see a step twice.
 Sequence without_overlap(Walk& walk, Sequence x) {
   if (x.fact.outer > 1) throw NotStreamable("scans an axis in which time is merged with another");
   const int64_t overlap = x.overlap();
   return walk.rewriter.cropped(std::move(x), 0, overlap);
 }
 
-// Lengths that leave no step out change nothing.
+// Whether sequence_lens is omitted or covers every step, and so has no effect.
 bool has_full_lengths(const Walk& walk, int time) {
-  const auto is_full = [&](const Walk::Side& side) {
-    const Tensor& lengths = walk.input(kLengths, side).tensor;
+  const auto is_full = [&](const Walk::Trace& trace) {
+    const Tensor& lengths = walk.input(kLengths, trace).tensor;
     return !lengths.defined() ||
            (!is_recorded(lengths) &&
-            reduce_all(equal(lengths, walk.input(0, side).tensor.shape(time))).item<bool>());
+            reduce_all(equal(lengths, walk.input(0, trace).tensor.shape(time))).item<bool>());
   };
-  return is_full(walk.near) && (!walk.has_far() || is_full(walk.far));
+  return is_full(walk.short_trace) && (!walk.has_long_trace() || is_full(walk.long_trace));
 }
 
-// The steps are its batch, as for a layer that runs along frequency.
-void follow_rows(Walk& walk, int batch) {
+// For a recurrent node whose batch axis is time, such as a layer that runs along frequency.
+void rewrite_time_as_batch(Walk& walk, int batch) {
   const int state_axis = batch;
   for (size_t i = kLengths; i < walk.step().inputs.size(); ++i) {
     const TimeFact fact = walk.fact(i);
@@ -59,8 +59,8 @@ void follow_rows(Walk& walk, int batch) {
 
 }  // namespace
 
-void carry_through(Walk& walk, size_t input, size_t output, const std::string& part,
-                   const TensorSpec& spec) {
+void carry_as_state(Walk& walk, size_t input, size_t output, const std::string& part,
+                    const TensorSpec& spec) {
   if (walk.is_carried(input)) return;
   Rewriter& rewriter = walk.rewriter;
   const Tensor& first = walk.input(input);
@@ -76,26 +76,25 @@ void carry_through(Walk& walk, size_t input, size_t output, const std::string& p
   rewriter.set_next(node.outputs[output]);
 }
 
-bool follow_recurrent(Walk& walk) {
+bool rewrite_recurrent(Walk& walk) {
   const NodeProto& node = walk.original();
   if (!node.is_recurrent() || !walk.fact(0).is_sequence()) return false;
   for (const size_t i : {1, 2, 3}) {
-    if (walk.fact(i).kind != Kind::fixed || walk.varies(i))
-      throw NotStreamable("takes its weights from the steps");
+    if (!walk.is_fixed(i)) throw NotStreamable("takes its weights from the steps");
   }
   const int time = node.attribute_or<int64_t>("layout", 0) == 0 ? 0 : 1;
   if (!walk.runs_along(0, time)) {
     if (walk.fact(0).axis == 2) throw NotStreamable("takes the steps as features");
-    follow_rows(walk, 1 - time);
+    rewrite_time_as_batch(walk, 1 - time);
     return true;
   }
   if (const auto direction = node.attribute_or<std::string>("direction", "forward");
       direction != "forward") {
-    ++walk.answer.backward_scans;
+    ++walk.analysis.backward_scans;
     throw NotStreamable(
         fmt::format("is {}, and so needs the whole future", direction.value_or("")));
   }
-  walk.answer.scans.push_back(walk.step().label);
+  walk.analysis.scans.push_back(walk.step().label);
   if (!has_full_lengths(walk, time)) throw NotStreamable("takes its lengths from an input");
   walk.evaluate_both();
 
@@ -105,19 +104,15 @@ bool follow_recurrent(Walk& walk) {
   if (node.inputs.size() > kLengths) walk.node().inputs[kLengths].clear();
   const Shape rows{walk.input(0).shape(1 - time), walk.input(2).shape(2)};
   for (size_t part = 0; part < (node.op == "LSTM" ? 2 : 1); ++part) {
-    carry_through(walk, kInitialH + part, 1 + part,
-                  fmt::format("state/{}/{}", walk.recurrent_nodes, part == 0 ? 'h' : 'c'),
-                  TensorSpec(rows.with_axis(time, 1), x.spec.dtype()));
+    carry_as_state(walk, kInitialH + part, 1 + part,
+                   fmt::format("state/{}/{}", walk.recurrent_nodes, part == 0 ? 'h' : 'c'),
+                   TensorSpec(rows.with_axis(time, 1), x.spec.dtype()));
   }
   ++walk.recurrent_nodes;
 
-  // It skips the steps that come before a delayed sequence starts, and after its end.
+  // The node must skip the steps before a delayed sequence starts, and after it ends.
   const bool gives_state = walk.wants(1) || walk.wants(2);
-  if (gives_state && x.pending() < 0)
-    throw NotStreamable("ends before the last step, which no chunk knows");
-  if (gives_state)
-    walk.answer.timing.delay =
-        std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  if (gives_state) walk.need_final_state_of(x);
   if (x.delay() > 0 || (gives_state && rewriter.flushes())) {
     const std::string live = rewriter.live(x)[1];
     const std::vector<std::string> rotated =
@@ -135,8 +130,8 @@ bool follow_recurrent(Walk& walk) {
   return true;
 }
 
-// It starts from the last total, as one more element before the chunk.
-bool follow_cumulative(Walk& walk) {
+// Prepends the previous chunk's total to each chunk, as one more element.
+bool rewrite_cumulative(Walk& walk) {
   const NodeProto& node = walk.original();
   if (!is_cumulative(node) || !walk.fact(0).is_sequence()) return false;
   const bool is_logarithm = node.op == "LogCumSumExp";
@@ -145,11 +140,11 @@ bool follow_cumulative(Walk& walk) {
                                 walk.input(0).rank());
   if (!walk.runs_along(0, axis)) return false;
   if (node.attribute_or<int64_t>("reverse", 0) != 0) {
-    ++walk.answer.backward_scans;
+    ++walk.analysis.backward_scans;
     throw NotStreamable("sums from the last step back, and so needs the whole future");
   }
-  walk.answer.scans.push_back(walk.step().label);
-  walk.evaluate(walk.near);
+  walk.analysis.scans.push_back(walk.step().label);
+  walk.evaluate(walk.short_trace);
 
   Rewriter& rewriter = walk.rewriter;
   const DType dtype = walk.input(0).dtype();
@@ -173,28 +168,28 @@ bool follow_cumulative(Walk& walk) {
   return true;
 }
 
-bool follow_stateful(Walk& walk) {
+bool rewrite_stateful(Walk& walk) {
   const NodeProto& node = walk.original();
   if (!has_past_state(node) || !walk.fact(0).is_sequence()) return false;
   const bool is_convolution = node.op == "CausalConvWithState";
   const int time = is_convolution ? 2 : 1;
   if (!walk.runs_along(0, time)) return false;
-  walk.answer.scans.push_back(walk.step().label);
+  walk.analysis.scans.push_back(walk.step().label);
   const auto has_steps = [&](size_t i) { return i == 0 || (!is_convolution && i != kPastState); };
   for (size_t i = 1; i < node.inputs.size(); ++i) {
     if (i != kPastState && walk.input(i).defined() &&
         (has_steps(i) ? !walk.runs_along(i, time) : walk.fact(i).kind != Kind::fixed))
       throw NotStreamable("has inputs that treat time differently");
   }
-  // An output that nothing reads has no shape, so the state's comes from a call that wants it.
-  BoundNode wanting = walk.step();
-  wanting.outputs = {kNoSlot, 0};
-  wanting.releases.clear();
+  // An unread output has no shape, so get the state's shape from an extra call that asks for it.
+  BoundNode state_call = walk.step();
+  state_call.outputs = {kNoSlot, 0};
+  state_call.releases.clear();
   Frame own{.slots = {{}}};
-  for (size_t i = 0; i < wanting.inputs.size(); ++i)
-    wanting.inputs[i] = {.constant = walk.input(i, walk.near)};
-  evaluate_node(wanting, own);
-  walk.evaluate(walk.near);
+  for (size_t i = 0; i < state_call.inputs.size(); ++i)
+    state_call.inputs[i] = {.constant = walk.input(i, walk.short_trace)};
+  evaluate_node(state_call, own);
+  walk.evaluate(walk.short_trace);
 
   // Steps of zeros before the start or after the end leave attention's state as it is, and push
   // zeros into a convolution's.
@@ -212,7 +207,7 @@ bool follow_stateful(Walk& walk) {
   if ((walk.wants(1) && (x.pending() != 0 || (is_convolution && rewriter.flushes()))) ||
       (is_convolution && x.delay() > 0 && walk.input(kPastState).defined()))
     throw NotStreamable("has state of its own in a model that looks ahead");
-  carry_through(walk, kPastState, 1, "past", spec_of(own.slots[0].tensor));
+  carry_as_state(walk, kPastState, 1, "past", spec_of(own.slots[0].tensor));
   for (const size_t i : {0, 2})
     walk.set_output(i, {Kind::sequence, time, 1, x.fact.rate}, x.lag, true);
   walk.set_output(1, {Kind::summary}, {}, true);

@@ -17,7 +17,8 @@ using Axes = std::map<size_t, int>;
 constexpr std::array<int64_t, 4> kLengths{24, 960, 23'040, 161'280};
 constexpr std::array<int64_t, 2> kOpenSizes{1, 48};
 
-// This axis, and those of the other inputs that have its name; or else its place and size.
+// This axis, and the matching axes of the other inputs. They match by name if `by_name` and the
+// axis has a name, and otherwise by index and size.
 Axes axes_like(const GraphProto& graph, const std::vector<size_t>& inputs, size_t chosen, int axis,
                bool by_name) {
   const ValueProto& first = graph.inputs[chosen];
@@ -35,37 +36,38 @@ Axes axes_like(const GraphProto& graph, const std::vector<size_t>& inputs, size_
   return axes;
 }
 
-int64_t declared_steps(const TimeQuestion& question) {
-  const auto [input, axis] = *question.axes.begin();
-  return question.model.graph.inputs[input].spec.shape()[axis];
+int64_t declared_steps(const TimeQuery& query) {
+  const auto [input, axis] = *query.axes.begin();
+  return query.model.graph.inputs[input].spec.shape()[axis];
 }
 
-// At the first length that tells. A graph that has its length frozen in is followed at that one.
-TimeCandidate try_axes(TimeQuestion question) {
-  const int64_t declared = declared_steps(question);
+// Analyses the graph at the first length that is conclusive. A graph that was exported for one
+// fixed length is analysed at that length.
+TimeCandidate try_axes(TimeQuery query) {
+  const int64_t declared = declared_steps(query);
   std::unique_ptr<TimeCandidate> best;
-  const auto settles = [&](int64_t steps, bool is_frozen) {
-    question.steps = steps;
-    question.is_frozen = is_frozen;
-    TimeAnswer answer = follow_time(question);
-    const bool tells = !answer.has_failed && !answer.is_too_short;
-    const auto evidence = [](const TimeAnswer& it) {
+  const auto try_length = [&](int64_t steps, bool is_frozen) {
+    query.steps = steps;
+    query.is_frozen = is_frozen;
+    TimeAnalysis analysis = analyze_time(query);
+    const bool is_conclusive = !analysis.has_failed && !analysis.is_too_short;
+    const auto evidence = [](const TimeAnalysis& it) {
       return std::ssize(it.scans) + it.backward_scans + it.windows;
     };
-    if (tells || !best || evidence(answer) > evidence(best->answer))
+    if (is_conclusive || !best || evidence(analysis) > evidence(best->analysis))
       best = std::make_unique<TimeCandidate>(
-          TimeCandidate{question, std::move(answer), declared == kUnknown});
-    return tells;
+          TimeCandidate{query, std::move(analysis), declared == kUnknown});
+    return is_conclusive;
   };
   for (const int64_t open_size : kOpenSizes) {
-    question.open_size = open_size;
-    // A declared length may be one at which nothing tells, and yet not be frozen in.
+    query.open_size = open_size;
+    // A declared length may be inconclusive even though the graph takes other lengths.
     const bool takes_any =
-        (declared >= 3 && settles(declared, false)) ||
+        (declared >= 3 && try_length(declared, false)) ||
         std::ranges::any_of(std::span(kLengths).first(declared == kUnknown ? kLengths.size() : 2),
-                            [&](int64_t steps) { return settles(steps, false); });
-    if (takes_any && (declared == kUnknown || best->answer.refusal.empty())) break;
-    if (declared != kUnknown && settles(declared, true)) break;
+                            [&](int64_t steps) { return try_length(steps, false); });
+    if (takes_any && (declared == kUnknown || best->analysis.refusal.empty())) break;
+    if (declared != kUnknown && try_length(declared, true)) break;
   }
   return std::move(*best);
 }
@@ -87,8 +89,8 @@ bool has_hidden_state(const NodeProto& node, const Reached& reached) {
   const auto scanned =
       static_cast<size_t>(node.attribute_or<int64_t>("num_scan_inputs", 0).value_or(0));
   for (size_t i = first; i + scanned < body->inputs.size() && i + scanned >= i; ++i) {
-    // Counters, weights and lists are handed on too, but no data reaches what the body reads of
-    // them.
+    // Counters, weights and lists are loop-carried too, but no input data reaches what the body
+    // reads of them.
     const size_t next = i - first / 2;
     const auto computes_with = [&](const NodeProto& inner) {
       return inner.op != "SequenceInsert" && !inner.op.starts_with("Scatter") &&
@@ -116,7 +118,7 @@ std::string_view measured_by(const NodeProto& node, const Measured& measured) {
 }
 
 // Whether `branch` has a recurrence and reads `state`, and `other` does without `state`.
-bool goes_on_from(std::string_view state, const GraphProto& branch, const GraphProto& other) {
+bool resumes_from(std::string_view state, const GraphProto& branch, const GraphProto& other) {
   const auto reads_state = [&](const GraphProto& graph) {
     bool reads = false;
     for_each_node(graph, [&](const NodeProto& node) {
@@ -134,11 +136,12 @@ const GraphProto* branch_without(std::string_view state, const NodeProto& node) 
   const Subgraph yes = node.attribute_or<Subgraph>("then_branch", nullptr).value_or(nullptr);
   const Subgraph no = node.attribute_or<Subgraph>("else_branch", nullptr).value_or(nullptr);
   if (state.empty() || yes == nullptr || no == nullptr) return nullptr;
-  if (goes_on_from(state, *yes, *no)) return &*no;
-  return goes_on_from(state, *no, *yes) ? &*yes : nullptr;
+  if (resumes_from(state, *yes, *no)) return &*no;
+  return resumes_from(state, *no, *yes) ? &*yes : nullptr;
 }
 
-// Adds the values that the inputs' data reaches, and not just their shapes.
+// Adds the labels of scans with hidden state to `labels`. Adds to `reached` the values that depend
+// on the inputs' data, and not just on their shapes.
 void find_scans(const GraphProto& graph, Reached& reached, std::vector<std::string>& labels) {
   Measured measured;
   for (const NodeProto* node : schedule(graph)) {
@@ -169,33 +172,33 @@ void find_scans(const GraphProto& graph, Reached& reached, std::vector<std::stri
 }  // namespace
 
 std::string TimeCandidate::text() const {
-  const auto [input, axis] = *question.axes.begin();
-  return fmt::format("{}={}", printable(question.model.graph.inputs[input].name), axis);
+  const auto [input, axis] = *query.axes.begin();
+  return fmt::format("{}={}", printable(query.model.graph.inputs[input].name), axis);
 }
 
 std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translation& translation,
                                          std::span<const StatePair> pairs,
                                          const std::map<std::string, int>& given) {
   const GraphProto& graph = model.graph;
-  TimeQuestion question{model, translation, {}};
+  TimeQuery query{model, translation, {}};
   std::vector<size_t> inputs;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const auto& [name, spec] = static_cast<const GraphPort&>(graph.inputs[i]);
     if (!spec.has_rank())
       fail(ErrorCode::unsupported, "the input {} has no declared rank", printable(name));
     if (std::ranges::count(pairs, name, &StatePair::input) > 0) {
-      question.state |= influence_of(i);
+      query.state |= influence_of(i);
     } else if (translation.graph.inputs[i] != kNoSlot) {
       inputs.push_back(i);
     }
     if (const auto found = given.find(name); found != given.end())
-      question.axes[i] = checked_axis(found->second, spec.shape().rank());
+      query.axes[i] = checked_axis(found->second, spec.shape().rank());
   }
-  if (!question.axes.empty()) {
-    const auto [input, axis] = *question.axes.begin();
+  if (!query.axes.empty()) {
+    const auto [input, axis] = *query.axes.begin();
     if (!graph.inputs[input].axis_names[axis].empty())
-      question.axes.merge(axes_like(graph, inputs, input, axis, true));
-    return {try_axes(question)};
+      query.axes.merge(axes_like(graph, inputs, input, axis, true));
+    return {try_axes(query)};
   }
 
   std::vector<TimeCandidate> candidates;
@@ -208,51 +211,53 @@ std::vector<TimeCandidate> try_time_axes(const ModelProto& model, const Translat
       std::set<Axes> seen;
       for (const Axes& axes : {axes_like(graph, inputs, input, axis, true),
                                axes_like(graph, inputs, input, axis, false), Axes{{input, axis}}}) {
-        if (!seen.insert(axes).second || (best && best->answer.refusal.empty())) continue;
-        question.axes = axes;
-        TimeCandidate candidate = try_axes(question);
-        if (!best || candidate.answer.refusal.empty() ||
-            (best->answer.has_failed && !candidate.answer.has_failed))
+        if (!seen.insert(axes).second || (best && best->analysis.refusal.empty())) continue;
+        query.axes = axes;
+        TimeCandidate candidate = try_axes(query);
+        if (!best || candidate.analysis.refusal.empty() ||
+            (best->analysis.has_failed && !candidate.analysis.has_failed))
           best = std::make_unique<TimeCandidate>(std::move(candidate));
       }
-      tried.insert(best->question.axes.begin(), best->question.axes.end());
+      tried.insert(best->query.axes.begin(), best->query.axes.end());
       candidates.push_back(std::move(*best));
     }
   }
   return candidates;
 }
 
-std::vector<const TimeCandidate*> likeliest(std::span<const TimeCandidate> candidates,
-                                            std::span<const std::string> hidden, bool has_pairs) {
-  const auto claim_of = [&](const TimeCandidate& candidate) {
-    const TimeAnswer& answer = candidate.answer;
+std::vector<const TimeCandidate*> best_candidates(std::span<const TimeCandidate> candidates,
+                                                  std::span<const std::string> hidden,
+                                                  bool has_pairs) {
+  const auto score_of = [&](const TimeCandidate& candidate) {
+    const TimeAnalysis& analysis = candidate.analysis;
     const auto is_fed = [&](const std::string& label) {
       return std::ranges::count(hidden, label) == 0;
     };
-    const bool has_state = answer.caches > 0 || std::ranges::any_of(answer.scans, is_fed);
-    // A model with state pairs takes a frame or any number, so a long fixed axis is another.
+    const bool has_state = analysis.caches > 0 || std::ranges::any_of(analysis.scans, is_fed);
+    // A model with state pairs takes one frame or any number of them, so a long fixed axis is not
+    // time.
     const bool may_be_time =
-        !has_pairs || has_state || candidate.is_open || declared_steps(candidate.question) == 1;
-    const bool is_used =
-        may_be_time && (!answer.scans.empty() || answer.backward_scans > 0 || answer.windows > 0);
+        !has_pairs || has_state || candidate.is_open || declared_steps(candidate.query) == 1;
+    const bool is_used = may_be_time && (!analysis.scans.empty() || analysis.backward_scans > 0 ||
+                                         analysis.windows > 0);
     return std::array{is_used,
                       is_used && has_state,
                       is_used && candidate.is_open,
-                      is_used && !answer.scans.empty(),
-                      is_used && answer.backward_scans > 0 && answer.scans.empty(),
-                      is_used && declared_steps(candidate.question) != 1};
+                      is_used && !analysis.scans.empty(),
+                      is_used && analysis.backward_scans > 0 && analysis.scans.empty(),
+                      is_used && declared_steps(candidate.query) != 1};
   };
   std::array<bool, 6> strongest{true};
   for (const TimeCandidate& candidate : candidates)
-    strongest = std::max(strongest, claim_of(candidate));
+    strongest = std::max(strongest, score_of(candidate));
   std::vector<const TimeCandidate*> best;
   for (const TimeCandidate& candidate : candidates) {
-    if (claim_of(candidate) == strongest) best.push_back(&candidate);
+    if (score_of(candidate) == strongest) best.push_back(&candidate);
   }
   return best;
 }
 
-std::vector<std::string> scans_from_nothing(const GraphProto& graph) {
+std::vector<std::string> scans_with_hidden_state(const GraphProto& graph) {
   Reached reached;
   for (const ValueProto& input : graph.inputs) reached.insert(input.name);
   std::vector<std::string> labels;

@@ -1,8 +1,8 @@
-// Follows time through a graph, node by node, and rewrites the graph on the way.
+// Tracks the time axis through a graph, node by node, and rewrites the graph to run in chunks.
 //
-// The graph is recorded at two lengths at once, one short and one of about a million steps. So each
-// size is known as rate * steps + extra, and anything else that depends on the length shows as a
-// difference between the two. No value of any step is ever looked at.
+// The graph is traced at two lengths at once: a short one, and one of about a million steps. So
+// each size is known as rate * steps + extra, and anything else that depends on the length shows as
+// a difference between the two traces. No step's data is ever read.
 #pragma once
 
 #include <map>
@@ -17,68 +17,75 @@
 
 namespace nestrnn::internal::onnx {
 
-struct TimeQuestion {
+/// The input of `analyze_time`: a guess at the time axes, and the sizes to trace with.
+struct TimeQuery {
   const ModelProto& model;
   const Translation& translation;
   std::map<size_t, int> axes;  // the time axis of each input that has one
   Influence state = 0;         // the inputs that pairs carry
   int64_t steps = 0;
-  bool is_frozen = false;  // so there is no second length
-  int64_t open_size = 1;   // for the other open axes
+  bool is_frozen = false;  // the graph takes only this length, so there is no long trace
+  int64_t open_size = 1;   // the size to assume for the other dynamic axes
   bool flushes = false;
 };
 
-struct TimeAnswer {
-  /// A node failed at these sizes, so nothing is known of those after it.
+/// The result of `analyze_time`: what runs along time, and the graph rewritten for chunks.
+struct TimeAnalysis {
+  /// A node failed at these sizes, so nothing is known about later nodes.
   bool has_failed = false;
-  /// Strides left too little at this length to tell.
+  /// Strides left too few elements at this length for a conclusive result.
   bool is_too_short = false;
-  std::string refusal{};  // the first, which starts with the node's label
+  std::string refusal{};  // the first reason it can't stream; starts with the node's label
 
   // What runs along the axis.
   std::vector<std::string> scans{};  // their labels
   int64_t backward_scans = 0;
   int64_t windows = 0;
-  int64_t caches = 0;  // state pairs that go before the steps
+  int64_t caches = 0;  // state inputs that are concatenated before the steps
 
   GraphProto graph{};
   std::vector<NewState> states{};
-  std::vector<std::string> remembering{};  // the labels of the nodes that need those
-  std::string history{};
+  std::vector<std::string>
+      stateful_nodes{};    // labels of the nodes, other than scans, that need state
+  std::string edit_log{};  // see Rewriter
   Timing timing{};
   std::map<std::string, Ratio> rates{};  // of the outputs that have a time axis
 };
 
-TimeAnswer follow_time(const TimeQuestion& question);
+TimeAnalysis analyze_time(const TimeQuery& query);
 
-/// What the rules for nodes share.
+/// One pass over the graph. It holds the state and the helpers that the rules below share.
 class Walk {
  public:
-  explicit Walk(const TimeQuestion& question);
-  TimeAnswer run();
+  explicit Walk(const TimeQuery& query);
+  TimeAnalysis run();
 
-  /// One of the two recordings.
-  struct Side {
+  /// The graph, recorded at one of the two lengths.
+  struct Trace {
     graph::TimeTracer tracer{};
     Frame frame{};
     int64_t steps = 0;
-    std::map<int, Value> reads{};  // of the present node, by slot
+    std::map<int, Value> reads{};  // what the current node reads, by slot
   };
 
-  // The present node.
+  // The current node: as bound, as the file has it, and as it is being rewritten.
   const BoundNode& step() const { return *step_; }
-  const NodeProto& original() const { return question_.model.graph.nodes[step_->node]; }
+  const NodeProto& original() const { return query_.model.graph.nodes[step_->node]; }
   NodeProto& node() { return rewriter.graph().nodes[step_->node]; }
-  int64_t opset() const { return question_.model.opset; }
-  bool has_far() const { return !question_.is_frozen; }
+  int64_t opset() const { return query_.model.opset; }
+  bool has_long_trace() const { return !query_.is_frozen; }
 
-  /// None if it is left out.
-  const Value& input(size_t i, const Side& side) const;
-  const Tensor& input(size_t i) const { return input(i, near).tensor; }
-  TimeFact fact(size_t i) const { return near.tracer.fact(input(i)); }
+  /// None for an omitted input.
+  const Value& input(size_t i, const Trace& trace) const;
+  const Tensor& input(size_t i) const { return input(i, short_trace).tensor; }
+  TimeFact fact(size_t i) const { return short_trace.tracer.fact(input(i)); }
   /// Whether the input is a plain value that changes with the length.
   bool varies(size_t i) const;
   bool varies_at(int slot) const;
+  /// Whether input i depends on neither the steps nor the length, as a weight doesn't.
+  bool is_fixed(size_t i) const { return fact(i).kind == TimeFact::Kind::fixed && !varies(i); }
+  /// Whether the node or its subgraphs read any sequence.
+  bool reads_sequence() const;
   /// Whether input i is a sequence that runs along this axis.
   bool runs_along(size_t i, int axis) const;
   /// Whether input i comes from a state pair. Throws if it comes from any other data.
@@ -86,19 +93,28 @@ class Walk {
   Sequence sequence(size_t i, std::optional<int> axis = {}) const;
   Sequence sequence_at(int slot, std::optional<int> axis = {}) const;
 
-  /// Evaluates the node on one side.
-  graph::TimeEffects evaluate(Side& side) const;
-  /// On both, for a rule that knows better than the primitives.
+  /// Evaluates the node in one trace.
+  graph::TimeEffects evaluate(Trace& trace) const;
+  /// Evaluates the node in both traces and ignores the effects, for a rule that overrides the
+  /// primitives' rules.
   void evaluate_both();
+  /// Whether anything reads this output.
   bool wants(size_t output) const;
-  const Value& output(size_t i, const Side& side) const {
-    return side.frame.slots[step_->outputs[i]];
+  const Value& output(size_t i, const Trace& trace) const {
+    return trace.frame.slots[step_->outputs[i]];
   }
-  /// Gives an output its fact. With `infers_far`, its far size follows from that.
-  void set_output(size_t i, const TimeFact& fact, const Lag& lag = {}, bool infers_far = false);
+  /// Sets an output's fact and lag. With `infers_long_size`, its size in the long trace is computed
+  /// from the fact, so the node need not be evaluated there.
+  void set_output(size_t i, const TimeFact& fact, const Lag& lag = {},
+                  bool infers_long_size = false);
   /// Delays the sequences in these slots to one lag, which it returns.
   Lag align(const std::vector<int>& slots);
+  /// Requires the steps of a chunk to be a multiple of `steps`.
   void need_multiple_of(int64_t steps);
+  /// Lengthens the model's delay, so that a flush brings all of x's pending elements.
+  void need_flush_for(const Sequence& x);
+  /// The same for a scan over x whose final state is read. Throws if x ends before the last step.
+  void need_final_state_of(const Sequence& x);
   void refuse(const std::string& reason);
 
   /// What a Loop has appended to a list, for each step.
@@ -107,60 +123,62 @@ class Walk {
     Lag lag;
   };
 
-  Side near;
-  Side far;
+  Trace short_trace;
+  Trace long_trace;
   Rewriter rewriter;
-  TimeAnswer answer;
+  TimeAnalysis analysis;
   std::map<int, StepList> lists;  // by slot
   int64_t recurrent_nodes = 0;
 
  private:
-  bool follow_shapes_alone();
+  bool skip_shape_only_cut();
   void visit();
   void check_outputs();
   void finish_output(size_t index);
   Sequence sequence_of(const Tensor& tensor, int slot, std::optional<int> axis) const;
 
-  const TimeQuestion& question_;
-  std::set<int> matters_;  // the slots whose values reach an output
+  const TimeQuery& query_;
+  std::set<int> reaching_outputs_;  // the slots whose values reach an output
   const BoundNode* step_ = nullptr;
   std::map<int, Lag> lags_;           // by slot
-  std::map<int, std::string> names_;  // likewise
+  std::map<int, std::string> names_;  // by slot
 };
 
-// The rules. Each evaluates the present node and returns true, or returns false and does nothing if
-// the node is none of its kind along time.
+// The rules. Each evaluates and rewrites the current node and returns true, or returns false if the
+// rule doesn't apply to the node.
 
 // length_rules.cc
-bool follow_sizes(Walk& walk);
-/// For any node that is none of those below: by the rules of its primitives.
-void follow_pointwise(Walk& walk);
+bool rewrite_range_or_repeat(Walk& walk);
+/// The fallback for a node that no other rule takes. It uses the rules of the node's primitives.
+void rewrite_pointwise(Walk& walk);
 // window_rules.cc
-bool follow_window(Walk& walk);
-bool follow_stft(Walk& walk);
-bool follow_pad(Walk& walk);
-bool follow_concat(Walk& walk);
-/// For a Slice or Gather, once it has been evaluated.
-void follow_cut(Walk& walk, const graph::TimeEffects::Cut& near,
-                const graph::TimeEffects::Cut& far);
+bool rewrite_window(Walk& walk);
+bool rewrite_stft(Walk& walk);
+bool rewrite_pad(Walk& walk);
+bool rewrite_concat(Walk& walk);
+/// For a Slice or Gather of steps, once it has been evaluated. The cuts are those of the two
+/// traces.
+void rewrite_cut(Walk& walk, const graph::TimeEffects::Cut& cut,
+                 const graph::TimeEffects::Cut& long_cut);
 // scan_rules.cc
-bool follow_recurrent(Walk& walk);
-bool follow_cumulative(Walk& walk);
-bool follow_stateful(Walk& walk);
+bool rewrite_recurrent(Walk& walk);
+bool rewrite_cumulative(Walk& walk);
+bool rewrite_stateful(Walk& walk);
 // loop_rules.cc
-bool follow_loop(Walk& walk);
-bool follow_list(Walk& walk);
+bool rewrite_loop(Walk& walk);
+bool rewrite_list(Walk& walk);
 
-/// Makes state of what a scan starts from at this input and ends with at this output, unless a pair
-/// carries it. `spec` is for a start that is left out.
-void carry_through(Walk& walk, size_t input, size_t output, const std::string& part,
-                   const TensorSpec& spec);
+/// Turns a scan's initial value (`input`) and final value (`output`) into a state pair, unless a
+/// pair already carries them. `spec` is used if the initial value is omitted.
+void carry_as_state(Walk& walk, size_t input, size_t output, const std::string& part,
+                    const TensorSpec& spec);
 
 inline bool is_cumulative(const NodeProto& node) {
   return node.op == "CumSum" || node.op == "CumProd" || node.op == "LogCumSumExp";
 }
 
-/// Such a node takes its state at this input, and gives the next as its second output.
+/// A node for which `has_past_state` is true takes its state at this input, and gives the next
+/// state as its second output.
 inline constexpr size_t kPastState = 3;
 inline bool has_past_state(const NodeProto& node) {
   return node.op == "LinearAttention" || node.op == "CausalConvWithState";

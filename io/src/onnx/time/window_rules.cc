@@ -11,11 +11,14 @@ namespace {
 
 using Cut = graph::TimeEffects::Cut;
 
-std::vector<int64_t> list_in(const Tensor& x) { return cast(x, DType::int64).to_vector<int64_t>(); }
+std::vector<int64_t> int64_values(const Tensor& x) {
+  return cast(x, DType::int64).to_vector<int64_t>();
+}
 
-// Of the attribute that early opsets have, or else of the input. Empty if there is neither.
+// The integers of the input, or else of the attribute that early opsets have instead. Empty if
+// there is neither.
 std::vector<int64_t> setting(const Walk& walk, std::string_view name, size_t input) {
-  if (walk.input(input).defined()) return list_in(walk.input(input));
+  if (walk.input(input).defined()) return int64_values(walk.input(input));
   return walk.original()
       .attribute_or(name, std::vector<int64_t>())
       .value_or(std::vector<int64_t>());
@@ -23,7 +26,7 @@ std::vector<int64_t> setting(const Walk& walk, std::string_view name, size_t inp
 
 void set_setting(Walk& walk, const std::string& name, size_t input,
                  const std::vector<int64_t>& values) {
-  walk.rewriter.note(values);
+  walk.rewriter.log_numbers(values);
   if (walk.input(input).defined()) {
     const std::string constant =
         walk.rewriter.constant(Tensor::of<int64_t>(values, {std::ssize(values)}));
@@ -33,8 +36,8 @@ void set_setting(Walk& walk, const std::string& name, size_t input,
   }
 }
 
-// Where this axis of the first input is in a list of axes, which if empty means all. -1 if it is
-// not.
+// The index of the first input's `axis` in `axes`, or -1 if it is absent. An empty list means all
+// axes.
 int64_t index_in(const Walk& walk, const std::vector<int64_t>& axes, int axis) {
   const auto is_it = [&](int64_t given) {
     return checked_axis(given, walk.input(0).rank()) == axis;
@@ -44,10 +47,11 @@ int64_t index_in(const Walk& walk, const std::vector<int64_t>& axes, int axis) {
   return found == axes.end() ? -1 : found - axes.begin();
 }
 
-// The node's output gets the name of what follows it.
+// Detaches the node's output and returns it as a sequence like x, so that more nodes can follow.
+// `finish` gives their result the output's name.
 Sequence after_node(Walk& walk, Sequence x) {
   x.name = walk.rewriter.detach(walk.step().node, 0);
-  x.spec = spec_of(walk.output(0, walk.near).tensor);
+  x.spec = spec_of(walk.output(0, walk.short_trace).tensor);
   return x;
 }
 
@@ -65,8 +69,8 @@ Sequence padded(Rewriter& rewriter, Sequence x, int64_t before, int64_t after, c
   return x;
 }
 
-// Without the whole's first and last so many elements. Those at the start that no overlap holds
-// still come, and so delay the rest.
+// Drops the first `front` and the last `back` elements of the whole sequence. Leading elements that
+// can't be cropped from the overlap still arrive, and so delay the rest.
 Sequence trimmed(Rewriter& rewriter, Sequence x, int64_t front, int64_t back) {
   const int64_t dropped = std::min(front, x.overlap());
   x = rewriter.cropped(x, dropped, std::min(back, x.overlap() - dropped));
@@ -75,9 +79,10 @@ Sequence trimmed(Rewriter& rewriter, Sequence x, int64_t front, int64_t back) {
   return x;
 }
 
-// Gives x the history that windows need, with each chunk starting where a window does. Returns it,
-// and the fact and lag of the windows.
-std::pair<Sequence, Sequence> slid(Walk& walk, Sequence x, int64_t span, int64_t stride) {
+// Gives x the history that sliding windows need, so that each chunk starts where a window does.
+// Returns the new x, and a sequence with the fact and lag of the windows' output.
+std::pair<Sequence, Sequence> prepare_windows(Walk& walk, Sequence x, int64_t span,
+                                              int64_t stride) {
   if (x.fact.outer > 1)
     throw NotStreamable("slides over an axis in which time is merged with another");
   int64_t history = std::max<int64_t>(span - stride - x.overlap(), 0);
@@ -91,9 +96,10 @@ std::pair<Sequence, Sequence> slid(Walk& walk, Sequence x, int64_t span, int64_t
   return {x, y};
 }
 
-// Which elements of `padded` count towards an average. They start `before` into it.
-std::string counted(Walk& walk, Sequence padded, const Sequence& given,
-                    const Geometry::Axis& window) {
+// The mask of the elements of `padded` that count towards an average. The elements of `given` start
+// `window.before` into `padded`.
+std::string average_pool_mask(Walk& walk, Sequence padded, const Sequence& given,
+                              const Geometry::Axis& window) {
   const bool counts_padding = walk.original().attribute_or<int64_t>("count_include_pad", 0) != 0;
   if (!counts_padding)
     padded.lag.delay = padded.lag.delay + Ratio(window.before) / padded.fact.rate;
@@ -101,13 +107,13 @@ std::string counted(Walk& walk, Sequence padded, const Sequence& given,
   return walk.rewriter.live(padded)[1];
 }
 
-void slide_windows(Walk& walk, int axis, const Geometry::Axis& window) {
+void rewrite_conv_or_pool(Walk& walk, int axis, const Geometry::Axis& window) {
   const Tensor& input = walk.input(0);
   const NodeProto& node = walk.original();
   const int64_t after = std::max<int64_t>(window.reach() - window.before - input.shape(axis), 0);
   const double lowest = node.op == "MaxPool" ? -std::numeric_limits<double>::infinity() : 0;
   const Sequence given = walk.sequence(0, axis);
-  const auto [x, y] = slid(
+  const auto [x, y] = prepare_windows(
       walk,
       padded(walk.rewriter, given, window.before, after, cast(full({}, lowest), input.dtype())),
       window.span(), window.stride);
@@ -115,7 +121,7 @@ void slide_windows(Walk& walk, int axis, const Geometry::Axis& window) {
                               ? after <= window.after
                               : window.before + after == 0;
   if (node.op == "AveragePool" && !counts_all) {
-    const std::string live = counted(walk, x, given, window);
+    const std::string live = average_pool_mask(walk, x, given, window);
     walk.node().inputs = {x.name, live};
   }
   walk.node().inputs[0] = x.name;
@@ -124,8 +130,8 @@ void slide_windows(Walk& walk, int axis, const Geometry::Axis& window) {
   walk.set_output(0, y.fact, y.lag);
 }
 
-// Each chunk keeps the results that no later input adds to.
-void spread_windows(Walk& walk, int axis, const WindowAxis& window) {
+// Each chunk keeps only the outputs that no later input adds to.
+void rewrite_conv_transpose(Walk& walk, int axis, const WindowAxis& window) {
   const Tensor zero = zeros({}, walk.input(0).dtype());
   const Sequence given = walk.rewriter.masked(walk.sequence(0, axis), zero, true);
   const int64_t history = ceil_div(window.span(), window.stride) - 1;
@@ -141,26 +147,26 @@ void spread_windows(Walk& walk, int axis, const WindowAxis& window) {
   walk.set_output(0, fact, {given.lag.delay + Ratio(window.before) / fact.rate, given.lag.overlap});
 }
 
-// The one number that a tensor holds, or None.
-Tensor only_value(const Tensor& x) {
+// The value that all the elements of x share, or None.
+Tensor uniform_value(const Tensor& x) {
   const Tensor first = slice(reshape(x, {x.size()}), 0, 0, 1);
   return reduce_all(equal(x, first)).item<bool>() ? reshape(first, {}) : Tensor();
 }
 
-// The last few steps, which each chunk has of its own.
-void pick_last(Walk& walk, const Cut& cut) {
+// For a cut that takes the last few steps. Each chunk gives its own last steps.
+void take_last_steps(Walk& walk, const Cut& cut) {
   Rewriter& rewriter = walk.rewriter;
   const Sequence x = walk.sequence(0);
   const int64_t length = walk.input(0).shape(x.fact.axis);
   const int64_t count = length - cut.begin;
   const int64_t surplus = -x.pending();  // at the end of each chunk, and not in the whole
-  const int64_t fewest = x.overlap() + (walk.has_far() ? 1 : x.elements(walk.near.steps));
+  const int64_t min_chunk =
+      x.overlap() + (walk.has_long_trace() ? 1 : x.elements(walk.short_trace.steps));
   const bool holds = x.pending() > 0 || rewriter.flushes();
-  if (cut.step != 1 || count + std::max<int64_t>(surplus, 0) > fewest ||
+  if (cut.step != 1 || count + std::max<int64_t>(surplus, 0) > min_chunk ||
       (holds && (count > 1 || surplus > 0)))
     throw NotStreamable("picks steps that the last chunk may not hold");
-  walk.answer.timing.delay =
-      std::max(walk.answer.timing.delay, (Ratio(x.pending()) / x.fact.rate).ceil());
+  walk.need_flush_for(x);
 
   std::string picked;
   if (holds) {
@@ -179,7 +185,7 @@ void pick_last(Walk& walk, const Cut& cut) {
   walk.set_output(0, {TimeFact::Kind::summary});
 }
 
-// Leaves a Slice its other axes alone.
+// Makes a Slice keep the whole time axis, and slice only its other axes.
 void keep_all_steps(Walk& walk) {
   std::vector<int64_t> starts = setting(walk, "starts", 1);
   std::vector<int64_t> ends = setting(walk, "ends", 2);
@@ -195,14 +201,13 @@ void keep_all_steps(Walk& walk) {
 
 }  // namespace
 
-bool follow_window(Walk& walk) {
+bool rewrite_window(Walk& walk) {
   const NodeProto& node = walk.original();
   const bool is_pool = node.op == "MaxPool" || node.op == "AveragePool" || node.op == "LpPool";
   if ((node.op != "Conv" && node.op != "ConvTranspose" && !is_pool) || !walk.fact(0).is_sequence())
     return false;
   for (const size_t i : {1, 2}) {
-    if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))
-      throw NotStreamable("takes its weights from the steps");
+    if (!walk.is_fixed(i)) throw NotStreamable("takes its weights from the steps");
   }
   walk.evaluate_both();
   SharedWeights none;
@@ -220,10 +225,10 @@ bool follow_window(Walk& walk) {
                               window.outputs == shape[axis] && window.before == 0;
     if (!walk.runs_along(0, axis) || is_pointwise || (walk.fact(0).axis != axis && !is_causal))
       continue;
-    ++walk.answer.windows;
+    ++walk.analysis.windows;
     if (walk.wants(1)) throw NotStreamable("gives positions along time");
-    node.op == "ConvTranspose" ? spread_windows(walk, axis, window)
-                               : slide_windows(walk, axis, window);
+    node.op == "ConvTranspose" ? rewrite_conv_transpose(walk, axis, window)
+                               : rewrite_conv_or_pool(walk, axis, window);
     return true;
   }
   if (walk.wants(1)) throw NotStreamable("gives positions that count the steps");
@@ -231,34 +236,34 @@ bool follow_window(Walk& walk) {
   return true;
 }
 
-bool follow_stft(Walk& walk) {
+bool rewrite_stft(Walk& walk) {
   if (walk.original().op != "STFT" || !walk.fact(0).is_sequence() || walk.fact(0).axis != 1)
     return false;
   for (const size_t i : {1, 2, 3}) {
-    if (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i))
-      throw NotStreamable("takes its window or its step from the steps");
+    if (!walk.is_fixed(i)) throw NotStreamable("takes its window or its step from the steps");
   }
   if (!walk.input(2).defined() && !walk.input(3).defined())
     throw NotStreamable("is a Fourier transform of all the steps");
-  walk.evaluate(walk.near);
-  ++walk.answer.windows;
-  const int64_t span = walk.input(2).defined() ? walk.input(2).size() : list_in(walk.input(3))[0];
-  const int64_t stride = list_in(walk.input(1))[0];
-  const auto [x, y] = slid(walk, walk.sequence(0), span, stride);
+  walk.evaluate(walk.short_trace);
+  ++walk.analysis.windows;
+  const int64_t span =
+      walk.input(2).defined() ? walk.input(2).size() : int64_values(walk.input(3))[0];
+  const int64_t stride = int64_values(walk.input(1))[0];
+  const auto [x, y] = prepare_windows(walk, walk.sequence(0), span, stride);
   walk.node().inputs[0] = x.name;
   // Recording the frames of a million samples would take an index for each of their elements.
-  if (walk.has_far()) {
-    const Tensor& frames = walk.output(0, walk.near).tensor;
+  if (walk.has_long_trace()) {
+    const Tensor& frames = walk.output(0, walk.short_trace).tensor;
     Shape shape = frames.shape();
-    shape[1] = (walk.input(0, walk.far).tensor.shape(1) - span) / stride + 1;
-    walk.far.frame.slots[walk.step().outputs[0]].tensor =
-        walk.far.tracer.placeholder(TensorSpec(shape, frames.dtype()), y.fact);
+    shape[1] = (walk.input(0, walk.long_trace).tensor.shape(1) - span) / stride + 1;
+    walk.long_trace.frame.slots[walk.step().outputs[0]].tensor =
+        walk.long_trace.tracer.placeholder(TensorSpec(shape, frames.dtype()), y.fact);
   }
   walk.set_output(0, y.fact, y.lag);
   return true;
 }
 
-bool follow_pad(Walk& walk) {
+bool rewrite_pad(Walk& walk) {
   const NodeProto& node = walk.original();
   if (node.op != "Pad" || !walk.fact(0).is_sequence() || walk.fact(0).axis < 0) return false;
   std::vector<int64_t> pads = setting(walk, "pads", 1);
@@ -267,7 +272,7 @@ bool follow_pad(Walk& walk) {
   const int64_t before = std::exchange(pads[index], 0);
   const int64_t after = std::exchange(pads[index + pads.size() / 2], 0);
   if (before == 0 && after == 0 && !walk.varies(1)) return false;
-  ++walk.answer.windows;
+  ++walk.analysis.windows;
   if (walk.varies(1) || walk.varies(2))
     throw NotStreamable("pads by the length of the whole sequence");
   if (node.attribute_or<std::string>("mode", "constant") != "constant" ||
@@ -287,7 +292,7 @@ bool follow_pad(Walk& walk) {
   return true;
 }
 
-bool follow_concat(Walk& walk) {
+bool rewrite_concat(Walk& walk) {
   const NodeProto& node = walk.original();
   if (node.op != "Concat" || node.inputs.size() == 1) return false;
   const int axis =
@@ -297,17 +302,16 @@ bool follow_concat(Walk& walk) {
     ++at;
   if (at == node.inputs.size()) return false;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (i != at && (walk.fact(i).kind != TimeFact::Kind::fixed || walk.varies(i)))
-      throw NotStreamable("joins sequences along time");
+    if (i != at && !walk.is_fixed(i)) throw NotStreamable("joins sequences along time");
   }
-  ++walk.answer.windows;
-  walk.answer.caches += is_recorded(walk.input(0)) && at > 0 ? 1 : 0;
+  ++walk.analysis.windows;
+  walk.analysis.caches += is_recorded(walk.input(0)) && at > 0 ? 1 : 0;
   walk.evaluate_both();
 
   Rewriter& rewriter = walk.rewriter;
   Sequence x = walk.sequence(at);
   const auto fill_of = [&](size_t i) {
-    Tensor fill = is_recorded(walk.input(i)) ? Tensor() : only_value(walk.input(i));
+    Tensor fill = is_recorded(walk.input(i)) ? Tensor() : uniform_value(walk.input(i));
     if (!fill.defined()) throw NotStreamable("puts anything but one constant after the last step");
     return fill;
   };
@@ -340,32 +344,34 @@ bool follow_concat(Walk& walk) {
   return true;
 }
 
-void follow_cut(Walk& walk, const Cut& near, const Cut& far) {
+void rewrite_cut(Walk& walk, const Cut& cut, const Cut& long_cut) {
   const int axis = walk.fact(0).axis;
   const int64_t length = walk.input(0).shape(axis);
-  const int64_t growth = walk.has_far() ? walk.input(0, walk.far).tensor.shape(axis) - length : 0;
-  const int64_t end = near.begin + (near.count - 1) * near.step + 1;
-  // At one length, only what drops no more than padding is a shift.
-  const int64_t steps = walk.sequence(0).elements(walk.near.steps);
-  const bool is_shift = walk.has_far()
-                            ? far.begin == near.begin && far.step == near.step &&
-                                  (far.count - near.count) * near.step == growth
-                            : near.count * near.step >= steps && (near.count > 1 || end < length);
+  const int64_t growth =
+      walk.has_long_trace() ? walk.input(0, walk.long_trace).tensor.shape(axis) - length : 0;
+  const int64_t end = cut.begin + (cut.count - 1) * cut.step + 1;
+  // With only one length to go by, a cut counts as a shift only if it drops no more than the
+  // padding.
+  const int64_t steps = walk.sequence(0).elements(walk.short_trace.steps);
+  const bool is_shift = walk.has_long_trace()
+                            ? long_cut.begin == cut.begin && long_cut.step == cut.step &&
+                                  (long_cut.count - cut.count) * cut.step == growth
+                            : cut.count * cut.step >= steps && (cut.count > 1 || end < length);
   const bool is_slice = walk.original().op == "Slice";
   if (is_shift && is_slice) {
     keep_all_steps(walk);
-    const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)), near.begin,
-                               std::max<int64_t>(length - end - near.step + 1, 0));
-    if (near.step == 1) return finish(walk, x);
-    auto [aligned, y] = slid(walk, x, 1, near.step);
+    const Sequence x = trimmed(walk.rewriter, after_node(walk, walk.sequence(0)), cut.begin,
+                               std::max<int64_t>(length - end - cut.step + 1, 0));
+    if (cut.step == 1) return finish(walk, x);
+    auto [aligned, y] = prepare_windows(walk, x, 1, cut.step);
     y.name =
-        walk.rewriter.add("nestrnn.Crop", {aligned.name}, {{"axis", axis}, {"step", near.step}})[0];
+        walk.rewriter.add("nestrnn.Crop", {aligned.name}, {{"axis", axis}, {"step", cut.step}})[0];
     return finish(walk, y);
   }
-  if (far.begin != near.begin + growth || far.count != near.count ||
-      (!walk.has_far() && end < length))
+  if (long_cut.begin != cut.begin + growth || long_cut.count != cut.count ||
+      (!walk.has_long_trace() && end < length))
     throw NotStreamable("picks steps by their position from the start");
-  pick_last(walk, near);
+  take_last_steps(walk, cut);
   if (is_slice) return keep_all_steps(walk);
   const std::string first = walk.rewriter.constant(zeros_like(walk.input(1)));
   walk.node().inputs[1] = first;
