@@ -20,8 +20,8 @@ using Clock = std::chrono::steady_clock;
 using Call = std::function<void()>;
 
 constexpr double kGroupMicroseconds = 200;
-constexpr size_t kFewestSamples = 5;
-constexpr size_t kMostSamples = 1'000'000;
+constexpr size_t kMinSamples = 5;
+constexpr size_t kMaxSamples = 1'000'000;
 
 // What was measured, for people and as members of a JSON object.
 struct Report {
@@ -35,12 +35,12 @@ double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
-// The sorted microseconds a call, with each sample the mean of `group` calls.
+// Sorted samples of microseconds per call. Each sample is the mean of `group` calls.
 std::vector<double> sample(const Call& call, int64_t group, double seconds) {
   std::vector<double> samples;
   for (const auto begin = Clock::now();
-       samples.size() < kFewestSamples ||
-       (samples.size() < kMostSamples && microseconds_since(begin) < seconds * 1e6);) {
+       samples.size() < kMinSamples ||
+       (samples.size() < kMaxSamples && microseconds_since(begin) < seconds * 1e6);) {
     const auto start = Clock::now();
     for (int64_t i = 0; i < group; ++i) call();
     samples.push_back(microseconds_since(start) / static_cast<double>(group));
@@ -53,7 +53,7 @@ double percentile(const std::vector<double>& sorted, size_t percent) {
   return sorted[sorted.size() * percent / 100];
 }
 
-// In calls of its own, since the profiler slows them.
+// Makes separate calls, since the profiler would slow the timed ones.
 std::optional<Profile> profile_if_asked(const Call& call, int64_t frames_in_call,
                                         const BenchArguments& bench) {
   if (!bench.profile) return std::nullopt;
@@ -102,7 +102,7 @@ Report time_streams(const JobArguments& arguments, const BenchArguments& bench, 
       .profile = profile_if_asked(call, streams.frames_in_batch(), bench)};
 }
 
-// The worst of the outputs' largest differences from float32, each over its largest value.
+// The largest relative error of any output: max|output - float32 output| / max|float32 output|.
 double error_against_float32(JobArguments arguments) {
   const Arrays rounded = make_job(arguments)->results();
   arguments.load.precision = Precision::float32;

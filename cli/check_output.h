@@ -1,4 +1,5 @@
-// Shared with the server, whose streams would be lost if it learnt at its end that it can't save.
+// Shared with the server, which would lose its streams if it found only at shutdown that it can't
+// save.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +17,7 @@
 
 namespace nestrnn::cli {
 
-/// In lower case, with its dot.
+/// The file's extension in lower case, with its dot.
 inline std::string extension_of(const std::string& path) {
   std::string name = std::filesystem::path(path).filename().string();
   name.erase(0, name.rfind('.'));
@@ -24,7 +25,7 @@ inline std::string extension_of(const std::string& path) {
   return name;
 }
 
-/// For what only safetensors can hold.
+/// Refuses an .npy or .npz name, for data that is always written as safetensors.
 inline void check_safetensors_name(const std::string& path) {
   const std::string extension = extension_of(path);
   if (extension == ".npy" || extension == ".npz") {
@@ -35,7 +36,7 @@ inline void check_safetensors_name(const std::string& path) {
 }
 
 /// Throws, before any long work, if `output` can't be written, or would replace the model, its
-/// external data or another file that the command reads. An empty name is no file.
+/// external data or another file that the command reads. An empty `output` is not checked.
 inline void check_output(const std::string& output, const std::string& model,
                          const LoadOptions& options, std::vector<std::string> sources) {
   namespace fs = std::filesystem;

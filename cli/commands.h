@@ -12,7 +12,7 @@ namespace nestrnn::cli {
 /// With no `output_path`, it prints a summary.
 void run_command(const JobArguments& arguments, const std::string& output_path);
 
-/// `frame_size` is for a recording, where the graph leaves it open.
+/// `frame_size` is for a recording, when the graph's input size is unknown.
 void stream_command(const JobArguments& arguments, std::optional<int64_t> frame_size,
                     const std::string& output_path);
 void stream_recording(const JobArguments& arguments, std::optional<int64_t> frame_size,
@@ -20,7 +20,7 @@ void stream_recording(const JobArguments& arguments, std::optional<int64_t> fram
 
 struct BenchArguments {
   double seconds = 1;
-  std::optional<int64_t> streams;  ///< In a batch of the serving path, if that is to be timed.
+  std::optional<int64_t> streams;  ///< If set, times `Streams` in batches of this size.
   bool profile = false;
   bool json = false;
 };
@@ -47,7 +47,7 @@ void inspect_command(const std::string& path, const LoadOptions& options, bool c
 /// `inspect --plan`.
 void print_plan(const JobArguments& arguments);
 
-/// `inspect --triton`. `flags` are the words that made `options`.
+/// `inspect --triton`. `flags` are the arguments that `options` was parsed from.
 void print_triton_config(const std::string& path, const LoadOptions& options,
                          std::vector<std::string> flags);
 

@@ -11,21 +11,19 @@
 namespace nestrnn::cli {
 namespace {
 
-// Floats of any width will do.
+// Accepts floats of any width.
 bool fits(const Shape& shape, const Tensor& array) {
   return is_floating(array.dtype()) && TensorSpec(shape, array.dtype()).accepts(array);
 }
 
 }  // namespace
 
-void refuse(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
-
 Tensor take(Arrays& arrays, const std::string& name) {
   const auto node = arrays.extract(name);
   return node ? node.mapped() : Tensor();
 }
 
-Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
+Tensor checked_cast(const std::string& name, const Tensor& array, DType dtype) {
   if (array.dtype() == dtype) return array;
   Tensor result = cast(array, dtype);
   if (!is_floating(dtype)) {
@@ -34,7 +32,7 @@ Tensor converted(const std::string& name, const Tensor& array, DType dtype) {
       const Tensor whole = cast(real, DType::int64);
       if (reduce_all(less(abs(real), 0x1p63)).item<bool>() &&
           reduce_all(equal(cast(whole, DType::float64), real)).item<bool>())
-        return converted(name, whole, dtype);
+        return checked_cast(name, whole, dtype);
       refuse(fmt::format("{}: expected whole numbers for {}, got others", name, to_string(dtype)));
     }
     if (dtype == DType::boolean) {
@@ -71,29 +69,30 @@ Tensor take_input(Arrays& arrays, const Model& model, bool batch_major) {
     refuse(fmt::format("input: expected floats [{}, {} features], got {}",
                        batch_major ? "batch, steps" : "steps, batch", features, brief(input)));
   }
-  return converted("input", input, DType::float32);
+  return checked_cast("input", input, DType::float32);
 }
 
-Tensor time_first(const Tensor& x) {
+Tensor to_time_major(const Tensor& x) {
   return x.rank() == 2 ? transpose(x) : transpose(x, {1, 0, 2});
 }
 
 Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start) {
   auto next_name = model.state_names().begin();
-  const auto take_leaf = [&](const Tensor& usual) {
+  const auto take_leaf = [&](const Tensor& default_leaf) {
     const std::string& name = *next_name++;
     const Tensor leaf = take(arrays, name);
-    if (!leaf.defined()) return usual;
-    if (!fits(usual.shape(), leaf)) {
-      refuse(fmt::format("{}: expected {} for {} row{}, got {}", name, brief(usual), usual.shape(0),
-                         usual.shape(0) == 1 ? "" : "s", brief(leaf)));
+    if (!leaf.defined()) return default_leaf;
+    if (!fits(default_leaf.shape(), leaf)) {
+      refuse(fmt::format("{}: expected {} for {} row{}, got {}", name, brief(default_leaf),
+                         default_leaf.shape(0), default_leaf.shape(0) == 1 ? "" : "s",
+                         brief(leaf)));
     }
-    return converted(name, leaf, DType::float32).to(usual.device());
+    return checked_cast(name, leaf, DType::float32).to(default_leaf.device());
   };
   return map_structure(take_leaf, start);
 }
 
-void refuse_others(const Arrays& arrays, const std::string& known) {
+void refuse_unused(const Arrays& arrays, const std::string& known) {
   if (!arrays.empty())
     refuse(fmt::format("there is no use for {}; expected only {}", names_of(arrays), known));
 }
@@ -114,7 +113,7 @@ TrainableInitialState read_initial_state(const std::string& path, const Model& m
     file.arrays.erase("output");
     if (file.arrays.empty()) refuse("expected a state, got none");
     const Nest<Tensor> values = take_state(file.arrays, model, zero.values());
-    refuse_others(file.arrays, fmt::format("{}", fmt::join(model.state_names(), ", ")));
+    refuse_unused(file.arrays, fmt::format("{}", fmt::join(model.state_names(), ", ")));
     return TrainableInitialState(values);
   });
 }

@@ -1,4 +1,5 @@
-// Taking the arrays of a file that a model can use. Errors name the array, and `about` the file.
+// Takes a model's inputs and state out of a file's arrays. Each `take` function removes what it
+// returns from `arrays`. Errors name the array, and `about` adds the file's name.
 #pragma once
 
 #include <string>
@@ -7,10 +8,9 @@
 #include "nestrnn/io/arrays.h"
 #include "nestrnn/rnn/initial_state.h"
 #include "nestrnn/serve/model.h"
+#include "refuse.h"
 
 namespace nestrnn::cli {
-
-[[noreturn]] void refuse(const std::string& message);
 
 /// Runs `action`, and puts the path before the message of an Error.
 template <class Action>
@@ -22,26 +22,26 @@ decltype(auto) about(const std::string& path, const Action& action) {
   }
 }
 
-/// Each of these removes what it returns from `arrays`. This one is undefined if there is none.
+/// The array with this name, or an undefined tensor if there is none.
 Tensor take(Arrays& arrays, const std::string& name);
 
-/// In another dtype. Floats may round, but a value that doesn't fit is an error.
-Tensor converted(const std::string& name, const Tensor& array, DType dtype);
+/// Casts to `dtype`. Floats may round, but a value that doesn't fit is an error.
+Tensor checked_cast(const std::string& name, const Tensor& array, DType dtype);
 
-/// `input`, as float32, or as int64 ids for a model with an embedding.
+/// The array `input`, as float32, or as int64 ids for a model with an embedding.
 Tensor take_input(Arrays& arrays, const Model& model, bool batch_major);
 
-/// [batch, steps, ...] to [steps, batch, ...].
-Tensor time_first(const Tensor& x);
+/// Transposes [batch, steps, ...] to [steps, batch, ...].
+Tensor to_time_major(const Tensor& x);
 
-/// The state leaves, in the place of those of `start`, whose shapes they must have.
+/// `start`, with each leaf replaced by the array of its name, if any, which must have its shape.
 Nest<Tensor> take_state(Arrays& arrays, const Model& model, const Nest<Tensor>& start);
 
-/// Throws if any array is left. `known` lists those that would have been taken.
-void refuse_others(const Arrays& arrays, const std::string& known);
+/// Throws if any array is left. `known` lists the accepted names, for the message.
+void refuse_unused(const Arrays& arrays, const std::string& known);
 
-/// From what `tune` saves, or from arrays of one row that are named as state leaves. Zeros for no
-/// path.
+/// Reads a file that `tune` saved, or one-row arrays named after the state's leaves. An empty path
+/// gives zeros.
 TrainableInitialState read_initial_state(const std::string& path, const Model& model,
                                          const LoadOptions& options);
 

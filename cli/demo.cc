@@ -18,7 +18,7 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-// A word that was understood is UTF-8, with no quotes or control characters to escape.
+// A word that `spelling_of` accepted is UTF-8, with no quotes or control characters to escape.
 void print_json(const std::string& word, const std::vector<demo::Pronunciation>& found) {
   std::vector<std::string> items;
   items.reserve(found.size());

@@ -53,7 +53,8 @@ Graph load_graph(const JobArguments& arguments) {
 
 void require_graph(const std::string& flag, const std::string& path, const LoadOptions& options) {
   if (is_onnx(path)) return;
-  read_arrays(path, {options.prefix, options.limits});  // a missing or damaged file is told as such
+  read_arrays(path,
+              {options.prefix, options.limits});  // a missing or damaged file gets its own error
   refuse(fmt::format("{} is for ONNX graphs, and {} is a file of arrays", flag, path));
 }
 
@@ -78,7 +79,7 @@ Arrays read_graph_inputs(const Graph& graph, const JobArguments& arguments) {
       for (const GraphPort& port : *ports) {
         if (const Tensor array = take(file.arrays, port.name); array.defined()) {
           inputs[port.name] =
-              converted(port.name, array, port.spec.dtype()).to(arguments.load.device);
+              checked_cast(port.name, array, port.spec.dtype()).to(arguments.load.device);
         }
       }
     }
@@ -89,7 +90,7 @@ Arrays read_graph_inputs(const Graph& graph, const JobArguments& arguments) {
     }
     for (const GraphPort& port : graph.outputs()) file.arrays.erase(port.name);
     for (const auto& bound : arguments.load.bound_inputs) file.arrays.erase(bound.first);
-    refuse_others(file.arrays, fmt::format("{}", fmt::join(names, ", ")));
+    refuse_unused(file.arrays, fmt::format("{}", fmt::join(names, ", ")));
     return inputs;
   });
 }

@@ -5,10 +5,10 @@
 
 namespace nestrnn::cli {
 
-/// Refuses the flags that are for files of weights.
+/// Loads the graph, and refuses flags that apply only to files of weights.
 Graph load_graph(const JobArguments& arguments);
 
-/// Refuses a flag that is for graphs, unless the file is one.
+/// Refuses a flag that is for graphs, unless the file is an ONNX graph.
 void require_graph(const std::string& flag, const std::string& path, const LoadOptions& options);
 
 GraphRunOptions graph_run_options(const JobArguments& arguments);

@@ -56,7 +56,7 @@ void print_timing(const Timing& timing) {
   fmt::print("delay, in steps: {}\nchunk multiple: {}\n", timing.delay, timing.chunk_multiple);
 }
 
-// With the flags as they are if they carry all the state, and otherwise with --auto-state too.
+// Prints how to stream the graph. It adds --auto-state unless the given flags carry all the state.
 void print_streaming(const std::string& path, Graph graph, LoadOptions options) {
   const std::vector<std::string> uncarried = graph.uncarried();
   for (const std::string& sentence : uncarried) fmt::print("not carried: {}\n", sentence);
@@ -117,7 +117,7 @@ std::vector<TensorSpec> input_shapes(const JobArguments& arguments) {
 
 bool has_open_sizes(const Model& model) {
   const std::optional<Nest<TensorSpec>>& input = model.cell().spec().input;
-  // The first axis is that of the streams.
+  // The first axis is the batch.
   return input && std::ranges::any_of(input->leaves(), [](const TensorSpec& leaf) {
            return std::ranges::count(leaf.shape().without_axis(0), kUnknown) > 0;
          });

@@ -33,10 +33,10 @@ class WeightsJob final : public Job {
   }
 
   void run_step_by_step() {
-    const Streams streamable(model_, {.capacity = 1});  // or it throws, and says why not
+    const Streams streamable(model_, {.capacity = 1});  // throws if the model can't be streamed
     const int time = options_.time_major ? 0 : 1;
     const int64_t steps = input_.leaf().shape(time);
-    // Only a whole run judges the lengths, or gives the shape of an output with no steps.
+    // Only a whole run validates the lengths, or gives the shape of an output with no steps.
     if (steps == 0 || options_.lengths.defined()) run();
     RnnOptions options = options_;
     Pieces outputs(time);
@@ -58,7 +58,7 @@ class WeightsJob final : public Job {
     options_.initial_state = take_state(arrays, model_, start(batch));
     arrays.erase("output");  // so that one run's file, with an input added, can start the next
     arrays.erase("target");  // and the data of `tune` can be run
-    refuse_others(arrays, fmt::format("input, lengths, {}", fmt::join(model_.state_names(), ", ")));
+    refuse_unused(arrays, fmt::format("input, lengths, {}", fmt::join(model_.state_names(), ", ")));
   }
 
   Model model_;
@@ -73,7 +73,7 @@ class WeightsJob final : public Job {
 std::unique_ptr<Job> make_job(const JobArguments& arguments) {
   if (is_onnx(arguments.model_path)) return make_graph_job(arguments);
   auto job = std::make_unique<WeightsJob>(arguments);
-  // What only the run can judge, such as the lengths, is still about this file.
+  // Errors that only a run finds, such as bad lengths, should name the input file too.
   about(arguments.input_path, [&] { job->run(); });
   return job;
 }

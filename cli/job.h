@@ -20,7 +20,8 @@ struct JobArguments {
   std::optional<std::chrono::milliseconds> time_limit;
 };
 
-/// A model and an input file that fits it: what `run` runs, and `bench` times. It has run once.
+/// A model and an input file that fits it: what `run` runs, and `bench` times. `make_job` runs it
+/// once.
 class Job {
  public:
   virtual ~Job() = default;
@@ -37,7 +38,7 @@ std::unique_ptr<Job> make_job(const JobArguments& arguments);
 /// The arrays of the input file, for a file of weights. A bare npy is `input`.
 Arrays read_weights_inputs(const JobArguments& arguments);
 
-/// For a file of weights, with the steps fed one at a time.
+/// Runs a file of weights one step at a time, and returns the outputs and the final state.
 Arrays stream_weights(const JobArguments& arguments);
 
 }  // namespace nestrnn::cli

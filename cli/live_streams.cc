@@ -13,15 +13,15 @@
 namespace nestrnn::cli {
 namespace {
 
-// So that a batch does not find its state in the cache, as it would not in a server.
+// Enough streams that a batch's state is not in the cache, as in a real server.
 constexpr int64_t kOpenStreams = 1024;
-constexpr int64_t kMostStateBytes = int64_t{256} << 20;
+constexpr int64_t kMaxStateBytes = int64_t{256} << 20;
 
 int64_t count_to_open(const Model& model, int64_t batch) {
   int64_t bytes = 0;
   for (const TensorSpec& leaf : model.cell().spec().state.leaves())
     bytes += leaf.shape().without_axis(0).elements() * size_of(leaf.dtype());
-  return std::max(batch, std::min(kOpenStreams, kMostStateBytes / std::max<int64_t>(bytes, 1)));
+  return std::max(batch, std::min(kOpenStreams, kMaxStateBytes / std::max<int64_t>(bytes, 1)));
 }
 
 }  // namespace
@@ -29,7 +29,7 @@ int64_t count_to_open(const Model& model, int64_t batch) {
 struct LiveStreams::OneStream {
   Model model;
   Nest<Tensor> input;  // [steps, 1, ...]
-  Nest<Tensor> state;  // [1, ...], with an undefined leaf for its first value
+  Nest<Tensor> state;  // [1, ...], where an undefined leaf means the model's initial value
 };
 
 LiveStreams::OneStream LiveStreams::read_for_graph(const JobArguments& arguments) {
@@ -40,7 +40,7 @@ LiveStreams::OneStream LiveStreams::read_for_graph(const JobArguments& arguments
       refuse(fmt::format("{}: streams take its default, unless --bind fixes it", port.name));
   }
   const Model model = Model::load(arguments.model_path, arguments.load);
-  // Streams warns of what is uncarried.
+  // Streams itself warns about uncarried state.
   if (model.state_names().empty() && model.uncarried().empty()) warn_of_no_state();
 
   std::vector<std::pair<std::string, Nest<Tensor>>> inputs;
@@ -68,14 +68,14 @@ LiveStreams::OneStream LiveStreams::read_for_weights(const JobArguments& argumen
       read_initial_state(arguments.initial_state_path, model, arguments.load);
   return about(arguments.input_path, [&] {
     const Tensor given = take_input(arrays, model, arguments.batch_major);
-    const Tensor input = arguments.batch_major ? time_first(given) : given;
+    const Tensor input = arguments.batch_major ? to_time_major(given) : given;
     if (input.shape(0) == 0 || input.shape(1) != 1) {
       refuse(fmt::format("input: --streams expects a batch of 1 and at least one step, got {}",
                          brief(given)));
     }
     const Nest<Tensor> state = take_state(arrays, model, start(1));
     for (const char* unused : {"output", "target"}) arrays.erase(unused);  // as in `run`
-    refuse_others(arrays, fmt::format("input, {}", fmt::join(model.state_names(), ", ")));
+    refuse_unused(arrays, fmt::format("input, {}", fmt::join(model.state_names(), ", ")));
     return OneStream{model, input.to(model.device()), state};
   });
 }
@@ -93,8 +93,8 @@ LiveStreams::LiveStreams(const JobArguments& arguments, int64_t batch, const One
                 .initial_state = one.state,
                 .session = {.threads = arguments.threads, .time_limit = arguments.time_limit}}),
       order_(open_) {
-  // Streams that have never stepped share one row of state. Forks of one that has each get their
-  // own, and cost far less than a step for each.
+  // Streams that have never stepped share one row of state. A fork gets its own row, and costs far
+  // less than a step, so one stream steps and the rest are forks of it.
   std::iota(order_.begin(), order_.end(), 0);
   streams_.open(0);
   about(arguments.input_path, [&] { streams_.step(std::span(order_).first(1), one.input); });

@@ -9,7 +9,7 @@
 namespace nestrnn::cli {
 
 /// A server's load: many open streams, of which each batch takes the next few in a shuffled order.
-/// Every stream is fed the input file, which is that of one stream.
+/// Every stream is fed the input file, which holds one stream's input.
 class LiveStreams {
  public:
   LiveStreams(const JobArguments& arguments, int64_t batch);

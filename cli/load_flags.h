@@ -27,7 +27,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& targ
       ->type_name("");
 }
 
-/// At the first equals sign.
+/// Splits at the first equals sign.
 inline std::pair<std::string, std::string> split_pair(const std::string& flag,
                                                       const std::string& text) {
   const size_t at = text.find('=');
@@ -53,7 +53,7 @@ Integer parse_integer(const std::string& flag, std::string_view text) {
   return value;
 }
 
-/// "1x16x8x8".
+/// Parses a shape such as "1x16x8x8".
 inline Shape parse_shape(const std::string& flag, std::string_view text) {
   Shape shape;
   for (size_t begin = 0; begin <= text.size();) {
@@ -137,11 +137,7 @@ inline void add_reject_nan_flag(CLI::App& command, bool& reject_nan) {
 }
 
 inline void add_precision_flag(CLI::App& command, Precision& precision) {
-  const std::map<std::string, Precision> precisions{{"f32", Precision::float32},
-                                                    {"f16", Precision::float16},
-                                                    {"int8", Precision::int8},
-                                                    {"tf32", Precision::tf32}};
-  add_choice(command, "--precision", precision, precisions,
+  add_choice(command, "--precision", precision, precisions(/*abbreviated=*/true),
              "Of the weights; smaller is faster, and not exact (default: f32)");
 }
 

@@ -25,7 +25,15 @@ inline std::map<std::string, Activation> activations() {
           {"hard_sigmoid_keras3", Activation::hard_sigmoid(1.0 / 6)}};
 }
 
-/// Nothing, unless the text is cpu, cuda or cuda:N.
+/// Flags abbreviate the names of floats, and Python spells them as NumPy does.
+inline std::map<std::string, Precision> precisions(bool abbreviated) {
+  return {{abbreviated ? "f32" : "float32", Precision::float32},
+          {abbreviated ? "f16" : "float16", Precision::float16},
+          {"int8", Precision::int8},
+          {"tf32", Precision::tf32}};
+}
+
+/// Returns nullopt unless the text is cpu, cuda or cuda:N.
 inline std::optional<Device> parse_device(std::string_view text) {
   if (text == "cpu") return Device::cpu();
   if (text == "cuda") return Device::cuda();

@@ -9,17 +9,17 @@
 namespace nestrnn::cli {
 namespace {
 
-class HeldSignals {
+class BlockedSignals {
  public:
-  HeldSignals() {
+  BlockedSignals() {
     sigset_t held;
     sigemptyset(&held);
     for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&held, signal);
     pthread_sigmask(SIG_BLOCK, &held, &before_);
   }
-  ~HeldSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-  HeldSignals(const HeldSignals&) = delete;
-  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
 
  private:
   sigset_t before_{};
@@ -45,7 +45,7 @@ void deliver(const Arrays& arrays, const std::string& path) {
 
 void write_whole(const std::function<void()>& write) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like any other
-  const HeldSignals held;
+  const BlockedSignals held;
   write();
 }
 

@@ -11,7 +11,8 @@ namespace nestrnn::cli {
 /// Writes the arrays in the format that the path's ending names, or with no path prints a summary.
 void deliver(const Arrays& arrays, const std::string& path);
 
-/// Calls `write` with interrupts held back, so that it leaves no temporary file behind.
+/// Calls `write` with SIGINT, SIGTERM and SIGHUP blocked, so that it leaves no temporary file
+/// behind.
 void write_whole(const std::function<void()>& write);
 
 }  // namespace nestrnn::cli

@@ -7,8 +7,8 @@
 
 namespace nestrnn::cli {
 
-/// Joins many small tensors along an axis. It joins them in blocks as they come, since a tensor
-/// takes far more memory than a frame's few values.
+/// Concatenates many small tensors along an axis. It merges them in blocks as they come, since a
+/// tensor takes far more memory than a frame's few values.
 class Pieces {
  public:
   explicit Pieces(int axis = 0) : axis_(axis) {}
@@ -19,7 +19,7 @@ class Pieces {
     if (latest_.size() == kBlock) blocks_.push_back(concat(std::exchange(latest_, {}), axis_));
   }
 
-  /// Of one or more, which it then no longer holds.
+  /// Concatenates all the pieces, of which there must be at least one, and clears them.
   Tensor join() {
     if (!latest_.empty()) blocks_.push_back(concat(std::exchange(latest_, {}), axis_));
     return concat(std::exchange(blocks_, {}), axis_);

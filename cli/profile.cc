@@ -10,7 +10,8 @@ namespace {
 
 using detail::KernelTime;
 
-// Once escaped, the text is valid UTF-8 with no controls, which leaves two letters to quote.
+// Once escaped, the text is valid UTF-8 with no controls, so only quotes and backslashes remain to
+// escape.
 std::string json_string(std::string_view text) {
   std::string result = "\"";
   for (const char letter : escaped(text)) {
@@ -32,7 +33,7 @@ double Profile::share(const KernelTime& time) const {
   return seconds_ > 0 ? time.seconds / seconds_ : 0;
 }
 
-double Profile::microseconds_a_frame(double seconds) const {
+double Profile::microseconds_per_frame(double seconds) const {
   return seconds * 1e6 / static_cast<double>(frames_);
 }
 
@@ -41,12 +42,12 @@ std::string Profile::text() const {
   std::string text = fmt::format(
       "time by kernel, on one thread, {:.3f} µs a frame in all:\n"
       "  share  µs a frame  tile  kernel: nodes\n",
-      microseconds_a_frame(seconds_));
+      microseconds_per_frame(seconds_));
   for (const KernelTime& time : times_) {
     const std::string label = fmt::format("{}{}{}", time.kernel, time.nodes.empty() ? "" : ": ",
                                           fmt::join(time.nodes, ", "));
     text += fmt::format("{:6.1f}%  {:10.3f}  {:4}  {}\n", 100 * share(time),
-                        microseconds_a_frame(time.seconds), time.streams, escaped(label));
+                        microseconds_per_frame(time.seconds), time.streams, escaped(label));
   }
   return text;
 }
@@ -59,7 +60,7 @@ std::string Profile::json() const {
     std::ranges::transform(time.nodes, nodes.begin(), json_string);
     items.push_back(fmt::format(
         R"({{"kernel": {}, "share": {:.4f}, "us_per_frame": {:.4f}, "tile": {}, "nodes": [{}]}})",
-        json_string(time.kernel), share(time), microseconds_a_frame(time.seconds), time.streams,
+        json_string(time.kernel), share(time), microseconds_per_frame(time.seconds), time.streams,
         fmt::join(nodes, ", ")));
   }
   return fmt::format("[{}]", fmt::join(items, ", "));

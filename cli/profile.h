@@ -10,18 +10,18 @@ namespace nestrnn::cli {
 
 class Profile {
  public:
-  /// `times` are those of so many frames.
+  /// `times` are totals over `frames` frames.
   Profile(std::vector<detail::KernelTime> times, int64_t frames);
 
   /// A table, with the slowest kernel first.
   std::string text() const;
 
-  /// An array, in the same order.
+  /// A JSON array, in the same order.
   std::string json() const;
 
  private:
   double share(const detail::KernelTime& time) const;
-  double microseconds_a_frame(double seconds) const;
+  double microseconds_per_frame(double seconds) const;
 
   std::vector<detail::KernelTime> times_;
   int64_t frames_;

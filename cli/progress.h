@@ -10,7 +10,7 @@
 
 namespace nestrnn::cli {
 
-/// A bar on standard error, if that is a terminal. It leaves no trace.
+/// A bar on standard error, if that is a terminal. The destructor erases it.
 class Progress {
  public:
   explicit Progress(int64_t total) : total_(total) {}

@@ -10,7 +10,7 @@ void run_command(const JobArguments& arguments, const std::string& output_path) 
   std::unique_ptr<Job> job = make_job(arguments);
   if (output_path.empty()) fmt::print("{}\n", job->description());
   const Arrays results = job->results();
-  job = nullptr;  // and with it any helper thread that could take a signal
+  job = nullptr;  // ends any worker thread, which could otherwise receive a signal
   deliver(results, output_path);
 }
 

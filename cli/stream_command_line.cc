@@ -10,7 +10,8 @@
 namespace nestrnn::cli {
 namespace {
 
-// Names come from files, so none may run a command or drive the terminal when it is pasted.
+// Quotes a word for a shell. Names come from files, so pasting one must not run a command or
+// control the terminal.
 std::string shell_word(const std::string& word) {
   const auto is_plain = [](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
@@ -47,7 +48,7 @@ std::string stream_command_line(const std::string& path, const Graph& graph,
   std::string line = fmt::format("nestrnn stream {} frames.npz",
                                  shell_word(path.starts_with('-') ? "./" + path : path));
   const auto add = [&](std::string_view flag, const std::string& name, const auto& value) {
-    // Apart from its flag, a value that starts with a dash would be read as another.
+    // A value that starts with a dash is joined with =, or it would be read as another flag.
     line += fmt::format(" {}{}{}", flag, name.starts_with('-') ? '=' : ' ',
                         shell_word(fmt::format("{}={}", name, value)));
   };
@@ -60,7 +61,8 @@ std::string stream_command_line(const std::string& path, const Graph& graph,
     add("--state-shape", input, fmt::format("{}", fmt::join(shape, "x")));
   for (const auto& [input, value] : options.bound_inputs) add("--bind", input, number_in(value));
 
-  // Where there are only such integers, as for a model of tokens, they are the frames.
+  // If all inputs are scalar integers, as for a model of tokens, they are the frames and are not
+  // bound.
   const auto is_frames = [&](const GraphPort& port) {
     return !is_state_input(graph, port.name) && !is_scalar_integer(port.spec);
   };

@@ -15,10 +15,10 @@ namespace nestrnn::cli {
 // For names, since they come from files.
 using detail::escaped;
 
-/// "float32[4,64]".
+/// The dtype and shape, such as "float32[4,64]".
 std::string brief(const Tensor& tensor);
 
-/// "a, b, c".
+/// The arrays' names, such as "a, b, c".
 std::string names_of(const Arrays& arrays);
 
 /// A line for each array: its name, dtype and shape, and the range of its values.

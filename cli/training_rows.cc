@@ -20,10 +20,10 @@ Tensor take_target(Arrays& arrays, const Tensor& input, int64_t width) {
                      target.defined() ? brief(target) : "no such array"));
 }
 
-// Now, and not in the middle of training.
+// Checks lengths and classes up front, so that training can't fail on them halfway.
 void check_steps(const TrainingRows& all, int64_t classes) {
   const Tensor blank = zeros({all.input.shape(0), all.input.shape(1)});
-  mean_squared_error(blank, blank, {all.lengths});  // which judges the lengths
+  mean_squared_error(blank, blank, {all.lengths});  // which validates the lengths
   if (!all.has_classes() || blank.size() == 0) return;
   const Tensor counted =
       less(expand_dims(arange(blank.shape(0)), 1), cast(all.lengths, DType::int64));
@@ -42,8 +42,9 @@ TrainingRows TrainingRows::read(const JobArguments& arguments, const Model& mode
     const int64_t width = model.cell().spec().output.leaf().shape()[1];
     TrainingRows all{take_input(arrays, model, arguments.batch_major), {}, take(arrays, "lengths")};
     all.target = take_target(arrays, all.input, width);
-    refuse_others(arrays, "input, target, lengths");
-    if (arguments.batch_major) all = {time_first(all.input), time_first(all.target), all.lengths};
+    refuse_unused(arrays, "input, target, lengths");
+    if (arguments.batch_major)
+      all = {to_time_major(all.input), to_time_major(all.target), all.lengths};
     if (!all.lengths.defined())
       all.lengths = full({all.input.shape(1)}, all.input.shape(0), DType::int64);
     check_steps(all, width);
@@ -54,7 +55,7 @@ TrainingRows TrainingRows::read(const JobArguments& arguments, const Model& mode
 
 int64_t TrainingRows::counted_steps() const { return reduce_sum(lengths).item<int64_t>(); }
 
-TrainingRows TrainingRows::pick(std::span<const int64_t> chosen, Device device) const {
+TrainingRows TrainingRows::gather_rows(std::span<const int64_t> chosen, Device device) const {
   const Tensor indices = Tensor::of(chosen, {std::ssize(chosen)});
   const Tensor their_lengths = gather(lengths, indices);
   const auto longest = reduce_max(their_lengths).item<int64_t>();

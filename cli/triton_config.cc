@@ -11,7 +11,7 @@
 namespace nestrnn::cli {
 namespace {
 
-// In protobuf's text format.
+// Quotes a string for protobuf's text format.
 std::string string_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char letter : text) {
@@ -22,7 +22,7 @@ std::string string_literal(std::string_view text) {
   return literal + '"';
 }
 
-// As the back end's parser splits a line: at spaces, but not inside quotes.
+// Quotes a word for the back end's parser, which splits a line at spaces outside quotes.
 std::string flag_word(const std::string& word) {
   if (word.find_first_of("\"'`\\") != std::string::npos)
     refuse("--triton can't write a flag that holds a quote or a backslash: " + escaped(word));
@@ -34,15 +34,15 @@ std::string flag_word(const std::string& word) {
 void print_ports(std::string_view kind, const std::vector<std::string>& names,
                  const Nest<TensorSpec>& specs) {
   for (size_t i = 0; const TensorSpec& spec : specs.leaves()) {
-    // The steps take the place of the batch, which Triton adds.
+    // The spec's batch axis stands for the steps, since Triton adds its own batch axis.
     fmt::print("{} {{ name: {} data_type: TYPE_{} dims: [{}]{} }}\n", kind,
                string_literal(names[i++]), triton_type_of(spec.dtype()),
                fmt::join(spec.shape(), ", "), kind == "input" ? " allow_ragged_batch: true" : "");
   }
 }
 
-// What keeps a model from being served as sequences, or nothing.
-std::string obstacle_to_sequences(const Model& model) {
+// Why the model can't be served as sequences, or an empty string if it can.
+std::string why_not_streamable(const Model& model) {
   if (model.state_names().empty()) return "it has no state; --auto-state may find some";
   try {
     const Streams streams(model, {.capacity = 1});
@@ -59,13 +59,13 @@ void print_triton_config(const std::string& path, const LoadOptions& options,
                          std::vector<std::string> flags) {
   const Model model = Model::load(path, options);
   const CellSpec& spec = model.cell().spec();
-  if (!spec.input) refuse("the model does not declare its inputs");
-  for (const Nest<TensorSpec>* specs : {&*spec.input, &spec.output}) {
+  const Nest<TensorSpec>& inputs = detail::input_specs(model);
+  for (const Nest<TensorSpec>* specs : {&inputs, &spec.output}) {
     if (!std::ranges::all_of(specs->leaves(), &TensorSpec::has_rank))
       refuse("Triton needs the rank of each input and output, and the model leaves one open");
   }
   std::ranges::transform(flags, flags.begin(), flag_word);
-  const std::string obstacle = obstacle_to_sequences(model);
+  const std::string obstacle = why_not_streamable(model);
 
   fmt::print("backend: \"nestrnn\"\ndefault_model_filename: {}\nmax_batch_size: 64\n",
              string_literal(std::filesystem::path(path).filename().string()));
@@ -73,7 +73,7 @@ void print_triton_config(const std::string& path, const LoadOptions& options,
     fmt::print("parameters {{ key: \"flags\" value {{ string_value: {} }} }}\n",
                string_literal(fmt::format("{}", fmt::join(flags, " "))));
   }
-  print_ports("input", model.input_names(), *spec.input);
+  print_ports("input", model.input_names(), inputs);
   print_ports("output", model.output_names(), spec.output);
   fmt::print("instance_group {{ kind: KIND_CPU count: 1 }}\n");
   if (obstacle.empty()) {

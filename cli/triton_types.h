@@ -10,7 +10,7 @@ namespace nestrnn::cli {
 inline constexpr auto kTritonStateInput = "nestrnn_stream";
 inline constexpr auto kTritonStateOutput = "nestrnn_stream_out";
 
-/// The datatype in which a dtype travels. The halves have no C++ type, and travel as float32.
+/// Triton's datatype for a dtype. float16 and bfloat16 have no C++ type, and are sent as float32.
 inline const char* triton_type_of(DType dtype) {
   switch (dtype) {
     case DType::float64: return "FP64";

@@ -22,7 +22,7 @@ void shuffle(Rows& rows, Random& random) {
   }
 }
 
-double finite(const Tensor& loss, const std::string& when) {
+double finite_loss(const Tensor& loss, const std::string& when) {
   const auto value = loss.item<float>();
   if (!std::isfinite(value)) {
     refuse(fmt::format(
@@ -51,14 +51,14 @@ class Tuner {
   const TrainingRows& examples() const { return examples_; }
   const TrainableInitialState& state() const { return state_; }
 
-  // The mean over every step of these rows.
+  // The mean loss over every step of these rows.
   double measure(const Rows& rows, const std::string& when) {
     double total = 0;
     double steps = 0;
     for_each_batch(rows, [&](const TrainingRows& batch) {
       const RnnResult result = session_.run(batch.input, {batch.lengths, state_(batch.rows())});
       const auto weight = static_cast<double>(batch.counted_steps());
-      total += weight * finite(batch.loss(result.outputs), when);
+      total += weight * finite_loss(batch.loss(result.outputs), when);
       steps += weight;
     });
     return total / steps;
@@ -79,7 +79,7 @@ class Tuner {
         };
         const auto [value, gradients] = value_and_grad(loss, state_.parameters());
         progress.advance(fmt::format("epoch {}, loss {:.4g}", epoch,
-                                     finite(value, fmt::format("in epoch {}", epoch))));
+                                     finite_loss(value, fmt::format("in epoch {}", epoch))));
         state_.assign(optimizer.step(state_.parameters(),
                                      clip_by_global_norm(gradients, settings_.clip_norm)));
       });
@@ -91,7 +91,7 @@ class Tuner {
                       const std::function<void(const TrainingRows&)>& action) const {
     while (!rows.empty()) {
       const size_t count = std::min<size_t>(rows.size(), settings_.batch_size);
-      action(examples_.pick(std::exchange(rows, rows.subspan(count)).first(count), device_));
+      action(examples_.gather_rows(std::exchange(rows, rows.subspan(count)).first(count), device_));
     }
   }
 
@@ -118,15 +118,15 @@ void tune_command(const JobArguments& job, const TuneArguments& settings,
     if (length > 0) rows.push_back(row);
     ++row;
   }
-  const int64_t fewest = settings.held_out > 0 ? 2 : 1;
-  if (std::ssize(rows) < fewest) {
+  const int64_t min_rows = settings.held_out > 0 ? 2 : 1;
+  if (std::ssize(rows) < min_rows) {
     refuse(fmt::format("{}: expected rows with steps to train on and to hold out, got {}{}",
                        job.input_path, rows.size(), rows.empty() ? "" : "; use --held-out 0"));
   }
   Random random(settings.seed, DType::float64);
   shuffle(rows, random);
   const int64_t share = std::llround(settings.held_out * static_cast<double>(rows.size()));
-  const auto cut = rows.end() - std::clamp<int64_t>(share, fewest - 1, std::ssize(rows) - 1);
+  const auto cut = rows.end() - std::clamp<int64_t>(share, min_rows - 1, std::ssize(rows) - 1);
   const Rows trained(rows.begin(), cut);
   const Rows measured = cut == rows.end() ? trained : Rows(cut, rows.end());
 

@@ -1,4 +1,4 @@
-// A cell of one's own, with a nested state of mixed rank and dtype, over rows of mixed length.
+// A custom cell, with a nested state of mixed rank and dtype, over rows of mixed length.
 #include <iostream>
 
 #include <nestrnn/nestrnn.h>
@@ -7,7 +7,7 @@ using namespace nestrnn;
 
 namespace {
 
-// Follows a sensor: it keeps the running mean and the range of the readings, and gives out how far
+// Follows a sensor: it keeps the running mean and the range of the readings, and outputs how far
 // each one lies from the mean so far.
 Cell tracker_cell() {
   const TensorSpec number = per_row({});

@@ -1,5 +1,5 @@
 // Generates from a Mamba or Mamba-2 checkpoint in the Hugging Face layout, for many prompts at
-// once. Each line of PROMPTS has token ids, and gets a line with the likeliest COUNT that follow.
+// once. Each line of PROMPTS has token ids, and gets a line with the next COUNT, decoded greedily.
 //
 //   nestrnn_example_mamba FOLDER PROMPTS COUNT
 #include <fstream>
@@ -98,7 +98,8 @@ void generate(const Cell& model, const std::vector<Nest<Tensor>>& prompts, int64
   std::iota(ids.begin(), ids.end(), 0);
   for (const StreamId id : ids) streams.open(id);
 
-  // The prompts go in as one padded chunk, and each stream then takes its own last choice.
+  // The prompts go in as one padded chunk, and each stream is then fed the token that it last
+  // chose.
   const auto [tokens, lengths] = *padded_batch(prompts, batch).begin();
   const Tensor choices = argmax(streams.step(ids, transpose(tokens.leaf()), lengths).leaf());
   Tensor next = slice(reverse_sequence(choices, lengths), 0, 0, 1);  // [1, B]

@@ -1,4 +1,4 @@
-/* Steps two live streams as one batch, moves one to another table, and goes on with it there.
+/* Steps two live streams as one batch, moves one to another table, and continues it there.
  *
  *   nestrnn_example_streams lstm.safetensors
  */
@@ -13,7 +13,7 @@ static void check(nestrnn_status* status) {
   exit(EXIT_FAILURE);
 }
 
-/* Gives each of these streams a frame of one value, and returns the first output of the first. */
+/* Gives each of these streams a frame of one value, and returns the first stream's first output. */
 static float step(nestrnn_streams* streams, const uint64_t* ids, int64_t count, int64_t features,
                   float value) {
   float* frames = malloc(sizeof(float) * count * features);

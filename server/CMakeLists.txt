@@ -3,7 +3,7 @@ find_package(CLI11 REQUIRED)
 # All but the sockets, so that tests can send it requests directly.
 add_library(nestrnn_service STATIC metrics.cc protocol.cc service.cc shards.cc tensors.cc)
 nestrnn_configure(nestrnn_service)
-target_include_directories(nestrnn_service PUBLIC .)
+target_include_directories(nestrnn_service PUBLIC . PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(nestrnn_service PUBLIC nestrnn::nestrnn fmt::fmt nlohmann_json::nlohmann_json)
 
 if(NOT NESTRNN_BUILD_SERVER)

@@ -12,12 +12,12 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr size_t kMostHeaderBytes = 32 << 10;
-constexpr size_t kThreadsForOverflow = 8;
-constexpr auto kTimeForHeaders = 5s;  // and so the longest that a connection may rest
-constexpr auto kTimeForOverflow = 200ms;
-constexpr auto kTimeForABody = 30s;
-constexpr auto kTimeForAnAnswer = 10s;
+constexpr size_t kMaxHeaderBytes = 32 << 10;
+constexpr size_t kOverflowThreads = 8;
+constexpr auto kHeaderTimeout = 5s;  // and so the keep-alive timeout too
+constexpr auto kOverflowTimeout = 200ms;
+constexpr auto kBodyTimeout = 30s;
+constexpr auto kWriteTimeout = 10s;
 
 thread_local bool overflows = false;
 thread_local bool stays_open = false;
@@ -28,10 +28,10 @@ class Connection final : public httplib::Stream {
   Connection(int socket, const std::atomic<bool>& is_stopping)
       : socket_(socket), is_stopping_(is_stopping) {}
 
-  // Reading fails past either.
-  void allow(size_t bytes, Clock::duration time) {
+  // Reads fail after this many bytes, or after this time.
+  void set_read_limits(size_t bytes, Clock::duration time) {
     bytes_left_ = bytes;
-    read_by_ = Clock::now() + time;
+    read_deadline_ = Clock::now() + time;
   }
 
   ssize_t read(char* to, size_t size) override {
@@ -49,7 +49,7 @@ class Connection final : public httplib::Stream {
   }
 
   ssize_t write(const char* from, size_t size) override {
-    if (!std::exchange(is_writing_, true)) write_by_ = Clock::now() + kTimeForAnAnswer;
+    if (!std::exchange(is_writing_, true)) write_deadline_ = Clock::now() + kWriteTimeout;
     if (is_refused) bytes_left_ = 0;  // or httplib would wait for the rest of the body
     for (size_t sent = 0; sent < size;) {
       const ssize_t count =
@@ -76,7 +76,7 @@ class Connection final : public httplib::Stream {
   // Closing with input unread would reset the connection, and the client might lose its answer.
   void close() {
     ::shutdown(socket_, SHUT_WR);
-    read_by_ = Clock::now() + kTimeForOverflow;
+    read_deadline_ = Clock::now() + kOverflowTimeout;
     while (wait_for(POLLIN) && ::recv(socket_, buffer_.data(), buffer_.size(), 0) > 0) {
     }
     ::close(socket_);
@@ -85,8 +85,9 @@ class Connection final : public httplib::Stream {
  private:
   bool wait_for(int16_t event) const {
     // httplib may ask whether it can write before it starts to.
-    const Clock::time_point write_by = is_writing_ ? write_by_ : Clock::now() + kTimeForAnAnswer;
-    const Clock::time_point deadline = event == POLLIN ? read_by_ : write_by;
+    const Clock::time_point write_deadline =
+        is_writing_ ? write_deadline_ : Clock::now() + kWriteTimeout;
+    const Clock::time_point deadline = event == POLLIN ? read_deadline_ : write_deadline;
     for (pollfd watched{socket_, event, 0};
          Clock::now() < deadline && (event != POLLIN || !is_stopping_);) {
       if (::poll(&watched, 1, 100) > 0) return true;
@@ -99,8 +100,8 @@ class Connection final : public httplib::Stream {
   std::array<char, 16384> buffer_{};
   std::string_view unread_;
   size_t bytes_left_ = 0;
-  Clock::time_point read_by_;
-  Clock::time_point write_by_;
+  Clock::time_point read_deadline_;
+  Clock::time_point write_deadline_;
   bool is_writing_ = false;
 };
 
@@ -108,7 +109,7 @@ class Connection final : public httplib::Stream {
 
 BoundedServer::BoundedServer(HttpOptions options) : options_(std::move(options)) {
   new_task_queue = [this] {
-    return new httplib::ThreadPool(options_.connections + kThreadsForOverflow);
+    return new httplib::ThreadPool(options_.connections + kOverflowThreads);
   };
   set_tcp_nodelay(true);
   set_payload_max_length(SIZE_MAX);  // the routes have their own limit, and say so
@@ -126,18 +127,18 @@ bool BoundedServer::process_and_close_socket(int socket) {
   const auto after_headers = [&](httplib::Request& request) {
     // With ranges, an answer could be cut, or repeated, after its stream has advanced.
     request.ranges.clear();
-    connection.allow(options_.max_request_bytes + kMostHeaderBytes,
-                     overflows ? kTimeForOverflow : kTimeForABody);
+    connection.set_read_limits(options_.max_request_bytes + kMaxHeaderBytes,
+                               overflows ? kOverflowTimeout : kBodyTimeout);
   };
-  for (bool goes_on = true; goes_on;) {
-    connection.allow(kMostHeaderBytes, overflows ? kTimeForOverflow : kTimeForHeaders);
+  for (bool keep_alive = true; keep_alive;) {
+    connection.set_read_limits(kMaxHeaderBytes, overflows ? kOverflowTimeout : kHeaderTimeout);
     bool client_closes = stays_open = is_refused = false;
 #ifdef CPPHTTPLIB_VERSION_NUM
-    goes_on = process_request(connection, "", 0, "", 0, overflows, client_closes, after_headers);
+    keep_alive = process_request(connection, "", 0, "", 0, overflows, client_closes, after_headers);
 #else
-    goes_on = process_request(connection, overflows, client_closes, after_headers);
+    keep_alive = process_request(connection, overflows, client_closes, after_headers);
 #endif
-    goes_on = goes_on && stays_open && !client_closes;
+    keep_alive = keep_alive && stays_open && !client_closes;
   }
   --connections_;
   connection.close();

@@ -1,6 +1,6 @@
 // httplib bounds neither a request's headers nor its time, and reads a refused body as the next
 // request. So this server reads its sockets itself, and leaves HTTP to httplib.
-// It follows two interfaces: that of 0.11, and that of the versions with CPPHTTPLIB_VERSION_NUM.
+// It supports two httplib APIs: 0.11, and the versions that define CPPHTTPLIB_VERSION_NUM.
 #pragma once
 
 #include <atomic>
@@ -18,7 +18,7 @@ class BoundedServer final : public httplib::Server {
   /// Stops reading from every connection. Answers still go out.
   void stop_reading() { is_stopping_ = true; }
 
-  /// For a handler: whether its connection is one too many, and gets this one request alone.
+  /// For a handler: whether its connection is over the limit, and so gets only this request.
   static bool is_overflow();
 
   /// For a handler: the whole request has been read, so another may follow it.

@@ -45,7 +45,7 @@ void add_routes(httplib::Server& server, Service& service, size_t limit) {
     return service.handle({request.method == "HEAD" ? "GET" : request.method, request.path, body,
                            request.get_header_value(kJsonLengthHeader)});
   };
-  // This counts a compressed body as it unfolds.
+  // The limit applies to the decompressed bytes, as they arrive.
   const auto with_body = [=](const httplib::Request& request, httplib::Response& response,
                              const httplib::ContentReader& read) {
     std::string body;
@@ -105,7 +105,7 @@ int bind(httplib::Server& server, const HttpOptions& options) {
 
 }  // namespace
 
-void hold_stop_signals() {
+void block_stop_signals() {
   const sigset_t signals = stop_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }

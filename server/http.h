@@ -15,9 +15,9 @@ struct HttpOptions {
 };
 
 /// To be called before any thread starts, so that none of them takes the signals.
-void hold_stop_signals();
+void block_stop_signals();
 
-/// Prints the address, and serves until SIGTERM or SIGINT. It returns when all is answered.
+/// Prints the address, and serves until SIGTERM or SIGINT. Returns once every request is answered.
 void serve(Service& service, const HttpOptions& options);
 
 }  // namespace nestrnn::server

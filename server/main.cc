@@ -65,7 +65,7 @@ void run(Settings& settings) {
   cli::check_output(settings.save_path, settings.model_path, settings.load,
                     {settings.initial_state_path});
   cli::check_safetensors_name(settings.save_path);
-  hold_stop_signals();
+  block_stop_signals();
   const Limits& limits = settings.load.limits;
   if (settings.idle_seconds != 0)
     settings.streams.idle_timeout = std::chrono::seconds(settings.idle_seconds);

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "cli/refuse.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/core/version.h"
 #include "nestrnn/nest/algorithms.h"
@@ -15,15 +16,17 @@
 namespace nestrnn::server {
 namespace {
 
+using cli::refuse;
+using detail::input_specs;
 using nlohmann::json;
 
-constexpr int kDeepestJson = 16;
+constexpr int kMaxJsonDepth = 16;
 
 std::string text_of(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-// Before parsing, which would build every level.
+// Runs before parsing, since the parser would build every level.
 void check_depth(std::string_view text) {
   int depth = 0;
   bool quoted = false;
@@ -33,8 +36,8 @@ void check_depth(std::string_view text) {
       if (text[i] == '\\') ++i;
     } else if (text[i] == ']' || text[i] == '}') {
       --depth;
-    } else if ((text[i] == '[' || text[i] == '{') && ++depth > kDeepestJson) {
-      refuse(fmt::format("the JSON is nested more than {} deep", kDeepestJson));
+    } else if ((text[i] == '[' || text[i] == '{') && ++depth > kMaxJsonDepth) {
+      refuse(fmt::format("the JSON is nested more than {} deep", kMaxJsonDepth));
     }
   }
 }
@@ -48,7 +51,7 @@ size_t json_size(std::string_view body, std::string_view header) {
   return size;
 }
 
-size_t leaf_named(const json& item, const std::vector<std::string>& names) {
+size_t find_leaf(const json& item, const std::vector<std::string>& names) {
   const auto name = item.at("name").get<std::string>();
   const auto found = std::ranges::find(names, name);
   if (found == names.end())
@@ -56,17 +59,11 @@ size_t leaf_named(const json& item, const std::vector<std::string>& names) {
   return found - names.begin();
 }
 
-const Nest<TensorSpec>& input_specs(const Model& model) {
-  const auto& specs = model.cell().spec().input;
-  if (!specs) refuse("the model does not declare its inputs");
-  return *specs;
-}
-
 Nest<Tensor> read_inputs(const Model& model, const json& inputs, std::string_view binary) {
   const std::vector<std::string>& names = model.input_names();
   std::vector<Tensor> leaves(names.size());
   for (const json& input : inputs) {
-    const size_t leaf = leaf_named(input, names);
+    const size_t leaf = find_leaf(input, names);
     if (leaves[leaf].defined()) refuse(names[leaf] + " is given twice");
     try {
       leaves[leaf] = read_tensor(input, binary);
@@ -81,11 +78,12 @@ Nest<Tensor> read_inputs(const Model& model, const json& inputs, std::string_vie
   return pack_sequence_as(input_specs(model), std::move(leaves));
 }
 
-std::vector<WantedOutput> wanted_outputs(const Model& model, const json& outputs, bool binary) {
-  std::vector<WantedOutput> wanted;
+std::vector<RequestedOutput> requested_outputs(const Model& model, const json& outputs,
+                                               bool binary) {
+  std::vector<RequestedOutput> wanted;
   for (const json& output : outputs) {
-    const size_t leaf = leaf_named(output, model.output_names());
-    if (std::ranges::count(wanted, leaf, &WantedOutput::leaf) > 0)
+    const size_t leaf = find_leaf(output, model.output_names());
+    if (std::ranges::count(wanted, leaf, &RequestedOutput::leaf) > 0)
       refuse(model.output_names()[leaf] + " is asked for twice");
     const json parameters = output.value("parameters", json::object());
     if (parameters.contains("classification") || parameters.contains("shared_memory_region"))
@@ -97,8 +95,8 @@ std::vector<WantedOutput> wanted_outputs(const Model& model, const json& outputs
   return wanted;
 }
 
-// As in Triton, 0 and "" mean that there is none.
-std::string sequence_in(const json& parameters) {
+// As in Triton, 0 and "" mean no sequence.
+std::string read_sequence_id(const json& parameters) {
   const json id = parameters.value("sequence_id", json(0U));
   if (id.is_string()) return id.get<std::string>();
   if (!id.is_number_unsigned()) refuse("sequence_id: expected a string, or an integer from 0 up");
@@ -112,7 +110,7 @@ json describe_all(const std::vector<std::string>& names, const Nest<TensorSpec>&
   return all;
 }
 
-// A raw request is the bytes of a model's only input, whose length tells the steps.
+// A raw request is the bytes of a model's only input, whose length gives the number of steps.
 Inference read_raw(const Model& model, std::string_view body) {
   const std::span<const TensorSpec> specs = input_specs(model).leaves();
   if (specs.size() != 1)
@@ -129,7 +127,7 @@ Inference read_raw(const Model& model, std::string_view body) {
   return {std::nullopt,
           "",
           {.input = read_inputs(model, json::array({input}), body)},
-          wanted_outputs(model, json::array(), true)};
+          requested_outputs(model, json::array(), true)};
 }
 
 }  // namespace
@@ -143,12 +141,12 @@ Inference read_inference(const Model& model, std::string_view body, std::string_
     const json parameters = request.value("parameters", json::object());
     Inference inference{
         request.contains("id") ? std::optional(request["id"].get<std::string>()) : std::nullopt,
-        sequence_in(parameters),
+        read_sequence_id(parameters),
         {.input = read_inputs(model, request.at("inputs"), body.substr(text.size())),
          .starts = parameters.value("sequence_start", false),
          .ends = parameters.value("sequence_end", false)},
-        wanted_outputs(model, request.value("outputs", json::array()),
-                       parameters.value("binary_data_output", false))};
+        requested_outputs(model, request.value("outputs", json::array()),
+                          parameters.value("binary_data_output", false))};
     if (inference.sequence.empty() && (inference.chunk.starts || inference.chunk.ends))
       refuse("sequence_start and sequence_end need a sequence_id");
     return inference;
@@ -167,7 +165,7 @@ Reply inference_reply(const std::string& name, const Model& model, const Inferen
                                             is_binary ? &binary : nullptr));
   }
   const std::string text = text_of(reply);
-  if (std::ranges::none_of(inference.outputs, &WantedOutput::binary)) return {200, text};
+  if (std::ranges::none_of(inference.outputs, &RequestedOutput::binary)) return {200, text};
   return {200, text + binary, "application/octet-stream", text.size()};
 }
 

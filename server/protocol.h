@@ -19,16 +19,16 @@ struct Reply {
   std::optional<size_t> json_length{};  // where binary data follows
 };
 
-struct WantedOutput {
+struct RequestedOutput {
   size_t leaf;
   bool binary;
 };
 
 struct Inference {
   std::optional<std::string> id;
-  std::string sequence;  // empty for a request that stands alone
-  Chunk chunk;           // whose stream is still to be chosen
-  std::vector<WantedOutput> outputs;
+  std::string sequence;  // empty for a stateless request
+  Chunk chunk;           // the caller sets its stream id
+  std::vector<RequestedOutput> outputs;
 };
 
 /// `json_length` is the header's text, which is empty if the whole body is JSON.

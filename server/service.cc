@@ -11,21 +11,22 @@
 namespace nestrnn::server {
 namespace {
 
-// A sequence whose id is a small number is the stream of that number. The two highest bits set
-// apart the streams of other sequences, and of requests that stand alone.
-constexpr StreamId kHashed = StreamId{2} << 62;
-constexpr StreamId kLone = StreamId{3} << 62;
+// A sequence id that is a number below 2^63 is used as the stream id. The top two bits tag the
+// other streams: those of hashed sequence ids, and those of stateless requests.
+constexpr StreamId kHashedTag = StreamId{2} << 62;
+constexpr StreamId kStatelessTag = StreamId{3} << 62;
 
 StreamId stream_of(std::string_view sequence) {
   StreamId number = 0;
   std::from_chars(sequence.begin(), sequence.end(), number);
-  if (number < kHashed && std::to_string(number) == sequence) return number;
+  if (number < kHashedTag && std::to_string(number) == sequence) return number;
   StreamId hash = 0xCBF29CE484222325;  // FNV-1a, which is the same in every process
   for (const char letter : sequence) hash = (hash ^ static_cast<uint8_t>(letter)) * 0x100000001B3;
-  return kHashed | ((hash ^ (hash >> 62)) & ~kLone);
+  return kHashedTag | ((hash ^ (hash >> 62)) & ~kStatelessTag);
 }
 
-// Calls `action(stream)`. The library's errors name the stream, which its client may not know.
+// Calls `action(stream)`. In errors it replaces the stream id, which the client may not know, with
+// the sequence id.
 template <class Action>
 Reply as_sequence(std::string_view sequence, const Action& action) {
   const StreamId stream = stream_of(sequence);
@@ -53,7 +54,7 @@ int status_for(ErrorCode code) {
   }
 }
 
-bool take_prefix(std::string_view& text, std::string_view prefix) {
+bool consume_prefix(std::string_view& text, std::string_view prefix) {
   const bool has_it = text.starts_with(prefix);
   if (has_it) text.remove_prefix(prefix.size());
   return has_it;
@@ -90,8 +91,8 @@ Reply Service::readiness() const {
 
 Reply Service::route(const Request& request) {
   std::string_view path = request.path;
-  if (take_prefix(path, "/v2/models/" + name_)) {
-    take_prefix(path, "/versions/1");
+  if (consume_prefix(path, "/v2/models/" + name_)) {
+    consume_prefix(path, "/versions/1");
     return route_model(request, path);
   }
   if (request.method != "GET") return no_route(request);
@@ -114,7 +115,7 @@ Reply Service::route_model(const Request& request, std::string_view rest) {
     const size_t count = shards_.import_state(from_safetensors(request.body, {.limits = limits_}));
     return {200, fmt::format(R"({{"imported":{}}})", count)};
   }
-  if (!take_prefix(rest, "/sequences/")) return no_route(request);
+  if (!consume_prefix(rest, "/sequences/")) return no_route(request);
   if (method != "GET" && method != "DELETE") return no_route(request);
   return as_sequence(rest, [&](StreamId stream) -> Reply {
     if (method == "GET")
@@ -132,7 +133,7 @@ Reply Service::infer(const Request& request) {
   };
   if (!inference.sequence.empty()) return as_sequence(inference.sequence, run);
   inference.chunk.starts = inference.chunk.ends = true;
-  return run(kLone | lone_requests_++);
+  return run(kStatelessTag | stateless_requests_++);
 }
 
 }  // namespace nestrnn::server

@@ -24,7 +24,7 @@ class Service {
 
   Reply handle(const Request& request);
 
-  /// Answers the chunks that wait. From then on the server is not ready, and refuses others.
+  /// Answers the queued chunks. From then on the server is not ready, and refuses new chunks.
   void drain();
 
  private:
@@ -37,7 +37,7 @@ class Service {
   Limits limits_;  // for imported state
   Shards& shards_;
   std::atomic<bool> draining_ = false;
-  std::atomic<uint64_t> lone_requests_ = 0;
+  std::atomic<uint64_t> stateless_requests_ = 0;
 };
 
 }  // namespace nestrnn::server

@@ -8,13 +8,14 @@
 
 namespace nestrnn::server {
 
-// Keeps a place for a stream from before its first chunk is queued until that has run.
+// Reserves capacity for a new stream, from before its first chunk is queued until the chunk has
+// run.
 class Shards::Admission {
  public:
   Admission(Shards& shards, StreamId id) : shards_(shards), id_(id) {
     const std::scoped_lock lock(shards.admission_mutex_);
     if (!shards.starting_.contains(id) && !shards.shard_of(id).streams.contains(id))
-      shards.check_room(1);
+      shards.check_capacity(1);
     ++shards.starting_[id];
   }
   Admission(const Admission&) = delete;
@@ -44,12 +45,12 @@ size_t Shards::index_of(StreamId id) const {
   return ((id * 0x9E3779B97F4A7C15) >> 32) * shards_.size() >> 32;
 }
 
-void Shards::check_room(int64_t more) {
+void Shards::check_capacity(int64_t more) {
   if (size() + std::ssize(starting_) + more <= capacity_) return;
   const auto is_pending = [&](const auto& entry) {
     return !shard_of(entry.first).streams.contains(entry.first);
   };
-  // In this order, a stream that opens in between counts twice, and never not at all.
+  // In this order, a stream that opens in between may be counted twice, but is never missed.
   const int64_t pending = std::ranges::count_if(starting_, is_pending);
   if (pending + size() + more > capacity_) {
     throw Error(ErrorCode::overloaded,
@@ -96,7 +97,7 @@ size_t Shards::import_state(const ArrayFile& state) {
         throw Error(ErrorCode::already_exists, "a sequence in this state is open already");
       parts[index_of(id)].push_back(id);
     }
-    check_room(std::ssize(ids));
+    check_capacity(std::ssize(ids));
     for (; filled < parts.size(); ++filled) {
       if (!parts[filled].empty())
         shards_[filled].streams.import_state(staging_.export_and_close(parts[filled]));

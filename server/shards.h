@@ -27,16 +27,16 @@ class Shards {
 
   ArrayFile export_state(StreamId id);
 
-  /// Opens all of them or none, and counts them.
+  /// Opens all the exported streams or none, and returns their number.
   size_t import_state(const ArrayFile& state);
 
-  /// Answers the chunks that wait, and refuses others from then on.
+  /// Answers the queued chunks, and refuses new ones from then on.
   void shutdown();
 
-  /// The same, and then it exports all the streams.
+  /// Shuts down, and then exports all the streams.
   ArrayFile shut_down_and_export();
 
-  /// Neither waits for a batch.
+  /// Neither `size` nor `counters` waits for a batch.
   int64_t size() const;
   BatcherCounters counters() const;
 
@@ -54,7 +54,7 @@ class Shards {
 
   size_t index_of(StreamId id) const;
   Shard& shard_of(StreamId id) { return shards_[index_of(id)]; }
-  void check_room(int64_t more);
+  void check_capacity(int64_t more);
 
   int64_t capacity_;
   int64_t max_queue_;

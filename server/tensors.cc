@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "cli/refuse.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/io/arrays.h"
@@ -16,6 +17,7 @@
 namespace nestrnn::server {
 namespace {
 
+using cli::refuse;
 using nlohmann::json;
 
 // In the order of DType.
@@ -92,7 +94,7 @@ Tensor from_binary(std::string_view& binary, int64_t size, const Shape& shape) {
   return tensor;
 }
 
-// Halves have no C++ type, so they go by way of float32, and their bits by way of int16.
+// float16 and bfloat16 have no C++ type, so their bits are read as int16, and decoded to float32.
 float half_from_bits(int16_t signed_bits, DType dtype) {
   const auto bits = static_cast<uint32_t>(static_cast<uint16_t>(signed_bits));
   if (dtype == DType::bfloat16) return std::bit_cast<float>(bits << 16);
@@ -119,8 +121,6 @@ Tensor read_halves(const json& input, const json& size, std::string_view& binary
 }
 
 }  // namespace
-
-void refuse(const std::string& message) { throw Error(ErrorCode::invalid_argument, message); }
 
 json describe(const std::string& name, DType dtype, const Shape& shape) {
   return {{"name", name},

@@ -11,15 +11,13 @@
 
 namespace nestrnn::server {
 
-[[noreturn]] void refuse(const std::string& message);
-
 /// The name, datatype and shape.
 nlohmann::json describe(const std::string& name, DType dtype, const Shape& shape);
 
-/// If its data is binary, that is taken off the front of `binary`.
+/// Binary data is consumed from the front of `binary`.
 Tensor read_tensor(const nlohmann::json& input, std::string_view& binary);
 
-/// With `binary`, the data is added to that.
+/// If `binary` is not null, the data is appended to it, and left out of the JSON.
 nlohmann::json write_tensor(const std::string& name, const Tensor& tensor, std::string* binary);
 
 }  // namespace nestrnn::server

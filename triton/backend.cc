@@ -31,9 +31,9 @@ Config config_of(TRITONBACKEND_Model* model) {
 }
 
 // A version of a model. The instances on one device share its weights.
-class Version {
+class ModelVersion {
  public:
-  explicit Version(Config config) : config_(std::move(config)) {}
+  explicit ModelVersion(Config config) : config_(std::move(config)) {}
 
   std::unique_ptr<Instance> make_instance(Device device) {
     const std::scoped_lock lock(mutex_);
@@ -54,10 +54,10 @@ class Version {
   std::map<std::string, Model> models_;
 };
 
-Version* version_of(TRITONBACKEND_Model* model) {
+ModelVersion* version_of(TRITONBACKEND_Model* model) {
   void* state = nullptr;
   check(TRITONBACKEND_ModelState(model, &state));
-  return static_cast<Version*>(state);
+  return static_cast<ModelVersion*>(state);
 }
 
 Instance* instance_of(TRITONBACKEND_ModelInstance* instance) {
@@ -128,7 +128,7 @@ TRITONSERVER_Error* TRITONBACKEND_Initialize(TRITONBACKEND_Backend* /*backend*/)
 
 TRITONSERVER_Error* TRITONBACKEND_ModelInitialize(TRITONBACKEND_Model* model) {
   return guarded([&] {
-    auto version = std::make_unique<Version>(config_of(model));
+    auto version = std::make_unique<ModelVersion>(config_of(model));
     check(TRITONBACKEND_ModelSetState(model, version.get()));
     std::ignore = version.release();
   });

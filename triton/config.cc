@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/load_flags.h"
+#include "cli/refuse.h"
 #include "cli/triton_types.h"
 #include "nestrnn/core/error.h"
 #include "nestrnn/io/initial_state.h"
@@ -15,8 +16,7 @@ namespace {
 using nlohmann::json;
 
 [[noreturn]] void refuse(const std::string& message) {
-  throw Error(ErrorCode::invalid_argument,
-              "config.pbtxt: " + message + ". `nestrnn inspect --triton` writes one that fits");
+  cli::refuse("config.pbtxt: " + message + ". `nestrnn inspect --triton` writes one that fits");
 }
 
 std::vector<Port> read_ports(const json& ports) {
@@ -64,7 +64,7 @@ void read_sequence_batching(const json& batching, Config& config) {
   const std::chrono::microseconds idle(batching.at("max_sequence_idle_microseconds"));
   config.forget_after = 2 * std::chrono::ceil<std::chrono::milliseconds>(idle);
   // Triton doesn't say when a sequence times out, is cancelled or starts again, so the table also
-  // holds those until it needs their places.
+  // holds such stale streams, until it is full.
   config.streams.capacity = 16 * batching["oldest"].at("max_candidate_sequences").get<int64_t>();
 }
 
@@ -80,7 +80,7 @@ void check_port(std::string_view kind, const Port& port, const std::vector<std::
   const std::string data_type = fmt::format("TYPE_{}", cli::triton_type_of(spec.dtype()));
   if (port.data_type != data_type)
     refuse(fmt::format("{}: expected {}, got {}", name, data_type, port.data_type));
-  // The steps take the place of the batch.
+  // The spec's batch axis stands for the steps.
   const auto agree = [](int64_t a, int64_t b) { return a == b || a < 0 || b < 0; };
   if (spec.has_rank() && !std::ranges::equal(port.dims, spec.shape(), agree)) {
     refuse(fmt::format("{}: expected the dims [{}], with the steps first, got [{}]", name,
@@ -107,9 +107,8 @@ Config read_config(std::string_view text, const std::filesystem::path& folder) {
 
 void check_ports(const Config& config, const Model& model) {
   const CellSpec& spec = model.cell().spec();
-  if (!spec.input) throw Error(ErrorCode::unsupported, "the model does not declare its inputs");
-  for (const Port& port : config.inputs)
-    check_port("input", port, model.input_names(), *spec.input);
+  const Nest<TensorSpec>& inputs = detail::input_specs(model);
+  for (const Port& port : config.inputs) check_port("input", port, model.input_names(), inputs);
   for (const Port& port : config.outputs)
     check_port("output", port, model.output_names(), spec.output);
   for (const std::string& name : model.input_names()) {

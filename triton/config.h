@@ -23,14 +23,14 @@ struct Config {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
 
-  /// With sequences, the time after which Triton has surely dropped one that rests.
+  /// With sequences, the time after which Triton has surely dropped an idle one.
   std::optional<std::chrono::milliseconds> forget_after;
 };
 
-/// `text` is the configuration as JSON, and `folder` is that of the model's version.
+/// `text` is the configuration as JSON, and `folder` is the folder of the model's version.
 Config read_config(std::string_view text, const std::filesystem::path& folder);
 
-/// Throws unless the inputs are the model's, and the outputs are among its own.
+/// Throws unless the configuration lists all the model's inputs, and one or more of its outputs.
 void check_ports(const Config& config, const Model& model);
 
 }  // namespace nestrnn::triton

@@ -8,18 +8,18 @@
 
 namespace nestrnn::triton {
 
-/// Frees an error, and throws it.
+/// Unless `error` is null, frees it and throws its message.
 void check(TRITONSERVER_Error* error);
 
-/// For an error that nobody could be told of.
+/// For an error that can't be returned to anyone.
 void log_and_free(TRITONSERVER_Error* error) noexcept;
 
 void log_warning(std::string_view message);
 
-/// Null for null. The caller owns the result.
+/// Returns null if there is no error. The caller owns the result.
 TRITONSERVER_Error* to_triton(const std::exception_ptr& error) noexcept;
 
-/// The body of a function that Triton calls.
+/// Runs the body of a function that Triton calls, and returns any exception as Triton's error.
 template <class Body>
 TRITONSERVER_Error* guarded(const Body& body) noexcept {
   try {

@@ -33,14 +33,14 @@ bool can_share_a_batch(const Job& a, const Job& b) {
     return x.device() == y.device() && std::equal(x.shape().begin() + 2, x.shape().end(),
                                                   y.shape().begin() + 2, y.shape().end());
   };
-  const auto length_class = [](const Job& job) {
+  const auto length_bucket = [](const Job& job) {
     return std::bit_width(static_cast<uint64_t>(job.steps()) | 7);
   };
-  return a.ends == b.ends && length_class(a) == length_class(b) &&
+  return a.ends == b.ends && length_bucket(a) == length_bucket(b) &&
          std::ranges::equal(a.inputs, b.inputs, has_frames_like);
 }
 
-// Between [rows, steps, ...] and [steps, rows, ...].
+// Transposes between [rows, steps, ...] and [steps, rows, ...].
 Tensor swap_leading_axes(const Tensor& x) {
   Axes order{1, 0};
   for (int axis = 2; axis < x.rank(); ++axis) order.push_back(axis);
@@ -62,7 +62,7 @@ Instance::Instance(const Model& model, const Config& config)
       forget_after_(config.forget_after),
       runner_(runner_for(model, config)) {}
 
-// It frees places only when it must: under a backlog, a live sequence can look idle too.
+// Expires streams only when the table is full: under a backlog, a live sequence can look idle too.
 StreamId Instance::open_stream(Streams& streams) {
   if (streams.size() == capacity_ && forget_after_ && streams.expire(*forget_after_).empty()) {
     throw Error(ErrorCode::overloaded,
@@ -137,8 +137,9 @@ void Instance::run_batch(Batch batch) {
   }
 }
 
-// A batch that fails has changed nothing, so its halves run again until the culprits are alone.
-void Instance::run_or_halve(Batch batch) noexcept {
+// A batch that fails has changed nothing, so each half is retried until the failing requests are
+// isolated.
+void Instance::run_or_bisect(Batch batch) noexcept {
   try {
     return run_batch(batch);
   } catch (...) {
@@ -147,25 +148,26 @@ void Instance::run_or_halve(Batch batch) noexcept {
       return;
     }
   }
-  run_or_halve(batch.first(batch.size() / 2));
-  run_or_halve(batch.subspan(batch.size() / 2));
+  run_or_bisect(batch.first(batch.size() / 2));
+  run_or_bisect(batch.subspan(batch.size() / 2));
 }
 
 void Instance::run(std::span<Job> jobs) {
-  std::vector<Job*> left;
-  left.reserve(jobs.size());
+  std::vector<Job*> remaining;
+  remaining.reserve(jobs.size());
   for (Job& job : jobs) {
     try {
       begin(job);
     } catch (...) {
       job.error = std::current_exception();
     }
-    if (!job.error) left.push_back(&job);
+    if (!job.error) remaining.push_back(&job);
   }
-  for (auto first = left.begin(); first != left.end();) {
-    const auto last = std::partition(
-        first + 1, left.end(), [&](const Job* job) { return can_share_a_batch(**first, *job); });
-    run_or_halve({first, last});
+  for (auto first = remaining.begin(); first != remaining.end();) {
+    const auto last = std::partition(first + 1, remaining.end(), [&](const Job* job) {
+      return can_share_a_batch(**first, *job);
+    });
+    run_or_bisect({first, last});
     first = last;
   }
   for (const Job& job : jobs) {

@@ -15,14 +15,14 @@ namespace nestrnn::triton {
 /// A request. Its tensors are [rows, steps, ...], and a sequence's has one row. They are on the
 /// model's GPU if Triton had them on a GPU, and otherwise on the CPU.
 struct Job {
-  std::string sequence;  // its id, for messages; empty if the request stands alone
+  std::string sequence;  // its id, for messages; empty for a stateless request
   bool starts = true;
   bool ends = true;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   std::exception_ptr error;
 
-  std::vector<StreamId> streams;  // of its rows; the instance opens them if it starts
+  std::vector<StreamId> streams;  // one for each row; the instance opens them if `starts`
 
   int64_t rows() const { return inputs[0].shape(0); }
   int64_t steps() const { return inputs[0].shape(1); }
@@ -35,8 +35,8 @@ class Instance {
   const Model& model() const { return model_; }
   bool has_sequences() const { return forget_after_.has_value(); }
 
-  /// Gives each job its outputs or its error. One that has an error already is not run, but still
-  /// starts or ends its sequence, since Triton takes it to have.
+  /// Gives each job its outputs or its error. A job that already has an error is not run, but still
+  /// starts or ends its sequence, since Triton assumes that it did.
   void run(std::span<Job> jobs);
 
  private:
@@ -45,7 +45,7 @@ class Instance {
   StreamId open_stream(Streams& streams);
   void begin(Job& job);
   void end(const Job& job);
-  void run_or_halve(Batch batch) noexcept;
+  void run_or_bisect(Batch batch) noexcept;
   void run_batch(Batch batch);
 
   Model model_;

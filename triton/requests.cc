@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/refuse.h"
 #include "cli/triton_types.h"
 #include "errors.h"
 #include "nestrnn/core/error.h"
@@ -15,7 +16,7 @@
 namespace nestrnn::triton {
 namespace {
 
-// Calls `visit(T())` with the type in which a dtype travels.
+// Calls `visit(T())` with the C++ type that Triton's buffers use for a dtype.
 template <class Visit>
 auto visit_dtype(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -31,7 +32,7 @@ auto visit_dtype(DType dtype, const Visit& visit) {
 }
 
 [[noreturn]] void refuse(const std::string& name, std::string_view why) {
-  throw Error(ErrorCode::invalid_argument, fmt::format("{}: {}", detail::escaped(name), why));
+  cli::refuse(fmt::format("{}: {}", detail::escaped(name), why));
 }
 
 void require_cpu(const std::string& name, TRITONSERVER_MemoryType memory) {
@@ -98,8 +99,8 @@ Tensor read_input(TRITONBACKEND_Request* request, const std::string& name, DType
   const Tensor tensor = visit_dtype(dtype, [&]<class T>(T) {
     if (bytes / sizeof(T) != static_cast<uint64_t>(shape.elements()))
       refuse(name, fmt::format("{} bytes don't fit the shape {}", bytes, to_string(shape)));
-    if (Tensor lent = borrow_from_gpu<T>(input, buffers, shape, device); lent.defined())
-      return lent.to(device);
+    if (Tensor borrowed = borrow_from_gpu<T>(input, buffers, shape, device); borrowed.defined())
+      return borrowed.to(device);
     Tensor values = Tensor::empty(shape, dtype_of<T>());
     copy_buffers(input, name, buffers, std::as_writable_bytes(values.mutable_data<T>()));
     return values;
@@ -140,10 +141,10 @@ void write_output(TRITONBACKEND_Response* response, const std::string& name, con
         device.is_cpu() ? TRITONSERVER_MEMORY_CPU : TRITONSERVER_MEMORY_GPU;
     int64_t gpu = device.index();
     check(TRITONBACKEND_OutputBuffer(output, &buffer, plain.size() * sizeof(T), &memory, &gpu));
-    const Device place =
+    const Device buffer_device =
         memory == TRITONSERVER_MEMORY_GPU ? Device::cuda(static_cast<int>(gpu)) : Device::cpu();
     detail::copy_to_borrowed(
-        plain, Tensor::borrow(static_cast<T*>(buffer), plain.shape(), {.device = place}));
+        plain, Tensor::borrow(static_cast<T*>(buffer), plain.shape(), {.device = buffer_device}));
   });
 }
 

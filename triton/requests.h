@@ -1,4 +1,4 @@
-// Triton's requests as jobs, and jobs as its responses.
+// Converts Triton's requests to jobs, and jobs to Triton's responses.
 #pragma once
 
 #include "api.h"

@@ -7,7 +7,7 @@ namespace nestrnn::demo {
 namespace {
 
 constexpr int64_t kBoundary = 0;  // the token that both starts and ends a pronunciation
-constexpr int64_t kMostPhonemes = 128;
+constexpr int64_t kMaxPhonemes = 128;
 
 std::vector<std::string> split_at_spaces(const std::string& text) {
   std::istringstream stream(text);
@@ -97,7 +97,7 @@ Pronouncer::Answers Pronouncer::operator()(const std::vector<std::string>& words
       beam_search(decoder, tuple(tuple<Tensor>(), to_nest(start), tuple<Tensor>()),
                   {.start_token = kBoundary,
                    .end_token = kBoundary,
-                   .max_length = kMostPhonemes,
+                   .max_length = kMaxPhonemes,
                    .beam_width = beam_width,
                    .n_best = beam_width,
                    .observer = observer ? Observer(observe_attention) : nullptr});

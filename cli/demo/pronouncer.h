@@ -8,7 +8,7 @@
 
 namespace nestrnn::demo {
 
-/// The decoder's state, which is that of `attention_cell`.
+/// The decoder's state, as `attention_cell` lays it out.
 struct AttentionState {
   Nest<Tensor> cell_state;
   Tensor attention;
@@ -26,7 +26,7 @@ class Pronouncer {
  public:
   using Observer = std::function<void(const BeamStep&)>;
 
-  /// From what training/train.py saves.
+  /// Loads the file that training/train.py saves.
   Pronouncer(const ArrayFile& file, Device device, Precision precision);
 
   /// The letters that it can read, and the phoneme that each id stands for.
@@ -38,7 +38,8 @@ class Pronouncer {
     Nest<TensorSpec> state;  // the decoder's at the start, with a row for each beam
   };
 
-  /// Up to `beam_width` pronunciations of each word. An observer keeps finished words in the batch.
+  /// Up to `beam_width` pronunciations of each word. With an observer, finished words stay in the
+  /// batch.
   Answers operator()(const std::vector<std::string>& words, int64_t beam_width,
                      const Observer& observer = {}) const;
 

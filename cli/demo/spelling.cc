@@ -16,13 +16,13 @@ namespace {
 
 using cli::refuse;
 
-constexpr size_t kMostLetters = 64;
+constexpr size_t kMaxLetters = 64;
 constexpr std::string_view kSpaces = " \t\r\n\f\v";
 constexpr std::string_view kPunctuation = ",;:!?\"()";
 
 using Replacement = std::pair<std::string_view, std::string_view>;
 
-// Latin letters that Unicode does not take apart.
+// Latin letters that Unicode does not decompose.
 constexpr auto kPlainForms = std::to_array<Replacement>({{"æ", "ae"},
                                                          {"œ", "oe"},
                                                          {"ø", "o"},
@@ -33,8 +33,8 @@ constexpr auto kPlainForms = std::to_array<Replacement>({{"æ", "ae"},
                                                          {"ħ", "h"},
                                                          {"ı", "i"}});
 
-// A byte-order mark, a space that does not break, and curly quotes.
-constexpr auto kInLines =
+// A byte-order mark, a no-break space, and curly quotes.
+constexpr auto kLineReplacements =
     std::to_array<Replacement>({{"\uFEFF", ""}, {"\u00A0", " "}, {"“", "\""}, {"”", "\""}});
 
 std::string replaced(std::string text, std::span<const Replacement> replacements) {
@@ -45,7 +45,7 @@ std::string replaced(std::string text, std::span<const Replacement> replacements
   return text;
 }
 
-// Lumping turns each kind of apostrophe and dash into ASCII's.
+// Folds case and strips accents. UTF8PROC_LUMP turns each kind of apostrophe and dash into ASCII's.
 std::string folded(const std::string& word) {
   constexpr int kOptions = UTF8PROC_CASEFOLD | UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT |
                            UTF8PROC_STRIPMARK | UTF8PROC_LUMP | UTF8PROC_IGNORE;
@@ -61,7 +61,7 @@ std::string folded(const std::string& word) {
 }  // namespace
 
 std::vector<std::string> words_in(std::string_view line) {
-  const std::string text = replaced(std::string(line), kInLines);
+  const std::string text = replaced(std::string(line), kLineReplacements);
   std::vector<std::string> words;
   size_t end = 0;
   for (size_t begin = 0; (begin = text.find_first_not_of(kSpaces, end)) != std::string::npos;) {
@@ -80,8 +80,8 @@ std::string spelling_of(const std::string& word, std::string_view letters) {
     refuse("the model reads only Latin letters, apostrophes, hyphens and full stops");
   if (std::ranges::none_of(spelling, [](char letter) { return letter >= 'a'; }))
     refuse("it has no letters");
-  if (spelling.size() > kMostLetters)
-    refuse(fmt::format("it has {} letters, and the model takes {}", spelling.size(), kMostLetters));
+  if (spelling.size() > kMaxLetters)
+    refuse(fmt::format("it has {} letters, and the model takes {}", spelling.size(), kMaxLetters));
   return spelling;
 }
 

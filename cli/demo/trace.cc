@@ -54,8 +54,8 @@ void Trace::print(const BeamStep& step) {
   const std::vector<bool> ended = step.finished.to_vector<bool>();
   const Tensor alignments = from_nest<AttentionState>(step.state).alignments;
   const std::vector<float> weights = alignments.to_vector<float>();
-  so_far_.resize(ids.size());
-  const std::vector<std::string> before = so_far_;
+  prefixes_.resize(ids.size());
+  const std::vector<std::string> before = prefixes_;
 
   std::vector<std::string> done;
   fmt::print("step {}\n", step.time);
@@ -66,13 +66,13 @@ void Trace::print(const BeamStep& step) {
     for (size_t row = word * width; row < (word + 1) * width && !finished_[word]; ++row) {
       const std::string& parent = before[(word * width) + parents[row]];
       const bool had_ended = parent.ends_with(phonemes_[0]);
-      so_far_[row] = had_ended ? parent : parent + ' ' + phonemes_[ids[row]];
+      prefixes_[row] = had_ended ? parent : parent + ' ' + phonemes_[ids[row]];
       all_ended = all_ended && ended[row];
       if (std::isinf(scores[row])) continue;
       fmt::print("  {}  beam {} from {} {:7.2f} {}\n",
                  had_ended ? std::string(letters.size(), ' ')
                            : heat_map(letters, &weights[row * alignments.shape(1)]),
-                 (row % width) + 1, parents[row] + 1, scores[row], so_far_[row]);
+                 (row % width) + 1, parents[row] + 1, scores[row], prefixes_[row]);
     }
     finished_[word] = all_ended;
     if (all_ended) done.push_back(letters);

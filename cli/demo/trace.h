@@ -21,7 +21,7 @@ class Trace {
   std::vector<std::string> words_;
   const std::vector<std::string>& phonemes_;
   std::vector<bool> finished_;
-  std::vector<std::string> so_far_;  // for each beam
+  std::vector<std::string> prefixes_;  // each beam's phonemes so far
   bool in_colour_;
 };
 

@@ -9,7 +9,7 @@ Array = NDArray[Any]
 
 
 def as_array(value: Any, name: str) -> Array:
-    """A NumPy array, with no copy for one that speaks DLPack."""
+    """Converts to a NumPy array, with no copy for an array that supports DLPack."""
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name}: expected a plain array, got a masked one; use its filled()")
     try:
@@ -22,10 +22,10 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def convert(value: Any, dtype: str, name: str) -> Array:
-    """A row-major array of the dtype, or of float32 for a half.
+    """Converts to a row-major array of the dtype, or of float32 for float16 and bfloat16.
 
-    Floats may round, and integers must fit. An array of integers is no float input, since it is
-    most often audio that has not been scaled. Python's own numbers are.
+    Floats may round, and integers must fit. An integer array is refused for a float input, since
+    it is most often audio that has not been scaled. Python's own integers are accepted.
     """
     array = as_array(value, name)
     target = np.dtype("float32" if dtype in ("float16", "bfloat16") else dtype)

@@ -11,12 +11,22 @@ from ._nests import Nest
 from ._session import to_count
 from ._streams import Stream, Streams, stream_id
 
-# What a caller hands in, as the extension module numbers it.
-_FRAME, _CHUNK, _LAST_CHUNK = range(3)
+# The kind of input that a caller submits, as the extension module numbers it.
+_FRAME = 0
+_CHUNK = 1
+_LAST_CHUNK = 2
 
 
 class BatcherCounters(NamedTuple):
-    """Totals of chunks, but for `queue_depth`. `succeeded / batches` is the mean batch size."""
+    """Totals since the batcher was made. `succeeded / batches` is the mean batch size.
+
+    Attributes:
+        queue_depth: The chunks that are queued now.
+        succeeded: Chunks answered with an output.
+        failed: Chunks whose run ended in an error.
+        refused: Chunks refused because the queue was full.
+        batches: The runs of the model that succeeded.
+    """
 
     queue_depth: int
     succeeded: int
@@ -28,8 +38,10 @@ class BatcherCounters(NamedTuple):
 class BatchedStream(Stream):
     """A stream whose frames share batches with those of other streams.
 
-    Its calls take effect in the order in which they start. One that fails leaves the stream as it
-    was. A frame that has been handed in always runs: cancelling its task only drops the answer.
+    Its calls take effect in the order in which they start, and a call that fails leaves the stream
+    unchanged. A submitted frame always runs: cancelling its task only drops the answer.
+
+    It also has all the methods of :class:`Stream`.
     """
 
     __slots__ = ("_batcher",)
@@ -41,11 +53,11 @@ class BatchedStream(Stream):
         self._batcher = batcher
 
     async def step(self, frame: Nest) -> Nest:
-        """Takes the arrays of `model.inputs`, and gives those of `model.outputs`."""
+        """Runs one frame: takes the arrays of `model.inputs`, and returns `model.outputs`."""
         return await self._submit(frame, _FRAME)
 
     async def run(self, chunk: Nest) -> Nest:
-        """The same for several frames, as arrays [steps, ...]."""
+        """Runs several frames. Inputs and outputs are arrays [steps, ...]."""
         return await self._submit(chunk, _CHUNK)
 
     async def finish(self, chunk: Nest) -> Nest:
@@ -53,15 +65,15 @@ class BatchedStream(Stream):
         return await self._submit(chunk, _LAST_CHUNK)
 
     def step_blocking(self, frame: Nest) -> Nest:
-        """`step`, for a thread."""
+        """Like `step`, but blocks the calling thread."""
         return self._wait_for(frame, _FRAME)
 
     def run_blocking(self, chunk: Nest) -> Nest:
-        """`run`, for a thread."""
+        """Like `run`, but blocks the calling thread."""
         return self._wait_for(chunk, _CHUNK)
 
     def finish_blocking(self, chunk: Nest) -> Nest:
-        """`finish`, for a thread."""
+        """Like `finish`, but blocks the calling thread."""
         return self._wait_for(chunk, _LAST_CHUNK)
 
     def _wait_for(self, inputs: Nest, kind: int) -> Nest:
@@ -86,12 +98,15 @@ class Batcher:
     Any number of event loops and threads may use it. It stops when it and its streams are dropped.
 
     Args:
-        streams: A `Streams`, or a `Model` for one with the default options.
+        streams: A `Streams`, or a `Model` to make a `Streams` with the default options.
         max_batch: The most streams in a batch.
-        max_wait: The seconds that a frame may wait for a fuller batch. Even with none, the frames
+        max_wait: The seconds that a frame may wait for a fuller batch. Even at zero, the frames
             that arrive during one batch make up the next.
         max_queue: The most chunks that may wait, past which a call raises `OverloadedError`. By
             default it is the capacity of `streams`, and at least 4,096.
+
+    Attributes:
+        streams: The `Streams` that holds the state.
     """
 
     def __init__(
@@ -120,10 +135,13 @@ class Batcher:
         return BatchedStream(self._table, self._table.open(stream_id(id)), self._batcher)
 
     def import_state(self, state: bytes) -> list[BatchedStream]:
-        """Opens all the exported streams under their own ids, or none. Keep the handles."""
+        """Opens the exported streams under their own ids, or on failure opens none.
+
+        Keep the returned handles, since dropping one closes its stream.
+        """
         handles = self._table.import_state(bytes(memoryview(state)))
         return [BatchedStream(self._table, handle, self._batcher) for handle in handles]
 
     def counters(self) -> BatcherCounters:
-        """What it has done so far."""
+        """Returns a snapshot of the counters."""
         return BatcherCounters(*self._batcher.counters())

@@ -52,12 +52,13 @@ def from_torch(
     """Traces a `torch.nn.Module` in evaluation mode. It needs `pip install 'nestrnn[torch]'`.
 
     Args:
+        module: The module to trace. Its training mode is restored afterwards.
         example: The argument of `forward` for one frame of one stream, or a tuple of them. Inputs
             are named after its parameters, as `x` and `state.0`, and outputs `output`, `output.0`
             and so on.
         dynamic_axes: The axes whose sizes may differ from the example's, as in
             `torch.onnx.export`: `{"x": [1]}`.
-        options: Those of `Model`. The state is found as by `auto_state`, unless they say otherwise.
+        options: Keywords of `Model`. Without `state` or `carry_state`, `auto_state` is the default.
     """
     torch = need("torch", "torch")
     need("onnx", "torch")
@@ -101,13 +102,13 @@ def from_torch(
 
 
 def keras_to_onnx(model: Any) -> bytes:
-    """The file that Keras exports."""
+    """Exports the model with Keras, and returns the bytes of the ONNX file."""
     keras = need("keras", "keras")
     if not isinstance(model, keras.Model):
         raise TypeError(f"expected a keras.Model, got {type(model).__name__}")
     if keras.backend.backend() == "tensorflow":
         need("tf2onnx", "keras")
-    # Keras exports no model that has not been called, such as one just loaded. Symbols will do.
+    # Keras exports no model that has not been called, such as one just loaded. Symbols suffice.
     if inputs := getattr(model, "inputs", None):
         model(inputs[0] if isinstance(model, keras.Sequential) else model.input)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
@@ -119,6 +120,8 @@ def keras_to_onnx(model: Any) -> bytes:
 def from_keras(model: Any, **options: Any) -> Model:
     """Exports a Keras model that has been built. It needs `pip install 'nestrnn[keras]'`.
 
-    `options` are those of `Model`. Unless they say otherwise, `auto_state` finds the state.
+    Args:
+        model: The `keras.Model` to export.
+        options: Keywords of `Model`. Without `state` or `carry_state`, `auto_state` is the default.
     """
     return _load(keras_to_onnx(model), options)

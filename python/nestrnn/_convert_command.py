@@ -23,7 +23,7 @@ _OUTPUT_SUFFIXES = {
 
 
 def _state_dicts(torch: Any, value: Any, key: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """Each dict of tensors in a checkpoint, but for those of optimisers."""
+    """Each dict of tensors in a checkpoint, except for optimiser state."""
     if not isinstance(value, Mapping) or "param_groups" in value:
         return
     if value and all(isinstance(part, torch.Tensor) for part in value.values()):
@@ -74,7 +74,7 @@ def _from_keras_file(path: Path) -> bytes:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """A failure leaves an earlier file whole."""
+    """Writes atomically, so that a failure leaves an existing file intact."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         new = Path(folder, path.name)
         new.write_bytes(content)

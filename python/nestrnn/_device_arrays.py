@@ -9,7 +9,7 @@ _LEGACY_STREAM = 1  # which sessions run on
 
 
 def capsule_of(array: Any) -> Any:
-    """None unless the array is on a GPU."""
+    """The array's DLPack capsule, or None unless the array is on a GPU."""
     if array.__dlpack_device__()[0] not in (_CUDA, _CUDA_MANAGED):
         return None
     try:
@@ -19,7 +19,7 @@ def capsule_of(array: Any) -> Any:
 
 
 class DeviceArray:
-    """A result that stays on the GPU. Pass it back in, or to `torch.from_dlpack` and its kin."""
+    """A result on the GPU. Pass it back in, or to a DLPack consumer like `torch.from_dlpack`."""
 
     def __init__(self, tensor: _core.DeviceTensor) -> None:
         self._tensor = tensor

@@ -26,6 +26,6 @@ class OverloadedError(RuntimeError):
 
 
 def issue_warnings() -> None:
-    """Passes on what the library has logged, at the line that called this function's caller."""
+    """Issues the library's logged warnings, attributed to the caller of this function's caller."""
     for message in _core.take_warnings():
         warnings.warn(message, stacklevel=3)

@@ -34,7 +34,7 @@ os.register_at_fork(after_in_child=_inboxes.clear)
 
 
 def inbox_of(loop: asyncio.AbstractEventLoop) -> Inbox:
-    """Call it on the loop's own thread."""
+    """Returns the loop's inbox. Call it on the loop's own thread."""
     inbox = _inboxes.get(loop)
     if inbox is None:
         for other in list(_inboxes):

@@ -15,14 +15,25 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 class TensorSpec(NamedTuple):
-    """One stream's array. A size that the model leaves open is None."""
+    """The dtype and shape of one stream's array.
+
+    Attributes:
+        dtype: The name of the dtype, such as "float32".
+        shape: The sizes, with no batch axis. An unknown size is None.
+    """
 
     dtype: str
     shape: tuple[int | None, ...]
 
 
 class OutputTiming(NamedTuple):
-    """Join an output's chunks along `axis`, drop `delay` elements, and keep `extra` more."""
+    """How to assemble the result for a whole sequence from an output's chunks.
+
+    Attributes:
+        axis: The time axis, along which to concatenate the chunks, including the flush.
+        delay: The number of leading elements to drop.
+        extra: The result is the next N + `extra` elements, where the chunks before the flush had N.
+    """
 
     axis: int
     delay: int
@@ -36,6 +47,7 @@ class Timing:
     inputs: dict[str, int]
     """The time axis of each input that has one."""
     outputs: dict[str, OutputTiming]
+    """The timing of each output that has a time axis."""
     chunk_multiple: int
     """The steps in a frame must be a multiple of this."""
     delay: int
@@ -44,7 +56,17 @@ class Timing:
 
 @dataclass(frozen=True)
 class Metadata:
-    """What a model's file says about itself, under ONNX's names."""
+    """What a model's file says about itself, under ONNX's names. Missing fields are empty or 0.
+
+    Attributes:
+        producer_name: The tool that wrote the file.
+        producer_version: That tool's version.
+        domain: The model's namespace, such as "com.example".
+        model_version: The model's own version.
+        doc_string: The model's documentation.
+        graph_name: The name of the main graph.
+        properties: ONNX's `metadata_props`, or the metadata of a safetensors file.
+    """
 
     producer_name: str
     producer_version: str
@@ -76,23 +98,32 @@ class Model:
         bound_inputs: Inputs that become constants, such as a sample rate.
         time_axes: The time axis of inputs, where carried state leaves it in doubt.
         state_shapes: One stream's shape of state inputs that have open sizes.
-        weights: Who saved a file of weights.
+        weights: The framework that saved a file of weights.
         prefix: Picks one module out of a larger checkpoint.
         embedding: The name of an `nn.Embedding` before the recurrent module.
         head: The name of an `nn.Linear` after it.
         activation: tanh, relu, sigmoid, softsign, linear, hard_sigmoid or hard_sigmoid_keras3.
         gate_activation: The same for the gates, whose default is the sigmoid.
         directions: For each Keras layer, 2 if it is Bidirectional and otherwise 1.
-        precision: Of the weights. Smaller is faster, and not exact.
+        precision: How the weights are held. Smaller is faster, and not exact.
         device: cpu, cuda or cuda:N. NumPy arrays are copied to and from a GPU.
-        max_bytes: With the other `max_` arguments, the limits on what a file may ask for.
+        max_bytes: The limit on the memory of a file's tensors. For each limit, None is the default.
+        max_header_bytes: The limit on the size of a safetensors header or an npz directory.
+        max_tensors: The limit on a file's arrays, or on a graph's tensors, nodes and attributes.
+        max_depth: The limit on the nesting of subgraphs and function calls.
+        max_iterations: The limit on the iterations of a graph's loops in one call.
+        max_load_ms: The limit on the time that loading takes.
+        max_run_bytes: The limit on the memory of one call of a graph, for one stream.
+        max_operations: The limit on the multiply-adds of one call of a graph, for one stream.
 
     Attributes:
-        description: For people, such as "LSTM, 2 layers, 40 features, 256 units".
+        description: A readable summary, such as "LSTM, 2 layers, 40 features, 256 units".
         fingerprint: A hash of what the model computes. Exported streams hold it.
-        inputs: The arrays of one frame of one stream, by name.
-        outputs: Those that a frame gives.
-        state: Those that a stream keeps.
+        inputs: The `TensorSpec` of each input, by name, for one frame of one stream.
+        outputs: The `TensorSpec` of each output of a frame, by name.
+        state: The `TensorSpec` of each array that a stream keeps, by name.
+        metadata: The `Metadata` of the model's file.
+        timing: The `Timing` of a graph with carried state.
     """
 
     def __init__(
@@ -155,7 +186,7 @@ def _specs(described: dict[str, Any]) -> dict[str, TensorSpec]:
 
 
 def core_of(model: Model) -> _core.Model:
-    """The extension module's object, or an error for a path that was given in its place."""
+    """The extension module's object, or TypeError for anything but a Model, such as a path."""
     if not isinstance(model, Model):
         raise TypeError(f"expected a nestrnn.Model, got {type(model).__name__}")
     return model._model

@@ -11,14 +11,24 @@ Nest = Any
 
 
 class LSTMStateTuple(NamedTuple):
-    """The state of an LSTM layer. The order is TensorFlow's, and the reverse of PyTorch's."""
+    """The state of an LSTM layer. The order is TensorFlow's, and the reverse of PyTorch's.
+
+    Attributes:
+        c: The cell state.
+        h: The hidden state, which is also the layer's output.
+    """
 
     c: Array
     h: Array
 
 
 class Bidirectional(NamedTuple):
-    """The states of a layer's forward and backward halves."""
+    """The states of a layer's forward and backward halves.
+
+    Attributes:
+        fw: The state of the forward direction.
+        bw: The state of the backward direction.
+    """
 
     fw: Nest
     bw: Nest

@@ -11,7 +11,12 @@ from ._nests import Nest
 
 
 class RnnResult(NamedTuple):
-    """The outputs of all steps, and each row's state after its last."""
+    """What `Session.run` returns.
+
+    Attributes:
+        outputs: The outputs of all steps, with steps and batch in the same order as the inputs.
+        state: Each row's state after its last step, as arrays [batch, ...].
+    """
 
     outputs: Nest
     state: Nest
@@ -27,7 +32,7 @@ def to_milliseconds(name: str, seconds: float | None) -> int | None:
 
 
 def to_count(name: str, value: int) -> int:
-    """The library checks its range."""
+    """Checks that the value is an integer of 32 bits. The library checks its range."""
     if not hasattr(value, "__index__"):
         raise TypeError(f"{name}: expected an integer, got {type(value).__name__}")
     if abs(value) >= 2**31:
@@ -36,11 +41,15 @@ def to_count(name: str, value: int) -> int:
 
 
 class Session:
-    """Runs a model over batches of sequences. Threads that share one take turns.
+    """Runs a model over batches of sequences. Calls from several threads run one at a time.
 
     Args:
-        threads: The most threads that a call may use, the caller's among them.
+        model: The model to run.
+        threads: The most threads that a call may use, including the caller's.
         time_limit: The seconds after which a call raises `LimitExceededError`.
+
+    Attributes:
+        model: The model that it runs.
     """
 
     def __init__(self, model: Model, *, threads: int = 1, time_limit: float | None = None) -> None:
@@ -64,9 +73,10 @@ class Session:
             inputs: Arrays [steps, batch, ...], or [batch, steps, ...] if not `time_major`. For a
                 graph they are a dict by name, and a step is one call of it.
             state: Arrays [batch, ...], as the last call gave them. The new state comes back in the
-                same types of container. None, for all or any part, is the model's first state.
+                same types of container. None, for all or any part, is the model's initial state.
             lengths: The steps of each row. Past them its outputs are zeros.
-            mask: In place of `lengths`, a bool for each step of each row.
+            mask: Instead of `lengths`, a bool for each step of each row.
+            time_major: Whether the steps come before the batch in inputs and outputs.
             reverse: Runs each row from its last step to its first.
         """
         result = self._session.run(inputs, state, lengths, mask, time_major, reverse)

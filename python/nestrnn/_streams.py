@@ -44,11 +44,11 @@ class Stream:
         return self._handle.id
 
     def close(self) -> None:
-        """Frees the stream once any chunks that it has in a batcher have run, and returns first."""
+        """Closes the stream without waiting. Its chunks that are queued in a batcher still run."""
         self._handle.close()
 
     def reset(self) -> None:
-        """Goes back to the initial state."""
+        """Returns the stream to the initial state."""
         self._table.reset(self._handle)
 
     def fork(self, id: int | None = None) -> Self:
@@ -85,15 +85,20 @@ def _handles(streams: Iterable[Stream]) -> list[_core.StreamHandle]:
 class Streams:
     """Holds the state of many streams of one model, and steps any of them as one batch.
 
-    Any thread may use it, and batches take turns. A call that raises has changed no stream.
+    Any thread may use it, and batches run one at a time. A call that raises has changed no stream.
 
     Args:
+        model: The model to run. It can't be bidirectional.
         capacity: The most streams that may be open.
         idle_timeout: The seconds after which a stream that is not used closes.
         initial_state: What streams start from, with a batch of one. By default, the model's own.
-        threads: The most threads that a batch may use, the caller's among them.
+        threads: The most threads that a batch may use, including the caller's.
         time_limit: The seconds after which a batch raises `LimitExceededError`.
         reject_nan: Fails a chunk that would put NaN into its stream's state.
+
+    Attributes:
+        model: The model that the streams run.
+        capacity: The most streams that may be open.
     """
 
     def __init__(
@@ -136,15 +141,15 @@ class Streams:
     def finish(
         self, streams: Iterable[Stream], inputs: Nest, lengths: ArrayLike | None = None
     ) -> Nest:
-        """The same for the last chunks. It flushes a model that has a delay, and closes them."""
+        """Steps the last chunks, flushes a model that has a delay, and closes the streams."""
         return self._table.step(_handles(streams), inputs, lengths, True)
 
     def expire(self, idle: float) -> list[int]:
-        """Closes the streams that have been idle for so many seconds, and gives their ids."""
+        """Closes the streams that have been idle for `idle` seconds, and returns their ids."""
         return self._table.expire(0 if idle == 0 else to_milliseconds("idle", float(idle)) or 0)
 
     def ids(self) -> list[int]:
-        """Those of the open streams, with the one that has been idle longest first."""
+        """The ids of the open streams, with the one that has been idle longest first."""
         return self._table.ids()
 
     def count_nan(self) -> int:
@@ -160,7 +165,10 @@ class Streams:
         return self._table.export_and_close(_handles(streams))
 
     def import_state(self, state: bytes) -> list[Stream]:
-        """Opens all the exported streams under their own ids, or none. Keep the handles."""
+        """Opens the exported streams under their own ids, or on failure opens none.
+
+        Keep the returned handles, since dropping one closes its stream.
+        """
         handles = self._table.import_state(bytes(memoryview(state)))
         return [Stream(self._table, handle) for handle in handles]
 

@@ -1,4 +1,4 @@
-"""Stands in for the part of ONNX Runtime's API that streaming programs use.
+"""Stands in for the part of ONNX Runtime's API that streaming programs use::
 
     import nestrnn.onnxruntime as ort
 
@@ -37,14 +37,27 @@ _CPU = "CPUExecutionProvider"
 
 
 class ExecutionMode(enum.IntEnum):
-    """It has no effect."""
+    """Accepted for compatibility. It has no effect.
+
+    Attributes:
+        ORT_SEQUENTIAL: In ONNX Runtime, runs one node at a time.
+        ORT_PARALLEL: In ONNX Runtime, runs independent nodes in parallel.
+    """
 
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 class GraphOptimizationLevel(enum.IntEnum):
-    """It has no effect: a graph is always compiled."""
+    """Accepted for compatibility. It has no effect, since a graph is always compiled.
+
+    Attributes:
+        ORT_DISABLE_ALL: In ONNX Runtime, no optimisations.
+        ORT_ENABLE_BASIC: In ONNX Runtime, simple rewrites such as constant folding.
+        ORT_ENABLE_EXTENDED: In ONNX Runtime, also complex fusions.
+        ORT_ENABLE_LAYOUT: In ONNX Runtime, also changes of layout.
+        ORT_ENABLE_ALL: In ONNX Runtime, all optimisations.
+    """
 
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
@@ -54,7 +67,17 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class SessionOptions:
-    """Only `intra_op_num_threads` has an effect. Its default, 0, means one thread."""
+    """Options for an `InferenceSession`. Only `intra_op_num_threads` has an effect.
+
+    Attributes:
+        intra_op_num_threads: The most threads for a call. The default, 0, means one thread.
+        inter_op_num_threads: Ignored.
+        enable_cpu_mem_arena: Ignored.
+        enable_mem_pattern: Ignored.
+        log_severity_level: Ignored.
+        execution_mode: Ignored.
+        graph_optimization_level: Ignored.
+    """
 
     def __init__(self) -> None:
         self.intra_op_num_threads = 0
@@ -71,17 +94,23 @@ class SessionOptions:
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str) -> str:
-        """The value that was added."""
+        """Returns the value that `add_session_config_entry` stored for the key."""
         return self._entries[key]
 
 
 class RunOptions:
-    """It has no effect."""
+    """Accepted for compatibility. It has no effect."""
 
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or output. An open size is None, even if the file names it."""
+    """An input or output of a graph.
+
+    Attributes:
+        name: Its name in the graph.
+        type: Its ONNX type, such as "tensor(float)".
+        shape: Its sizes. An unknown size is None, even if the file names it.
+    """
 
     name: str
     type: str
@@ -90,7 +119,16 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
-    """What the file says about itself."""
+    """What the file says about itself.
+
+    Attributes:
+        producer_name: The tool that wrote the file.
+        graph_name: The name of the main graph.
+        domain: The model's namespace, such as "com.example".
+        description: The model's `doc_string`.
+        version: The model's `model_version`.
+        custom_metadata_map: The model's `metadata_props`.
+    """
 
     producer_name: str
     graph_name: str
@@ -101,12 +139,12 @@ class ModelMetadata:
 
 
 def get_available_providers() -> list[str]:
-    """The CPU alone."""
+    """Returns `["CPUExecutionProvider"]`."""
     return [_CPU]
 
 
 def get_device() -> str:
-    """The CPU."""
+    """Returns `"CPU"`."""
     return "CPU"
 
 
@@ -129,7 +167,7 @@ class _Graphs:
         self._lock = threading.Lock()
 
     def load(self, source: Source) -> _core.Graph:
-        # By content, since a file can be replaced; and by folder, which holds any external data.
+        # Keyed by content, since a file can be replaced, and by folder, for any external data.
         given, is_path = read_source(source)
         path = Path(os.fsdecode(given)).absolute() if is_path else None
         key = (str(path and path.parent), _digest(path) if path else hashlib.sha256(given).digest())
@@ -142,7 +180,7 @@ class _Graphs:
 
 
 def _external_data_of(graph: _core.Graph) -> list[tuple[int, ...]]:
-    """What changes when one of its files does. They may be too large to read for each session."""
+    """The `stat` of each external file, since they may be too large to hash for each session."""
     files = map(os.stat, graph.external_files())
     return [(x.st_dev, x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in files]
 
@@ -167,7 +205,15 @@ def _node_args(ports: list[Any]) -> list[NodeArg]:
 
 
 class InferenceSession:
-    """An ONNX graph, from its path or its bytes. Any number of threads may run it at once."""
+    """An ONNX graph, from its path or its bytes. Any number of threads may run it at once.
+
+    Args:
+        path_or_bytes: The path or the bytes of the ONNX file.
+        sess_options: Sets the number of threads.
+        providers: Any provider but the CPU's gives a warning, and is ignored.
+        provider_options: Ignored.
+        kwargs: Ignored.
+    """
 
     def __init__(
         self,
@@ -194,7 +240,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Any]:
-        """The outputs with these names, or all of them, as NumPy arrays."""
+        """Runs the graph, and returns the named outputs, or all for None, as NumPy arrays."""
         return self._graph.run(list(output_names or ()), dict(input_feed), self._threads)
 
     def get_inputs(self) -> list[NodeArg]:
@@ -202,19 +248,19 @@ class InferenceSession:
         return _node_args(self._graph.inputs())
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """The inputs that have one."""
+        """The inputs that have a default."""
         return _node_args(self._graph.optional_inputs())
 
     def get_outputs(self) -> list[NodeArg]:
-        """In the order of the file."""
+        """The outputs, in the order of the file."""
         return _node_args(self._graph.outputs())
 
     def get_providers(self) -> list[str]:
-        """The CPU alone."""
+        """Returns `["CPUExecutionProvider"]`."""
         return [_CPU]
 
     def get_session_options(self) -> SessionOptions:
-        """Those that it was given."""
+        """The options that the session was made with."""
         return self._options
 
     def get_modelmeta(self) -> ModelMetadata:

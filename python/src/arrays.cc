@@ -14,10 +14,10 @@
 namespace nestrnn::python {
 namespace {
 
-// Copying so much takes less time than handing over the tensor.
-constexpr size_t kMostBytesToCopy = 8 << 10;
+// Up to this size, a copy is faster than handing the tensor's memory to NumPy.
+constexpr size_t kMaxBytesToCopy = 8 << 10;
 
-// Calls `visit(T(), NumPy's type number)`. The halves have no C++ type, and travel as float32.
+// Calls `visit(T(), NumPy's type number)`. float16 and bfloat16 have no C++ type, and use float32.
 template <class Visit>
 auto visit_dtype(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -107,7 +107,7 @@ nb::object to_array(Tensor tensor) {
   tensor = tensor.to(Device::cpu()).contiguous();
   nb::object array = visit_dtype(dtype, [&]<class T>(T, int type) {
     const std::span<const T> values = tensor.data<T>();
-    if (values.size_bytes() > kMostBytesToCopy) return hand_over<T>(std::move(tensor), type);
+    if (values.size_bytes() > kMaxBytesToCopy) return hand_over<T>(std::move(tensor), type);
     nb::object copy = checked(PyArray_SimpleNew(tensor.rank(), tensor.shape().begin(), type));
     std::ranges::copy(values, static_cast<T*>(PyArray_DATA(as_numpy(copy))));
     return copy;

@@ -1,4 +1,4 @@
-// NumPy arrays as tensors, and back.
+// Converts between NumPy arrays and tensors.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,7 @@ void import_numpy();
 class Loans {
  public:
   Loans() = default;
-  /// For a call of a session on the legacy stream, which also takes arrays that are on its GPU.
+  /// Also accepts arrays on this device. For sessions that run on CUDA's legacy default stream.
   explicit Loans(Device device) : device_(device) {}
 
   bool has_device_arrays() const { return has_device_arrays_; }

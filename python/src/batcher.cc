@@ -15,11 +15,11 @@
 namespace nestrnn::python {
 namespace {
 
-// What a caller hands in, as numbered in _batcher.py.
+// The kind of input that a caller submits, as numbered in _batcher.py.
 enum class Kind : uint8_t { frame, chunk, last_chunk };
 
-// A Batcher whose thread starts on first use, and stops for a fork, which would lose it. Its
-// members are guarded by the GIL.
+// A Batcher whose thread starts on first use, and stops before a fork, which would lose the thread.
+// Its members are guarded by the GIL.
 class RestartingBatcher {
  public:
   RestartingBatcher(HandleTable& table, int64_t max_batch, int64_t max_wait_us, int64_t max_queue)
@@ -125,7 +125,7 @@ class RestartingBatcher {
     without_gil(hand_in, submissions);
   }
 
-  // Runs the chunks that wait.
+  // Stops the thread after it has run the queued chunks.
   void stop() {
     if (batcher_ == nullptr) return;
     batcher_->shutdown();
@@ -136,7 +136,7 @@ class RestartingBatcher {
     past_.batches += last.batches;
   }
 
-  // Drops them, since nobody is left to take their answers.
+  // Cancels the queued chunks, since nobody is left to take their answers, and stops the thread.
   void abandon() noexcept {
     if (batcher_ == nullptr) return;
     try {
@@ -157,7 +157,7 @@ struct SharedMailbox {
   std::shared_ptr<Mailbox> box = std::make_shared<Mailbox>();
 };
 
-// (ticket, output, exception), of which one is None.
+// A list of (ticket, output, exception), where either output or exception is None.
 nb::list take_answers(const SharedMailbox& mailbox) {
   nb::list all;
   for (auto& [ticket, output, error] : mailbox.box->take()) {

@@ -8,9 +8,9 @@
 
 namespace nestrnn::python {
 
-/// Undefined unless `array` says that it is on a GPU. What keeps its memory alive joins `owners`.
-/// Its producer orders its work before CUDA's legacy default stream, so use it on that stream
-/// alone.
+/// Undefined unless `array` says that it is on a GPU. Appends to `owners` the object that keeps the
+/// memory alive. The producer synchronises only with CUDA's legacy default stream, so use the
+/// tensor on that stream alone.
 Tensor borrow_device_array(nb::handle array, std::vector<nb::object>& owners);
 
 /// A nestrnn.DeviceArray, for a tensor whose work has finished.

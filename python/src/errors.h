@@ -15,7 +15,7 @@ template <class... Args>
   throw Error(code, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Text from a model's file, which need not be valid UTF-8.
+/// Makes a str. Invalid UTF-8, which a model's file may hold, is replaced.
 nb::object to_str(std::string_view text);
 
 /// The Python exception for what the library threw.

@@ -24,21 +24,22 @@ class Activity {
     Activity& activity_;
   };
 
-  /// Hold the GIL, so that no new work starts.
+  /// The caller must hold the GIL, so that no new work starts.
   void wait_until_idle() const;
 
  private:
   std::atomic<int> count_ = 0;
 };
 
-/// Calls that hand a chunk to a batcher, and all others.
+/// `submissions` counts calls that queue a chunk in a batcher, and `computations` all other calls.
 inline constinit Activity submissions;
 inline constinit Activity computations;
 
-/// Takes the GIL again. A daemon thread that comes back after the interpreter has ended stays here.
+/// Takes the GIL again. A daemon thread that comes back after the interpreter has ended blocks here
+/// forever.
 void restore_thread(PyThreadState* state);
 
-/// Calls a Python function, with the same care.
+/// Calls a Python function, with the same guard for daemon threads.
 nb::object call(nb::handle function, std::initializer_list<PyObject*> arguments);
 
 /// `work` must touch no Python object.

@@ -1,4 +1,4 @@
-// What stands behind nestrnn.onnxruntime.
+// The native part of nestrnn.onnxruntime.
 #include "nestrnn/io/graph.h"
 
 #include <algorithm>

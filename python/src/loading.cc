@@ -17,7 +17,7 @@ class Keywords {
  public:
   explicit Keywords(nb::dict given) : given_(std::move(given)) {}
 
-  /// False, with `value` as it was, if the keyword is missing or None.
+  /// Returns false, and leaves `value` unchanged, if the keyword is missing or None.
   template <class T>
   bool read(const char* key, T& value, std::string_view expected) const {
     if (!given_.contains(key) || given_[key].is_none()) return false;
@@ -97,11 +97,7 @@ LoadOptions read_load_options(const nb::dict& given) {
   read_for_graphs(keywords, options);
   read_limits(keywords, options.limits);
   options.keep_originals = false;  // Python takes no gradients
-  keywords.choose("precision", options.precision,
-                  std::map<std::string, Precision>{{"float32", Precision::float32},
-                                                   {"float16", Precision::float16},
-                                                   {"int8", Precision::int8},
-                                                   {"tf32", Precision::tf32}});
+  keywords.choose("precision", options.precision, cli::precisions(/*abbreviated=*/false));
   if (std::string name; keywords.read("device", name, "a string")) {
     const std::optional<Device> device = cli::parse_device(name);
     if (!device)

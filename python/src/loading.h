@@ -1,4 +1,4 @@
-// What models and graphs share.
+// The loading code that models and graphs share.
 #pragma once
 
 #include <string>

@@ -24,7 +24,7 @@ void Mailbox::post(std::list<Answer>& answers) noexcept {
   if (was_empty) ::eventfd_write(descriptor_, 1);
 }
 
-// The count is cleared first, so that a later answer sets it again.
+// The eventfd is cleared first, so that a later answer sets it again.
 std::list<Answer> Mailbox::take() {
   eventfd_t count = 0;
   ::eventfd_read(descriptor_, &count);

@@ -24,10 +24,10 @@ class Mailbox {
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
 
-  /// It is readable while answers wait.
+  /// An eventfd, which is readable while answers wait.
   int descriptor() const { return descriptor_; }
 
-  /// Moves the answers, which can't fail.
+  /// Splices the answers in, which can't fail.
   void post(std::list<Answer>& answers) noexcept;
   std::list<Answer> take();
 

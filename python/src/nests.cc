@@ -94,7 +94,7 @@ class Reader {
     const nb::object items =
         nb::isinstance<nb::dict>(value) ? nb::borrow(value) : items_of(structure, value);
     if (items.is_none()) {
-      // A plain tuple is refused: (h, c) for (c, h) would be wrong in silence.
+      // A plain tuple is refused: (h, c) for (c, h) would be silently wrong.
       if (structure.size() == 1 && !nb::isinstance<nb::tuple>(value)) return read_child(0, value);
       fail(ErrorCode::type_mismatch, "{}: expected a dict or namedtuple with {}, got {}",
            name(first, depth), keys_of(structure), type_of(value));
@@ -132,7 +132,7 @@ class Reader {
     leaves_[leaf] = rules_.leading_axes.empty() ? expand_dims(tensor, 0) : std::move(tensor);
   }
 
-  // Of the container at this depth whose leaves start at `first`.
+  // The name of the container at this depth whose leaves start at `first`.
   std::string name(size_t first, size_t depth) const {
     Path path = depth > 0 ? rules_.specs.structure().path_of(first) : Path();
     path.resize(depth);
@@ -194,9 +194,8 @@ nb::object build(const Structure& structure, std::span<Tensor> leaves, nb::handl
 }  // namespace
 
 Nest<Tensor> read_inputs(const Model& model, nb::handle inputs, Leading leading, Loans& loans) {
-  const auto& specs = model.cell().spec().input;
-  if (!specs) fail(ErrorCode::unsupported, "the model does not declare its inputs");
-  return Reader({"inputs", *specs, model.input_names(), names_of(leading), false}, loans)(inputs);
+  const Nest<TensorSpec>& specs = detail::input_specs(model);
+  return Reader({"inputs", specs, model.input_names(), names_of(leading), false}, loans)(inputs);
 }
 
 Nest<Tensor> read_state(const Model& model, nb::handle state, Loans& loans) {

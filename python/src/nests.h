@@ -1,4 +1,4 @@
-// Python's containers as a model's nests, and back.
+// Converts between Python's containers and a model's nests.
 #pragma once
 
 #include "arrays.h"
@@ -9,8 +9,8 @@ namespace nestrnn::python {
 /// The axes that come before one stream's frame.
 enum class Leading : uint8_t { none, steps, steps_and_batch, batch_and_steps };
 
-/// Checks the containers, dtypes and shapes. A frame gains an axis of one step. A lone array will
-/// do for a dict of one.
+/// Checks the containers, dtypes and shapes. A frame gains an axis of one step. A bare array is
+/// accepted for a dict with one key.
 Nest<Tensor> read_inputs(const Model& model, nb::handle inputs, Leading leading, Loans& loans);
 
 /// The same for a state [batch, ...], any part of which may be None.
@@ -19,10 +19,10 @@ Nest<Tensor> read_state(const Model& model, nb::handle state, Loans& loans);
 /// int64, or undefined for None.
 Tensor read_lengths(nb::handle lengths, Loans& loans);
 
-/// On the model's device. It needs no GIL.
+/// Moves the leaves to the model's device. It needs no GIL.
 Nest<Tensor> to_device(Nest<Tensor> nest, const Model& model);
 
-/// Its containers are of the types that `like` has, as far as that goes. `like` is None, or what
+/// The result uses the container types of `like`, where `like` has them. `like` is None, or what
 /// `read_state` has accepted.
 nb::object to_python(Nest<Tensor> nest, nb::handle like = nb::none(), bool stays_on_device = false);
 

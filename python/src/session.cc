@@ -10,7 +10,7 @@
 namespace nestrnn::python {
 namespace {
 
-// Python's threads expect to be able to share any object, so they take turns.
+// Python's threads expect to be able to share any object, so a mutex serialises their calls.
 class SharedSession {
  public:
   SharedSession(const Model& model, int threads, Milliseconds time_limit)

@@ -28,7 +28,7 @@ void HandleTable::wait_until_closed(Lock& lock, StreamId id) {
   released_.wait(lock, [&] { return !closing_.contains(id); });
 }
 
-// An entry that is there already is that of a stream which expired.
+// An existing entry belongs to a stream that expired.
 StreamHandle HandleTable::adopt(StreamId id) {
   Entry& entry = entries_[id];
   entry.generation = ++generations_;
@@ -54,16 +54,16 @@ StreamHandle HandleTable::open(StreamId id) {
 StreamHandle HandleTable::fork(const StreamHandle& original, StreamId id) {
   {
     Lock lock(mutex_);
-    wait_until_closed(lock, id);  // before the turn, which would keep the original from closing
+    wait_until_closed(lock, id);  // first, since a reservation would keep the original from closing
   }
-  const Turn turn(*this, std::array{&original});
+  const Reservation reservation(*this, std::array{&original});
   const Lock lock(mutex_);
   streams_.fork(original.id(), id);
   return adopt(id);
 }
 
 std::vector<StreamHandle> HandleTable::import_state(const ArrayFile& file) {
-  std::vector<StreamHandle> handles;  // before the lock, since destroying one takes that
+  std::vector<StreamHandle> handles;  // before the lock, since a handle's destructor locks
   Lock lock(mutex_);
   for (const StreamId id : std::set(closing_)) wait_until_closed(lock, id);
   const std::vector<StreamId> ids = streams_.import_state(file);
@@ -80,21 +80,21 @@ void HandleTable::close(const StreamHandle& handle) noexcept {
   closing_.insert(handle.id());
 }
 
-HandleTable::Turn::Turn(HandleTable& table, Handles handles) : table_(table) {
+HandleTable::Reservation::Reservation(HandleTable& table, Handles handles) : table_(table) {
   ids_.reserve(handles.size());
   Lock lock(table.mutex_);
   for (const StreamHandle* handle : handles) {
     table.entry_of(*handle);
     ids_.push_back(handle->id());
   }
-  for (const StreamId id : ids_) ++table.entries_.at(id).turns;
+  for (const StreamId id : ids_) ++table.entries_.at(id).reservations;
   for (const StreamId id : ids_)
     table.released_.wait(lock, [&] { return table.entries_.at(id).chunks == 0; });
 }
 
-HandleTable::Turn::~Turn() {
+HandleTable::Reservation::~Reservation() {
   const Lock lock(table_.mutex_);
-  for (const StreamId id : ids_) table_.release(id, &Entry::turns);
+  for (const StreamId id : ids_) table_.release(id, &Entry::reservations);
   table_.released_.notify_all();
 }
 
@@ -106,8 +106,8 @@ void HandleTable::release(StreamId id, int64_t Entry::* count) noexcept {
 
 void HandleTable::begin_chunk(const StreamHandle& handle) {
   Lock lock(mutex_);
-  released_.wait(lock, [&] { return entry_of(handle).turns == 0; });
-  // Or the chunk could reach a stream that is imported under the same id.
+  released_.wait(lock, [&] { return entry_of(handle).reservations == 0; });
+  // Otherwise the chunk could reach a stream that is imported under the same id.
   if (!streams_.contains(handle.id())) refuse_closed(handle.id());
   ++entry_of(handle).chunks;
 }

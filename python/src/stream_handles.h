@@ -1,6 +1,6 @@
-// The library knows a stream by its id. A Python handle also closes it when it is dropped, must not
-// reach a later stream with the same id, and acts in order with its chunks. None of this needs the
-// GIL.
+// The library knows a stream by its id. A Python handle adds three rules: dropping it closes the
+// stream, it never reaches a later stream with the same id, and its calls are ordered with the
+// stream's chunks. None of this needs the GIL.
 #pragma once
 
 #include <condition_variable>
@@ -32,14 +32,14 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
   /// It doesn't wait: a stream that has chunks in a batcher closes after the last of them.
   void close(const StreamHandle& handle) noexcept;
 
-  /// A call's turn at some streams: it comes after their earlier chunks, and holds back later ones.
-  class Turn {
+  /// Reserves streams for one call: waits for their earlier chunks, and holds back later ones.
+  class Reservation {
    public:
-    /// It throws if one is closed.
-    Turn(HandleTable& table, Handles handles);
-    ~Turn();
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
+    /// Throws if a stream is closed.
+    Reservation(HandleTable& table, Handles handles);
+    ~Reservation();
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
 
     const std::vector<StreamId>& ids() const { return ids_; }
 
@@ -48,7 +48,7 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
     std::vector<StreamId> ids_;
   };
 
-  /// These pair up for each chunk in a batcher. The first throws if the stream is closed.
+  /// Call each once for every chunk in a batcher. `begin_chunk` throws if the stream is closed.
   void begin_chunk(const StreamHandle& handle);
   void end_chunk(StreamId id) noexcept;
   std::vector<StreamId> ids_with_chunks();
@@ -57,9 +57,9 @@ class HandleTable : public std::enable_shared_from_this<HandleTable> {
   struct Entry {
     uint64_t generation = 0;  // of the handle that owns the id
     int64_t chunks = 0;
-    int64_t turns = 0;
+    int64_t reservations = 0;
 
-    bool is_in_use() const { return chunks > 0 || turns > 0; }
+    bool is_in_use() const { return chunks > 0 || reservations > 0; }
   };
   using Lock = std::unique_lock<std::mutex>;
 

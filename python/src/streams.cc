@@ -11,7 +11,7 @@ namespace nestrnn::python {
 namespace {
 
 using Handles = std::vector<const StreamHandle*>;
-using Turn = HandleTable::Turn;
+using Reservation = HandleTable::Reservation;
 
 std::shared_ptr<HandleTable> make_table(const Model& model, int64_t capacity,
                                         Milliseconds idle_timeout, nb::handle initial_state,
@@ -30,8 +30,8 @@ nb::object step(HandleTable& table, const Handles& handles, nb::handle inputs, n
   const Nest<Tensor> chunks = read_inputs(streams.model(), inputs, Leading::steps_and_batch, loans);
   const Tensor steps = read_lengths(lengths, loans);
   return to_python(without_gil([&] {
-                     const Turn turn(table, handles);
-                     const std::vector<StreamId>& ids = turn.ids();
+                     const Reservation reservation(table, handles);
+                     const std::vector<StreamId>& ids = reservation.ids();
                      const Nest<Tensor> batch = to_device(chunks, streams.model());
                      return finishes ? streams.finish(ids, batch, steps)
                                      : streams.step(ids, batch, steps);
@@ -42,7 +42,7 @@ nb::object step(HandleTable& table, const Handles& handles, nb::handle inputs, n
 nb::bytes export_state(HandleTable& table, const std::optional<Handles>& handles) {
   const std::string file = without_gil([&] {
     const Streams& streams = table.streams();
-    return to_safetensors(handles ? streams.export_state(Turn(table, *handles).ids())
+    return to_safetensors(handles ? streams.export_state(Reservation(table, *handles).ids())
                                   : streams.export_state());
   });
   return nb::bytes(file.data(), file.size());
@@ -50,8 +50,8 @@ nb::bytes export_state(HandleTable& table, const std::optional<Handles>& handles
 
 nb::bytes export_and_close(HandleTable& table, const Handles& handles) {
   const std::string file = without_gil([&] {
-    const Turn turn(table, handles);
-    std::string bytes = to_safetensors(table.streams().export_and_close(turn.ids()));
+    const Reservation reservation(table, handles);
+    std::string bytes = to_safetensors(table.streams().export_and_close(reservation.ids()));
     for (const StreamHandle* handle : handles) handle->close();
     return bytes;
   });
@@ -86,7 +86,8 @@ void bind_streams(nb::module_& module) {
            })
       .def("reset",
            [](HandleTable& table, const StreamHandle& handle) {
-             without_gil([&] { table.streams().reset(Turn(table, Handles{&handle}).ids()[0]); });
+             without_gil(
+                 [&] { table.streams().reset(Reservation(table, Handles{&handle}).ids()[0]); });
            })
       .def("expire",
            [](HandleTable& table, int64_t idle) {

@@ -20,7 +20,7 @@ using namespace internal;
 
 namespace {
 
-constexpr std::chrono::hours kLongestWait{1};
+constexpr std::chrono::hours kMaxWait{1};
 
 void answer(StreamTable& table, Requests& requests) {
   for (const Request& request : requests) table.release(request.chunk.stream);
@@ -42,12 +42,12 @@ class Batcher::Impl {
     require(options.max_batch >= 1 && options.max_queue >= 1,
             "Batcher: expected a max_batch and max_queue of 1 or more, got {} and {}",
             options.max_batch, options.max_queue);
-    require(options.max_wait.count() >= 0 && options.max_wait <= kLongestWait,
+    require(options.max_wait.count() >= 0 && options.max_wait <= kMaxWait,
             "Batcher: expected a max_wait from zero to an hour, got {} microseconds",
             options.max_wait.count());
   }
 
-  // The thread holds a share of its own, since a callback may destroy the Batcher.
+  // The thread holds its own shared_ptr, since a callback may destroy the Batcher.
   void start(std::shared_ptr<Impl> self) {
     try {
       thread_ = std::thread([impl = std::move(self)] { impl->serve(); });
@@ -59,12 +59,12 @@ class Batcher::Impl {
 
   const Model& model() const { return table_.model(); }
 
-  void submit(Requests one) {
-    const StreamId stream = one.front().chunk.stream;
+  void submit(Requests single) {
+    const StreamId stream = single.front().chunk.stream;
     table_.hold(stream);
     try {
-      table_.prepare_for_chunk(one.front().chunk.input);  // here, so that no other stream waits
-      enqueue(one);
+      table_.prepare_for_chunk(single.front().chunk.input);  // here, so that no other stream waits
+      enqueue(single);
     } catch (...) {
       table_.release(stream);
       throw;
@@ -83,17 +83,17 @@ class Batcher::Impl {
     return std::ssize(requests);
   }
 
-  void shutdown(bool is_last_call) {
+  void shutdown(bool is_destructor) {
     {
       const std::scoped_lock lock(mutex_);
       stopping_ = true;
     }
     changed_.notify_one();
     if (std::this_thread::get_id() == thread_id_) {
-      if (is_last_call) thread_.detach();
+      if (is_destructor) thread_.detach();
       return;
     }
-    const std::scoped_lock lock(joining_);
+    const std::scoped_lock lock(join_mutex_);
     if (thread_.joinable()) thread_.join();
   }
 
@@ -104,21 +104,21 @@ class Batcher::Impl {
   }
 
  private:
-  void enqueue(Requests& one) {
+  void enqueue(Requests& single) {
     std::unique_lock lock(mutex_);
     if (stopping_ || queue_.size() >= options_.max_queue) {
       ++counters_.refused;
       if (stopping_) fail(ErrorCode::cancelled, "the batcher has shut down");
       fail(ErrorCode::overloaded, "the queue is full, at {} chunks (max_queue)", queue_.size());
     }
-    one.front().arrival = Clock::now();
-    queue_.push(one);
+    single.front().arrival = Clock::now();
+    queue_.push(single);
     const bool wakes = queue_.size() == 1 || is_full();
     lock.unlock();
     if (wakes) changed_.notify_one();
   }
 
-  // Whether waiting could make the next batch no larger.
+  // True if waiting could not make the next batch larger.
   bool is_full() const {
     return std::ssize(queue_.ready()) >= options_.max_batch || queue_.size() >= options_.max_queue;
   }
@@ -150,14 +150,15 @@ class Batcher::Impl {
     }
   }
 
-  // The inputs of the first requests that are ready. Those stay in the queue, to be cancelled.
+  // The inputs of the first requests that are ready. The requests stay queued, so that they can
+  // still be cancelled.
   struct Staged {
     Nest<Tensor> inputs{};
     int64_t requests = 0;
     int64_t cancelled = 0;  // the counter at the time
   };
 
-  // Only a full batch, which waiting could make no larger.
+  // Stages only a full batch, since a smaller one might still grow.
   Staged stage() noexcept try {
     std::unique_lock lock(mutex_);
     if (!is_full()) return {};
@@ -204,7 +205,7 @@ class Batcher::Impl {
   RequestQueue queue_;
   BatcherCounters counters_;
   bool stopping_ = false;
-  std::mutex joining_;
+  std::mutex join_mutex_;
   std::thread thread_;
   std::thread::id thread_id_;
 };
@@ -225,10 +226,10 @@ void Batcher::submit(Chunk chunk, Callback callback) {
     leaf = leaf.clone();
     synchronize(leaf.device());  // the caller may refill its memory once this returns
   }
-  Requests one;
-  one.push_back({std::move(chunk), std::move(callback)});
-  // A share of its own, since the callback may destroy the Batcher before this returns.
-  std::shared_ptr(impl_)->submit(std::move(one));
+  Requests single;
+  single.push_back({std::move(chunk), std::move(callback)});
+  // Holds its own shared_ptr, since the callback may destroy the Batcher before this returns.
+  std::shared_ptr(impl_)->submit(std::move(single));
 }
 
 std::future<Nest<Tensor>> Batcher::submit(Chunk chunk) {

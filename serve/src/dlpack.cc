@@ -81,15 +81,15 @@ Tensor borrow_strided(const DLTensor& from, bool is_read_only, std::shared_ptr<v
   return view(borrow({extent}), shape, strides);
 }
 
-// It is handed over last, so that a failure leaves it with the caller.
+// Ownership moves last, so that a failure leaves `managed` with the caller.
 template <class Managed>
-Tensor import_tensor(Managed* managed, bool is_read_only, bool takes_over) {
+Tensor import_tensor(Managed* managed, bool is_read_only, bool takes_ownership) {
   const auto release = [](Managed* theirs) {
     if (theirs->deleter != nullptr) theirs->deleter(theirs);
   };
   const auto owner = std::make_shared<std::unique_ptr<Managed, decltype(release)>>();
   Tensor tensor = borrow_strided(managed->dl_tensor, is_read_only, owner);
-  if (takes_over) owner->reset(managed);
+  if (takes_ownership) owner->reset(managed);
   return tensor;
 }
 
@@ -118,14 +118,14 @@ Managed* export_tensor(const Tensor& x) {
 
 }  // namespace
 
-Tensor from_dlpack(DLManagedTensor* managed, bool takes_over) {
-  return import_tensor(managed, false, takes_over);
+Tensor from_dlpack(DLManagedTensor* managed, bool takes_ownership) {
+  return import_tensor(managed, false, takes_ownership);
 }
 
-Tensor from_dlpack(DLManagedTensorVersioned* managed, bool takes_over) {
+Tensor from_dlpack(DLManagedTensorVersioned* managed, bool takes_ownership) {
   if (managed->version.major != 1)
     fail(ErrorCode::unsupported, "DLPack {} is not supported, only 1", managed->version.major);
-  return import_tensor(managed, (managed->flags & kDlReadOnly) != 0, takes_over);
+  return import_tensor(managed, (managed->flags & kDlReadOnly) != 0, takes_ownership);
 }
 
 DLManagedTensor* to_dlpack(const Tensor& tensor) {

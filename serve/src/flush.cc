@@ -12,13 +12,13 @@
 namespace nestrnn::internal {
 namespace {
 
-size_t leaf_named(const std::vector<std::string>& names, std::string_view name) {
+size_t find_leaf(const std::vector<std::string>& names, std::string_view name) {
   const auto found = std::ranges::find(names, name);
   require(found != names.end(), "the model has a delay, and no {} to flush it by", printable(name));
   return found - names.begin();
 }
 
-// The run checks them too, but only after the flush has changed their shapes.
+// The run checks the inputs too, but only after the flush has changed their shapes.
 void check_inputs(const Model& model, const Nest<Tensor>& inputs) {
   const Nest<TensorSpec> specs = model.cell().spec().input.value_or(tuple<TensorSpec>());
   check_structure("inputs", specs.structure(), inputs.structure());
@@ -29,9 +29,9 @@ void check_inputs(const Model& model, const Nest<Tensor>& inputs) {
   }
 }
 
-int64_t steps_in_a_call(const Model& model, const Nest<Tensor>& inputs) {
+int64_t steps_per_call(const Model& model, const Nest<Tensor>& inputs) {
   const auto& [name, axis] = *model.timing().inputs.begin();
-  const size_t leaf = leaf_named(model.input_names(), name);
+  const size_t leaf = find_leaf(model.input_names(), name);
   const int64_t steps = inputs.leaves()[leaf].shape(2 + axis);
   if (steps == 0) fail_leaf("inputs", inputs, leaf, "a step or more in each call, to flush by");
   return steps;
@@ -46,8 +46,8 @@ void check_zeros_can_flush(const Model& model) {
   }
 }
 
-// Picks among the T * B calls of x, which are followed by one of zeros.
-Tensor pick_calls(const Tensor& x, const Tensor& indices) {
+// Gathers from x [T, B, ...], flattened to T * B calls. The index T * B gives zeros.
+Tensor gather_calls(const Tensor& x, const Tensor& indices) {
   Shape shape = x.shape().without_axis(0);
   shape[0] = x.shape(0) * x.shape(1);
   const Tensor calls = reshape(x, shape);
@@ -55,10 +55,10 @@ Tensor pick_calls(const Tensor& x, const Tensor& indices) {
   return gather(concat({calls, zeros(shape, x.dtype(), x.device())}, 0), indices);
 }
 
-// `steps` is negative for a row that goes on.
+// `steps` is negative for a row whose stream does not end.
 void mark_ends(const Model& model, const Tensor& steps, Nest<Tensor>& state) {
-  const Tensor& position = state.leaves()[leaf_named(model.state_names(), kPositionLeaf)];
-  Tensor& end = state.leaves()[leaf_named(model.state_names(), kEndLeaf)];
+  const Tensor& position = state.leaves()[find_leaf(model.state_names(), kPositionLeaf)];
+  Tensor& end = state.leaves()[find_leaf(model.state_names(), kEndLeaf)];
   end = where(less(steps, 0), end, position + steps);
 }
 
@@ -73,7 +73,7 @@ FlushedBatch add_flush(const Model& model, const Nest<Tensor>& inputs, const Ten
   check_inputs(model, inputs);
   const int64_t given = inputs.leaves()[0].shape(0);
   const int64_t batch = std::ssize(boundaries);
-  const int64_t steps = steps_in_a_call(model, inputs);
+  const int64_t steps = steps_per_call(model, inputs);
   const int64_t flush = (model.timing().delay + steps - 1) / steps;
   Lengths checked;
   checked.assign(lengths, given, batch);
@@ -94,7 +94,7 @@ FlushedBatch add_flush(const Model& model, const Nest<Tensor>& inputs, const Ten
   }
   mark_ends(model, Tensor::of<int64_t>(last_steps, {batch}).to(model.device()), state);
   const Tensor indices = sources.to(model.device());
-  return {map_structure([&](const Tensor& x) { return pick_calls(x, indices); }, inputs),
+  return {map_structure([&](const Tensor& x) { return gather_calls(x, indices); }, inputs),
           Tensor::of<int64_t>(calls, {batch})};
 }
 

@@ -1,4 +1,5 @@
-// The calls that bring out what a model with a delay still holds at a stream's end.
+// A flush: extra calls at a stream's end, which produce the outputs that a model's delay holds
+// back.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace nestrnn::internal {
 
-/// As in Chunk.
+/// Whether a chunk starts or ends its stream, as in Chunk.
 struct Boundaries {
   bool starts = false;
   bool ends = false;
@@ -17,7 +18,7 @@ struct Boundaries {
 /// Whether the model has a delay, and one of these chunks ends its stream.
 bool needs_flush(const Model& model, std::span<const Boundaries> boundaries);
 
-/// A batch in which each row that ends goes on for the calls of a flush.
+/// A batch in which each row that ends is extended by the calls of a flush.
 struct FlushedBatch {
   Nest<Tensor> inputs;
   Tensor lengths;

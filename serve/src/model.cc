@@ -77,6 +77,12 @@ const ModelMetadata& Model::metadata() const { return impl().metadata; }
 const Timing& Model::timing() const { return impl().timing; }
 const std::vector<std::string>& Model::uncarried() const { return impl().uncarried; }
 
+const Nest<TensorSpec>& detail::input_specs(const Model& model) {
+  const auto& specs = model.cell().spec().input;
+  if (!specs) internal::fail(ErrorCode::unsupported, "the model does not declare its inputs");
+  return *specs;
+}
+
 const internal::LoadedCell& internal::ModelAccess::loaded(const Model& model) {
   return model.impl();
 }

@@ -6,7 +6,7 @@
 namespace nestrnn::internal {
 
 struct ModelAccess {
-  /// What stands behind a Model.
+  /// The Model's implementation.
   static const LoadedCell& loaded(const Model& model);
 };
 

@@ -18,10 +18,10 @@ struct Request {
   std::exception_ptr error{};
 };
 
-/// Lists, since moving a request from one to another can't fail, and so can't lose it.
+/// A list, since splicing a request between lists can't fail, and so can't lose it.
 using Requests = std::list<Request>;
 
-/// The requests that wait. Only the first of each stream is ready to join a batch.
+/// The queued requests. Only each stream's first request is ready to join a batch.
 class RequestQueue {
  public:
   int64_t size() const { return size_; }
@@ -29,16 +29,16 @@ class RequestQueue {
   /// In the order in which they became ready.
   const Requests& ready() const { return ready_; }
 
-  /// Takes the only request of `one`, unless it throws.
-  void push(Requests& one);
+  /// Moves the one request of `single` into the queue. If this throws, `single` keeps it.
+  void push(Requests& single);
 
-  Requests take_ready(int64_t most) noexcept;
+  Requests take_ready(int64_t max_count) noexcept;
   Requests take_all_of(StreamId stream) noexcept;
 
  private:
   Requests ready_;
-  // Has a list, perhaps empty, for each stream with a request that is ready.
-  std::unordered_map<StreamId, Requests, StreamHash> behind_;
+  // For each stream with a ready request, its later requests, which may be none.
+  std::unordered_map<StreamId, Requests, StreamHash> backlogs_;
   int64_t size_ = 0;
 };
 

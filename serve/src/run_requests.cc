@@ -19,9 +19,9 @@ const Tensor& first_leaf(const Request& request) { return request.chunk.input.le
 
 int64_t steps_of(const Request& request) { return first_leaf(request).shape(0); }
 
-// Chunks of one class differ in length at most fourfold, or are all short, so that one long chunk
+// Chunks in one bucket differ in length at most fourfold, or are all short, so that one long chunk
 // can't pad a whole batch to its size.
-int length_class(const Request& request) {
+int length_bucket(const Request& request) {
   return static_cast<int>(std::bit_width(static_cast<uint64_t>(steps_of(request)) | 15) + 1) / 2;
 }
 
@@ -31,7 +31,7 @@ bool can_share_a_batch(const Request& a, const Request& b) {
            std::equal(x.shape().begin() + 1, x.shape().end(), y.shape().begin() + 1,
                       y.shape().end());
   };
-  return length_class(a) == length_class(b) &&
+  return length_bucket(a) == length_bucket(b) &&
          a.chunk.input.structure() == b.chunk.input.structure() &&
          std::ranges::equal(a.chunk.input.leaves(), b.chunk.input.leaves(), has_rows_like);
 }
@@ -41,7 +41,7 @@ Tensor row_of(const Tensor& batch, int64_t row, int64_t steps) {
   return steps == all.shape(0) ? all : narrow(all, 0, 0, steps);
 }
 
-// [longest, requests, ...].
+// Pads and stacks the chunks to [longest, requests, ...].
 Nest<Tensor> padded_inputs(const Requests& requests, Device device) {
   const auto [shortest, longest] = std::ranges::minmax(requests | std::views::transform(steps_of));
   Nest<Tensor> inputs = requests.front().chunk.input;
@@ -72,27 +72,28 @@ void run_batch(StreamTable& table, Requests& requests, const Nest<Tensor>& stage
   }
   const int64_t longest = std::ranges::max(lengths);
   Nest<Tensor> outputs;
-  const auto hand_out = [&] {
+  const auto split_outputs = [&] {
     for (Tensor& leaf : outputs.leaves()) leaf = leaf.to(first_leaf(requests.front()).device());
     for (int64_t row = 0; Request & request : requests) {
       // A copy, since a view would keep the whole batch alive.
-      const auto own = [&](const Tensor& x) {
+      const auto copy_row = [&](const Tensor& x) {
         const int64_t flush = request.chunk.ends ? x.shape(0) - longest : 0;
         return row_of(x, row, steps_of(request) + flush).clone();
       };
-      request.output = map_structure(own, outputs);
+      request.output = map_structure(copy_row, outputs);
       ++row;
     }
     synchronize(first_leaf(requests.front()).device());  // a callback may read them at once
   };
   table.step({ids, is_none(staged) ? padded_inputs(requests, table.model().device()) : staged,
-              Tensor::of<int64_t>(lengths, {std::ssize(lengths)}), boundaries, hand_out},
+              Tensor::of<int64_t>(lengths, {std::ssize(lengths)}), boundaries, split_outputs},
              outputs);
 }
 
-// A batch that fails has changed nothing, so its halves run again until the culprits are alone.
-int64_t run_or_halve(StreamTable& table, Requests& requests,
-                     const Nest<Tensor>& staged = {}) noexcept {
+// A batch that fails has changed nothing, so each half is retried until the failing requests are
+// isolated.
+int64_t run_or_bisect(StreamTable& table, Requests& requests,
+                      const Nest<Tensor>& staged = {}) noexcept {
   try {
     run_batch(table, requests, staged);
     return 1;
@@ -105,8 +106,8 @@ int64_t run_or_halve(StreamTable& table, Requests& requests,
   Requests half;
   half.splice(half.end(), requests, std::next(requests.begin(), std::ssize(requests) / 2),
               requests.end());
-  int64_t batches = run_or_halve(table, requests);
-  batches += run_or_halve(table, half);
+  int64_t batches = run_or_bisect(table, requests);
+  batches += run_or_bisect(table, half);
   requests.splice(requests.end(), half);
   return batches;
 }
@@ -114,7 +115,7 @@ int64_t run_or_halve(StreamTable& table, Requests& requests,
 }  // namespace
 
 void check_chunk(const Model& model, const Chunk& chunk) {
-  // The steps take the place of the batch.
+  // The spec's batch axis stands for the steps.
   if (const auto& specs = model.cell().spec().input)
     check_accepts("the chunk's input", *specs, chunk.input);
   const Tensor& first = leading_leaf("the chunk's input", chunk.input);
@@ -130,17 +131,17 @@ Nest<Tensor> stage_inputs(const Model& model, const Requests& requests) {
 }
 
 int64_t run_requests(StreamTable& table, Requests& requests, const Nest<Tensor>& staged) noexcept {
-  if (!is_none(staged)) return run_or_halve(table, requests, staged);
+  if (!is_none(staged)) return run_or_bisect(table, requests, staged);
   int64_t batches = 0;
-  Requests left = std::exchange(requests, {});
-  while (!left.empty()) {
+  Requests remaining = std::exchange(requests, {});
+  while (!remaining.empty()) {
     Requests batch;
-    for (auto next = left.begin(); next != left.end();) {
+    for (auto next = remaining.begin(); next != remaining.end();) {
       const auto request = next++;
       if (batch.empty() || can_share_a_batch(batch.front(), *request))
-        batch.splice(batch.end(), left, request);
+        batch.splice(batch.end(), remaining, request);
     }
-    batches += run_or_halve(table, batch);
+    batches += run_or_bisect(table, batch);
     requests.splice(requests.end(), batch);
   }
   return batches;

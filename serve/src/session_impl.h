@@ -12,23 +12,23 @@
 
 namespace nestrnn::internal {
 
-/// What stands behind a Session. Only the `prepare_` functions compile.
+/// The implementation of Session. Only the `prepare_` functions compile.
 class SessionImpl {
  public:
   SessionImpl(const Model& model, const SessionOptions& options);
 
-  /// Any thread may call these two, even during a run. They are as in rnn/internal/run.h.
+  /// Any thread may call these two, even during a run. See rnn/internal/run.h.
   void prepare_plan(const Nest<Tensor>& inputs) const;
   void prepare_for_chunk(const Nest<Tensor>& chunk, Device device) const;
 
   void run_into(RnnResult& result, const Nest<Tensor>& inputs, const RnnOptions& options);
 
-  /// The same, on what `prepare` makes of the inputs. It reads them in the order of the host's
-  /// stream.
+  /// Runs the batch that `prepare` builds from the inputs. `prepare` is called on the session's
+  /// CUDA stream, so that it reads them after the host's earlier work.
   void run_flushed(RnnResult& result, const Nest<Tensor>& inputs, const Nest<Tensor>& state,
                    const std::function<FlushedBatch()>& prepare);
 
-  /// As `run_on_rows`, after which the stepper finishes the step on the CPU.
+  /// As `run_on_rows` in rnn/internal/run.h. On the CPU, `stepper()` then holds the next state.
   bool run_on_rows(RnnResult& result, const Nest<Tensor>& inputs, const Tensor& lengths,
                    const graph::StateRows& state);
   const graph::Stepper& stepper() const { return workspace_.stepper; }

@@ -15,7 +15,7 @@
 namespace nestrnn::internal {
 namespace {
 
-Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
+Nest<Tensor> initial_row(const Model& model, const Nest<Tensor>& given) {
   const Nest<TensorSpec>& specs = model.cell().spec().state;
   Nest<Tensor> own = complete_state(model.cell(), {}, 1, model.device());
   if (is_none(given)) return own;
@@ -33,7 +33,7 @@ Nest<Tensor> first_row(const Model& model, const Nest<Tensor>& given) {
 
 StateRows::StateRows(const Model& model, int64_t capacity, const Nest<Tensor>& initial_state)
     : device_(model.device()) {
-  const Nest<Tensor> initial = first_row(model, initial_state);
+  const Nest<Tensor> initial = initial_row(model, initial_state);
   const bool has_copies = !device_.is_cpu() && is_compiled(model.cell());
   const auto reserve = [&](const Tensor& row) {
     Shape shape = row.shape();
@@ -44,7 +44,7 @@ StateRows::StateRows(const Model& model, int64_t capacity, const Nest<Tensor>& i
                        [&] { return map_structure(reserve, initial); });
   if (device_.is_cpu() && is_compiled(model.cell()))
     heads_ = Tensor::empty({capacity - kInitial, std::ssize(rows_.leaves())}, DType::int64);
-  if (has_copies) sides_.resize(capacity - kInitial);
+  if (has_copies) current_copy_.resize(capacity - kInitial);
   write(std::array{kInitial}, initial);
 }
 
@@ -53,7 +53,7 @@ std::span<int64_t> StateRows::heads_of(int64_t row) const {
   return {raw<int64_t>(heads_) + (row - kInitial) * heads_.shape(1), rows_.leaves().size()};
 }
 
-void StateRows::straighten(int64_t row) const {
+void StateRows::unrotate_rings(int64_t row) const {
   for (size_t i = 0; int64_t& head : heads_of(row)) {
     const Tensor& leaf = rows_.leaves()[i++];
     const int64_t bytes = byte_size(leaf) / leaf.shape(0);
@@ -64,7 +64,7 @@ void StateRows::straighten(int64_t row) const {
 
 int64_t StateRows::index_of(int64_t row) const {
   const int64_t index = row - kInitial;
-  return sides_.empty() ? index : 2 * index + static_cast<int64_t>(sides_[index]);
+  return current_copy_.empty() ? index : 2 * index + static_cast<int64_t>(current_copy_[index]);
 }
 
 graph::StateRows StateRows::in_place(std::span<const int64_t> rows,
@@ -72,7 +72,7 @@ graph::StateRows StateRows::in_place(std::span<const int64_t> rows,
                                      std::vector<int64_t>& indices) const {
   indices.clear();
   for (const int64_t row : rows) indices.push_back(index_of(row));
-  for (size_t i = 0; i < next_rows.size() && !sides_.empty(); ++i)
+  for (size_t i = 0; i < next_rows.size() && !current_copy_.empty(); ++i)
     indices.push_back(index_of(next_rows[i]) ^ 1);
   const std::span<const int64_t> all(indices);
   return {rows_.leaves(), all.first(rows.size()), raw_or_null<int64_t>(heads_),
@@ -88,7 +88,7 @@ Nest<Tensor> StateRows::read_spare_copies(std::span<const int64_t> rows) const {
 }
 
 void StateRows::swap_copies(std::span<const int64_t> rows) noexcept {
-  for (const int64_t row : rows) sides_[row - kInitial].flip();
+  for (const int64_t row : rows) current_copy_[row - kInitial].flip();
 }
 
 Tensor StateRows::indices_of(std::span<const int64_t> rows) const {
@@ -106,7 +106,7 @@ void StateRows::read(std::span<const int64_t> rows, Nest<Tensor>& state) const {
     shape[0] = std::ssize(rows);
     leaf = Tensor::empty(shape, all.dtype(), device_);
   }
-  for (const int64_t row : rows) straighten(row);
+  for (const int64_t row : rows) unrotate_rings(row);
   backend_of(device_).gather(indices_of(rows), 0, {rows_.leaves(), state.leaves()});
 }
 

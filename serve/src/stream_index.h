@@ -31,43 +31,43 @@ class StreamIndex {
  public:
   struct Entry {
     StreamId id;
-    Clock::time_point used;
+    Clock::time_point last_used;
     int32_t row;
-    bool fresh = true;  // it is at the initial state, whatever its row holds
+    bool is_initial = true;  // it is at the initial state, whatever its row holds
     bool has_nan = false;
 
     /// In milliseconds, since a very long time would overflow in nanoseconds.
     bool is_idle(Clock::time_point now, std::chrono::milliseconds time) const {
-      return std::chrono::floor<std::chrono::milliseconds>(now - used) >= time;
+      return std::chrono::floor<std::chrono::milliseconds>(now - last_used) >= time;
     }
   };
-  using Place = std::list<Entry>::iterator;
+  using Iterator = std::list<Entry>::iterator;
 
   /// The rows are 0 to `capacity` - 1.
   explicit StreamIndex(int64_t capacity);
 
   int64_t size() const { return std::ssize(entries_); }
   int64_t nan_count() const { return nan_count_; }
-  bool contains(StreamId id) const { return places_.contains(id); }
+  bool contains(StreamId id) const { return by_id_.contains(id); }
 
-  /// The one that has been idle longest comes first.
+  /// The stream that has been idle longest comes first.
   const std::list<Entry>& entries() const { return entries_; }
   std::vector<StreamId> ids() const;
 
-  /// These two throw as `Streams` says.
-  Place at(StreamId id) const;
-  Place add(StreamId id, Clock::time_point now);
+  /// `at` throws not_found; `add` throws already_exists, or overloaded at the capacity.
+  Iterator at(StreamId id) const;
+  Iterator add(StreamId id, Clock::time_point now);
 
-  void touch(Place place, Clock::time_point now) noexcept;
-  void set_has_nan(Place place, bool has_nan) noexcept;
+  void touch(Iterator entry, Clock::time_point now) noexcept;
+  void set_has_nan(Iterator entry, bool has_nan) noexcept;
   void remove(StreamId id) noexcept;
 
  private:
   int64_t capacity_;
   int64_t nan_count_ = 0;
   std::list<Entry> entries_;
-  std::unordered_map<StreamId, Place, StreamHash> places_;
-  std::vector<int32_t> free_rows_;  // of those that have been used
+  std::unordered_map<StreamId, Iterator, StreamHash> by_id_;
+  std::vector<int32_t> free_rows_;  // rows that closed streams gave back
 };
 
 }  // namespace nestrnn::internal

@@ -8,11 +8,11 @@
 namespace nestrnn::internal {
 namespace {
 
-constexpr int64_t kLargestCapacity = 1'000'000'000;
+constexpr int64_t kMaxCapacity = 1'000'000'000;
 
 Model checked(Model model, const StreamsOptions& options) {
-  require(options.capacity >= 1 && options.capacity <= kLargestCapacity,
-          "expected a capacity of 1 to {}, got {}", kLargestCapacity, options.capacity);
+  require(options.capacity >= 1 && options.capacity <= kMaxCapacity,
+          "expected a capacity of 1 to {}, got {}", kMaxCapacity, options.capacity);
   require(!options.idle_timeout || options.idle_timeout->count() > 0,
           "expected an idle_timeout above zero");
   if (reads_backwards(model.cell())) {
@@ -32,29 +32,30 @@ Model checked(Model model, const StreamsOptions& options) {
   return model;
 }
 
-int64_t source_of(const StreamIndex::Entry& entry) {
-  return entry.fresh ? StateRows::kInitial : entry.row;
+int64_t source_row(const StreamIndex::Entry& entry) {
+  return entry.is_initial ? StateRows::kInitial : entry.row;
 }
 
 }  // namespace
 
-// The streams that a call has opened, which close again unless it gets to its end.
-class StreamTable::Additions {
+// The streams that a call has opened. The destructor closes them again, unless `keep` was called.
+class StreamTable::PendingOpens {
  public:
-  Additions(StreamTable& table, Clock::time_point now, size_t most) : table_(table), now_(now) {
-    table.added_.reserve(most);
+  PendingOpens(StreamTable& table, Clock::time_point now, size_t max_count)
+      : table_(table), now_(now) {
+    table.added_.reserve(max_count);
   }
-  Additions(const Additions&) = delete;
-  Additions& operator=(const Additions&) = delete;
-  ~Additions() {
+  PendingOpens(const PendingOpens&) = delete;
+  PendingOpens& operator=(const PendingOpens&) = delete;
+  ~PendingOpens() {
     for (const StreamId id : table_.added_) table_.index_.remove(id);
     table_.added_.clear();
   }
 
-  StreamIndex::Place add(StreamId id) {
-    const auto place = table_.index_.add(id, now_);
+  StreamIndex::Iterator add(StreamId id) {
+    const auto entry = table_.index_.add(id, now_);
     table_.added_.push_back(id);
-    return place;
+    return entry;
   }
   void keep() { table_.added_.clear(); }
 
@@ -63,16 +64,17 @@ class StreamTable::Additions {
   Clock::time_point now_;
 };
 
-// Unlocks the index while it lives. Other calls leave the streams of `sorted_ids_` alone.
-class StreamTable::Running {
+// Unlocks the index while a batch runs. Meanwhile other calls don't change the streams in
+// `sorted_ids_`.
+class StreamTable::RunningBatch {
  public:
-  explicit Running(StreamTable& table) : table_(table) {
+  explicit RunningBatch(StreamTable& table) : table_(table) {
     table.has_running_batch_ = true;
     table.index_mutex_.unlock();
   }
-  Running(const Running&) = delete;
-  Running& operator=(const Running&) = delete;
-  ~Running() {
+  RunningBatch(const RunningBatch&) = delete;
+  RunningBatch& operator=(const RunningBatch&) = delete;
+  ~RunningBatch() {
     table_.index_mutex_.lock();
     table_.has_running_batch_ = false;
   }
@@ -138,7 +140,7 @@ void StreamTable::check_distinct(std::span<const StreamId> ids) {
     fail(ErrorCode::invalid_argument, "stream {} is named twice in one call", *twice);
 }
 
-void StreamTable::find_rows(const StreamStep& step, Additions& additions) {
+void StreamTable::find_rows(const StreamStep& step, PendingOpens& opens) {
   continuing_.clear();
   sources_.clear();
   destinations_.clear();
@@ -148,15 +150,15 @@ void StreamTable::find_rows(const StreamStep& step, Additions& additions) {
     const auto [starts, ends] = step.boundaries.empty() ? Boundaries() : step.boundaries[i];
     if (starts && ends) {
       sources_.push_back(StateRows::kInitial);
-      destinations_.push_back(StateRows::kNowhere);
+      destinations_.push_back(StateRows::kDiscard);
       has_nan_.push_back(false);
       continue;
     }
-    const auto place = starts && !index_.contains(id) ? additions.add(id) : index_.at(id);
-    sources_.push_back(starts ? StateRows::kInitial : source_of(*place));
-    destinations_.push_back(ends ? StateRows::kNowhere : place->row);
-    has_nan_.push_back(!starts && place->has_nan);
-    if (!ends) continuing_.push_back(place);
+    const auto entry = starts && !index_.contains(id) ? opens.add(id) : index_.at(id);
+    sources_.push_back(starts ? StateRows::kInitial : source_row(*entry));
+    destinations_.push_back(ends ? StateRows::kDiscard : entry->row);
+    has_nan_.push_back(!starts && entry->has_nan);
+    if (!ends) continuing_.push_back(entry);
   }
 }
 
@@ -173,7 +175,7 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
   try {
     // A flush edits the state first, so it works on a copy, which a failure can drop.
     const bool flushes = needs_flush(model_, step.boundaries);
-    is_in_place = !flushes && rows_.suits_plans() &&
+    is_in_place = !flushes && rows_.supports_in_place() &&
                   session_.run_on_rows(result_, inputs, step.lengths,
                                        rows_.in_place(sources_, destinations_, indices_));
     if (flushes) {
@@ -195,7 +197,7 @@ bool StreamTable::run(const StreamStep& step, Nest<Tensor>& outputs) {
 
 void StreamTable::find_nan(const StreamStep& step, bool is_in_place) {
   const bool is_on_cpu = model_.device().is_cpu();
-  if (!is_on_cpu && !rejects_nan_) return;  // it would cost a wait
+  if (!is_on_cpu && !rejects_nan_) return;  // it would cost a synchronisation
   if (!is_in_place) {
     find_rows_with_nan(result_.state, has_nan_);
   } else if (!is_on_cpu) {
@@ -205,7 +207,7 @@ void StreamTable::find_nan(const StreamStep& step, bool is_in_place) {
       has_nan_[i] = session_.stepper().computed_nan(i).value_or(has_nan_[i]);
   }
   for (size_t i = 0; rejects_nan_ && i < has_nan_.size(); ++i) {
-    require(!has_nan_[i] || destinations_[i] == StateRows::kNowhere,
+    require(!has_nan_[i] || destinations_[i] == StateRows::kDiscard,
             "stream {}: this chunk would put NaN into its state (reject_nan)", step.ids[i]);
   }
 }
@@ -215,7 +217,7 @@ int64_t StreamTable::count_nan() {
     return with_index(
         [](const StreamIndex& index, Clock::time_point) { return index.nan_count(); });
   constexpr size_t kStreamsAtOnce = 1024;
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   return with_index([&](const StreamIndex& index, Clock::time_point) {
     const std::vector<StreamId> ids = index.ids();
     int64_t count = 0;
@@ -229,13 +231,13 @@ int64_t StreamTable::count_nan() {
 }
 
 void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   with_index([&](StreamIndex& index, Clock::time_point start) {
     check_distinct(step.ids);
-    Additions additions(*this, start, step.boundaries.size());
-    find_rows(step, additions);
+    PendingOpens opens(*this, start, step.boundaries.size());
+    find_rows(step, opens);
     {
-      const Running running(*this);
+      const RunningBatch running(*this);
       const bool is_in_place = run(step, outputs);
       find_nan(step, is_in_place);
       if (step.before_commit) step.before_commit();
@@ -248,17 +250,17 @@ void StreamTable::step(const StreamStep& step, Nest<Tensor>& outputs) {
       }
     }
 
-    additions.keep();
+    opens.keep();
     const Clock::time_point now = Clock::now();
     for (size_t i = 0, next = 0; i < step.ids.size(); ++i) {
-      if (destinations_[i] == StateRows::kNowhere) {
+      if (destinations_[i] == StateRows::kDiscard) {
         index.remove(step.ids[i]);
         continue;
       }
-      const auto place = continuing_[next++];
-      place->fresh = false;
-      index.set_has_nan(place, has_nan_[i]);
-      index.touch(place, now);
+      const auto entry = continuing_[next++];
+      entry->is_initial = false;
+      index.set_has_nan(entry, has_nan_[i]);
+      index.touch(entry, now);
     }
   });
 }
@@ -273,14 +275,14 @@ void StreamTable::finish(std::span<const StreamId> ids, const Nest<Tensor>& inpu
 Nest<Tensor> StreamTable::state_of(std::span<const StreamId> ids) const {
   std::vector<int64_t> rows;
   rows.reserve(ids.size());
-  for (const StreamId id : ids) rows.push_back(source_of(*index_.at(id)));
+  for (const StreamId id : ids) rows.push_back(source_row(*index_.at(id)));
   Nest<Tensor> state;
   rows_.read(rows, state);
   return state;
 }
 
 StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   return with_index([&](const StreamIndex& index, Clock::time_point) {
     StreamStates streams;
     if (ids) {
@@ -296,7 +298,7 @@ StreamStates StreamTable::read(std::optional<std::span<const StreamId>> ids) {
 
 void StreamTable::take(std::span<const StreamId> ids,
                        const std::function<void(const StreamStates&)>& keep) {
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   with_index([&](StreamIndex& index, Clock::time_point) {
     check_distinct(ids);
     keep({{ids.begin(), ids.end()}, state_of(ids)});
@@ -305,28 +307,28 @@ void StreamTable::take(std::span<const StreamId> ids,
 }
 
 void StreamTable::add_locked(const StreamStates& streams, Clock::time_point now) {
-  Additions additions(*this, now, streams.ids.size());
+  PendingOpens opens(*this, now, streams.ids.size());
   std::vector<int64_t> rows;
   rows.reserve(streams.ids.size());
   std::vector<bool> has_nan(streams.ids.size());
   find_rows_with_nan(streams.state, has_nan);
   for (const StreamId id : streams.ids) {
-    const auto place = additions.add(id);
-    place->fresh = false;
-    index_.set_has_nan(place, has_nan[rows.size()]);
-    rows.push_back(place->row);
+    const auto entry = opens.add(id);
+    entry->is_initial = false;
+    index_.set_has_nan(entry, has_nan[rows.size()]);
+    rows.push_back(entry->row);
   }
   rows_.write(rows, streams.state);
-  additions.keep();
+  opens.keep();
 }
 
 void StreamTable::add(const StreamStates& streams) {
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   with_index([&](const StreamIndex&, Clock::time_point now) { add_locked(streams, now); });
 }
 
 void StreamTable::fork(StreamId original, StreamId copy) {
-  const std::scoped_lock turn(state_mutex_);
+  const std::scoped_lock state_lock(state_mutex_);
   with_index([&](const StreamIndex&, Clock::time_point now) {
     add_locked({{copy}, state_of({&original, 1})}, now);
   });

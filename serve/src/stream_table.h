@@ -28,8 +28,8 @@ struct StreamStates {
   Nest<Tensor> state;  // a row for each
 };
 
-/// What stands behind Streams. Calls that use the state take turns. The index has a lock of its
-/// own, which a batch doesn't hold while it runs.
+/// The implementation of Streams. Calls that use the state run one at a time. The index has a lock
+/// of its own, which a batch doesn't hold while it runs.
 class StreamTable {
  public:
   StreamTable(const Model& model, const StreamsOptions& options);
@@ -39,23 +39,25 @@ class StreamTable {
   const Model& model() const { return model_; }
 
   /// Calls `action(index, now)` under the index's lock, once the streams that have timed out are
-  /// gone. It must change no stream of a batch that may be running.
+  /// gone. The action must not change a stream of the running batch.
   template <class Action>
   decltype(auto) with_index(const Action& action) {
     const std::scoped_lock lock(index_mutex_);
     return action(index_, drop_timed_out());
   }
 
-  /// The same for an action that changes one stream. It waits if that is in the running batch.
+  /// The same for an action that changes one stream. It waits if the stream is in the running
+  /// batch.
   template <class Action>
   void with_stream(StreamId id, const Action& action) {
     if (const std::scoped_lock lock(index_mutex_); !is_running(id))
       return action(index_, drop_timed_out());
-    const std::scoped_lock turn(state_mutex_);
+    const std::scoped_lock state_lock(state_mutex_);
     with_index(action);
   }
 
-  /// A stream doesn't time out or expire between these two, which pair up for each waiting chunk.
+  /// A stream doesn't time out or expire between `hold` and `release`, which are called once for
+  /// each queued chunk.
   void hold(StreamId id);
   void release(StreamId id) noexcept;
 
@@ -69,37 +71,37 @@ class StreamTable {
     session_.prepare_for_chunk(chunk, model_.device());
   }
 
-  /// It never compiles, since all streams would wait: call `prepare_plan` first. A flush makes the
-  /// outputs longer than the inputs.
+  /// Advances a batch. It never compiles, since all streams would wait: call `prepare_plan` first.
+  /// A flush makes the outputs longer than the inputs.
   void step(const StreamStep& step, Nest<Tensor>& outputs);
 
   /// As in Streams, into `outputs`.
   void finish(std::span<const StreamId> ids, const Nest<Tensor>& inputs, const Tensor& lengths,
               Nest<Tensor>& outputs);
 
-  /// Of all streams, if no ids are given.
+  /// Copies the state of these streams, or of all if no ids are given.
   StreamStates read(std::optional<std::span<const StreamId>> ids);
 
-  /// Closes the streams once `keep` has returned, with no step in between.
+  /// Passes the streams' state to `keep`, and then closes them, with no step in between.
   void take(std::span<const StreamId> ids, const std::function<void(const StreamStates&)>& keep);
 
-  /// Opens all of them, or none.
+  /// Opens all these streams, or none.
   void add(const StreamStates& streams);
   void fork(StreamId original, StreamId copy);
 
  private:
-  class Additions;
-  class Running;
+  class PendingOpens;
+  class RunningBatch;
 
-  // These need the index's lock. The first returns the time.
+  // These need the index's lock. `drop_timed_out` returns the current time.
   Clock::time_point drop_timed_out();
   bool is_running(StreamId id) const;
   bool is_in_use(StreamId id) const { return waiting_.contains(id) || is_running(id); }
   void check_distinct(std::span<const StreamId> ids);
-  void find_rows(const StreamStep& step, Additions& additions);
-  /// Whether a plan has run on the rows where they lie. If not, the next state is in `result_`.
+  void find_rows(const StreamStep& step, PendingOpens& opens);
+  /// Returns whether a plan ran on the rows in place. If not, the next state is in `result_`.
   bool run(const StreamStep& step, Nest<Tensor>& outputs);
-  /// After a run, into `has_nan_`. Throws if the table rejects NaN.
+  /// Fills `has_nan_` after a run. With `reject_nan`, throws if a continuing stream has NaN.
   void find_nan(const StreamStep& step, bool is_in_place);
   Nest<Tensor> state_of(std::span<const StreamId> ids) const;
   void add_locked(const StreamStates& streams, Clock::time_point now);
@@ -118,9 +120,9 @@ class StreamTable {
   std::vector<StreamId> sorted_ids_;                           // of the last call
   bool has_running_batch_ = false;
 
-  // Kept from step to step, so that a warm one allocates nothing.
+  // Kept from step to step, so that a step allocates nothing after warm-up.
   std::vector<StreamId> added_;
-  std::vector<StreamIndex::Place> continuing_;
+  std::vector<StreamIndex::Iterator> continuing_;
   std::vector<int64_t> sources_;
   std::vector<int64_t> destinations_;
   std::vector<int64_t> indices_;

@@ -35,10 +35,10 @@ void Streams::close(StreamId id) {
 
 void Streams::reset(StreamId id) {
   StreamTable::of(*this).with_stream(id, [&](StreamIndex& index, Clock::time_point now) {
-    const auto place = index.at(id);
-    place->fresh = true;
-    index.set_has_nan(place, false);
-    index.touch(place, now);
+    const auto entry = index.at(id);
+    entry->is_initial = true;
+    index.set_has_nan(entry, false);
+    index.touch(entry, now);
   });
 }
 

@@ -4,7 +4,7 @@ import torch
 
 from model import BOUNDARY, Pronouncer, State
 
-MOST_PHONEMES = 128
+MAX_PHONEMES = 128
 
 Hypothesis = tuple[list[str], float]
 
@@ -21,7 +21,7 @@ def pronounce(model: Pronouncer, words: list[str], width: int = 4) -> list[list[
         after_end = torch.where(torch.arange(vocabulary) == BOUNDARY, 0.0, -torch.inf)
         first_rows = torch.arange(batch)[:, None] * width
         history = torch.zeros(batch * width, 0, dtype=torch.int64)
-        while history.shape[1] < MOST_PHONEMES and not ended.all():
+        while history.shape[1] < MAX_PHONEMES and not ended.all():
             logits, state = model.step(ids, state, memory)
             totals = scores[:, None] + torch.where(ended[:, None], after_end, logits.log_softmax(1))
             best, chosen = totals.view(batch, -1).topk(width)

@@ -32,14 +32,25 @@ __all__ = ["ReplicaInfo", "Replicas", "ReplicasCounters"]
 
 
 class ReplicaInfo(NamedTuple):
-    """Ray's id of a replica's node, and the streams whose state it has now."""
+    """Where a replica runs, and its load.
+
+    Attributes:
+        node: Ray's id of the replica's node.
+        streams: The number of streams whose state it holds now.
+    """
 
     node: str
     streams: int
 
 
 class ReplicasCounters(NamedTuple):
-    """Totals of the streams that were moved, the replicas lost, and the chunks to run again."""
+    """Totals since the `Replicas` was made.
+
+    Attributes:
+        moved: The streams that were moved to another replica.
+        lost: The replicas that died or stopped answering.
+        replayed: The chunks that must run again to rebuild the state of streams.
+    """
 
     moved: int
     lost: int
@@ -58,13 +69,18 @@ class Replicas:
         capacity: The most streams that may be open, over all replicas.
         checkpoint_every: The chunks between a stream's checkpoints, and so the most to replay.
         timeout: The seconds with no sign of life after which a replica that has a batch is
-            replaced. One that is only busy still gives signs.
+            replaced. A replica that is only busy still answers health checks.
         start_timeout: The seconds that a replica may take to start, and the longest that a call
             waits when there is none, before it raises `ConnectionError`.
         actor_options: Ray's options for each actor. By default it takes a CPU for each thread, and
             actors are spread over the nodes.
-        initial_state: With `threads` and `time_limit`, as for `Streams`.
-        options: Those of `Model`.
+        initial_state: What streams start from, as for `Streams`.
+        threads: The most threads for a batch on each replica.
+        time_limit: The seconds after which a batch raises `LimitExceededError`.
+        options: Keywords of `Model`.
+
+    Attributes:
+        model: This process's own copy of the model, on the CPU.
     """
 
     def __init__(
@@ -87,7 +103,7 @@ class Replicas:
                 raise ValueError(f"{name}: expected an integer of 1 or more, got {count}")
         for name, seconds in ("timeout", timeout), ("start_timeout", start_timeout):
             to_milliseconds(name, seconds or 0)
-        # A replica that starts later must get what these hold now.
+        # A replica that starts later must get the values that these have now.
         initial_state, options = copy.deepcopy((initial_state, options))
         given, is_path = read_source(source)
         source = os.path.abspath(os.fsdecode(given)) if is_path else given
@@ -125,7 +141,10 @@ class Replicas:
         return self._open({stream_id(id): None})[0]
 
     def import_state(self, state: bytes) -> list[BatchedStream]:
-        """Opens all the exported streams under their own ids, or none. Keep the handles."""
+        """Opens the exported streams under their own ids, or on failure opens none.
+
+        Keep the returned handles, since dropping one closes its stream.
+        """
         with self._table_lock:
             streams = self._table.import_state(state)
             checkpoints = {stream.id: stream.export_and_close() for stream in streams}
@@ -134,7 +153,7 @@ class Replicas:
     def add(self, **actor_options: Any) -> int:
         """Starts a replica, waits until its share of the streams has moved, and gives its number.
 
-        Streams go on meanwhile. From an event loop, call it through `asyncio.to_thread`.
+        Streams keep running meanwhile. From an event loop, call it through `asyncio.to_thread`.
         """
         name, router = next(self._names), self._router
         host = self._start(self._actor_options | actor_options)
@@ -153,12 +172,12 @@ class Replicas:
         self._wait_for_moves()
 
     def replicas(self) -> dict[int, ReplicaInfo]:
-        """Those that are running, by their numbers."""
+        """The running replicas, by their numbers."""
         links = self._router.ask(lambda: sorted(self._router.links.items()))
         return {name: ReplicaInfo(link.host.node, link.held) for name, link in links}
 
     def counters(self) -> ReplicasCounters:
-        """What has happened so far."""
+        """Returns a snapshot of the counters."""
         return ReplicasCounters(*(self._router.counts[name] for name in ReplicasCounters._fields))
 
     def close(self) -> None:
@@ -186,7 +205,7 @@ class Replicas:
             handles._call(Kind.CLOSE)
         return list(handles)
 
-    def _under_id(self, state: bytes, id: int) -> bytes:
+    def _with_id(self, state: bytes, id: int) -> bytes:
         with self._table_lock:
             (original,) = self._table.import_state(state)
             with original:

@@ -17,7 +17,7 @@ PIECE_BYTES = 96 << 10
 
 
 def _ray() -> Any:
-    """Any call of Ray's would otherwise start a cluster of its own."""
+    """Imports Ray, and checks that it is initialised, or any call would start a local cluster."""
     ray = need("ray", "ray")
     if not ray.is_initialized():
         raise RuntimeError("nestrnn.ray starts no cluster: join yours with ray.init() first")
@@ -38,7 +38,7 @@ def _actor_class() -> Any:
 
 
 class ActorHost:
-    """It is lost once it has given no sign of life for `timeout` seconds."""
+    """Hosts a replica in an actor, which counts as lost after `timeout` seconds of silence."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class ActorHost:
 
     def _wait(self, answer: Any, pieces: list[bytes]) -> Reply:
         ray = _ray()
-        last_sign = time.monotonic()
+        last_alive = time.monotonic()
         while True:
             try:
                 try:
@@ -81,10 +81,10 @@ class ActorHost:
                     return reply
                 except ray.exceptions.GetTimeoutError:
                     _ray().get(self._actor.fingerprint.remote(), timeout=self._timeout / 2)
-                    last_sign = time.monotonic()
+                    last_alive = time.monotonic()
             except ray.exceptions.ActorUnavailableError:
                 # The batch may have run or not, which its sequence numbers will tell.
-                if time.monotonic() - last_sign > self._timeout:
+                if time.monotonic() - last_alive > self._timeout:
                     raise
                 time.sleep(SECONDS_BETWEEN_RETRIES)
                 answer = self._actor.run_pieces.remote(*pieces)

@@ -43,11 +43,11 @@ class Call:
         self.chunk = chunk
         self.future = future
         self.loop = loop
-        self.losses = 0  # the replicas that died while they had it
+        self.losses = 0  # the replicas that died while this call was in flight
 
 
 class Record:
-    """The truth about a stream: its state is the checkpoint, advanced by the log."""
+    """The authoritative record of a stream: its state is the checkpoint, advanced by the log."""
 
     __slots__ = ("calls", "checkpoint", "id", "is_open", "link", "log", "sequence_number")
 
@@ -57,7 +57,7 @@ class Record:
         self.log: list[Chunk] = []
         self.sequence_number = 0
         self.link: Link | None = None  # to the replica that has a copy of the state
-        self.calls: deque[Call] = deque()  # of which the first is on its way
+        self.calls: deque[Call] = deque()  # the first is in progress
         self.is_open = True
 
 

@@ -1,4 +1,4 @@
-"""A router's way to one replica."""
+"""A router's connection to one replica."""
 
 import hashlib
 import itertools
@@ -12,8 +12,8 @@ from ._calls import Kind, Record
 from ._replica import Batch, Group, Reply, Restore, shapes_of, stack
 
 # A chunk that kills its replica, as by its size, must not go on to kill them all. Its last try is
-# in a batch of its own, so that it takes no other with it.
-MOST_LOSSES = 3
+# in a batch of its own, so that no other chunk fails with it.
+MAX_LOSSES = 3
 LARGE_BATCH = 256  # streams, which make the cost of a call to Ray small
 
 
@@ -23,13 +23,13 @@ class Host(Protocol):
     node: str
 
     def send(self, batch: Batch) -> Callable[[], Reply]:
-        """It gives a function that waits for the reply. Either raises if the replica is lost."""
+        """Returns a function that waits for the reply. Either raises if the replica is lost."""
 
     def stop(self) -> None: ...
 
 
 class Link:
-    """It has one batch in flight at most, so the calls that arrive meanwhile make up the next.
+    """Keeps at most one batch in flight, so the calls that arrive meanwhile make up the next.
 
     `report` gets the link and each reply or exception, on any thread.
     """
@@ -80,9 +80,9 @@ class Link:
 
     def _take_ready(self) -> list[Record]:
         for i, record in enumerate(self.ready):
-            if record.calls[0].losses >= MOST_LOSSES - 1:
+            if record.calls[0].losses >= MAX_LOSSES - 1:
                 return [self.ready.pop(i)]
-        # With all its streams in one batch, the replica and the callers would take turns to idle.
+        # With all its streams in one batch, the replica and the callers would idle alternately.
         count = max(LARGE_BATCH, max(self.held, len(self.ready)) // 2)
         going, self.ready = self.ready[:count], self.ready[count:]
         return going

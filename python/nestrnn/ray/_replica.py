@@ -62,7 +62,7 @@ def stack(chunks: Sequence[Chunk]) -> Chunk:
 
 
 class Replica:
-    """A batch may reach it twice, or after a later one, and no chunk is applied twice."""
+    """Runs batches. It applies no chunk twice, even if a batch arrives twice or out of order."""
 
     def __init__(self, source: Source, load: dict[str, Any], table: dict[str, Any]) -> None:
         self._table = Streams(Model(source, **load), **table)
@@ -72,7 +72,7 @@ class Replica:
         self._lock = threading.Lock()
 
     def fingerprint(self) -> str:
-        """It is answered while a batch runs, so it also tells a slow replica from a dead one."""
+        """The model's fingerprint. It answers during a batch, so it is the health check too."""
         return self._table.model.fingerprint
 
     def run(self, batch: Batch) -> Reply:
@@ -101,8 +101,8 @@ class Replica:
             del self._sequence_numbers[id]
 
     def _restore(self, restores: list[Restore], numbers: dict[int, int]) -> dict[int, Exception]:
-        """Replays the logs side by side, so that they share batches. It gives the errors."""
-        turns: defaultdict[tuple[int, object], dict[int, Chunk]] = defaultdict(dict)
+        """Replays the logs side by side, so that they share batches. Returns the errors."""
+        rounds: defaultdict[tuple[int, object], dict[int, Chunk]] = defaultdict(dict)
         for id, checkpoint, log in restores:
             self._close(id)
             if checkpoint is None:
@@ -110,10 +110,10 @@ class Replica:
             else:
                 (self._streams[id],) = self._table.import_state(checkpoint)
             self._sequence_numbers[id] = numbers[id] - len(log)
-            for turn, chunk in enumerate(log):
-                turns[turn, shapes_of(chunk)][id] = chunk
+            for position, chunk in enumerate(log):
+                rounds[position, shapes_of(chunk)][id] = chunk
         replay = Reply([], {}, [], {})
-        for _, chunks in sorted(turns.items(), key=lambda item: item[0][0]):
+        for _, chunks in sorted(rounds.items(), key=lambda item: item[0][0]):
             self._step(Group(list(chunks), stack(list(chunks.values())), False), replay)
             replay.outputs.clear()
         for id in replay.errors:
@@ -121,7 +121,7 @@ class Replica:
         return replay.errors
 
     def _step(self, group: Group, reply: Reply) -> None:
-        """A batch that fails has changed nothing, so halves run until the culprits are alone."""
+        """A failed batch has changed nothing, so it is bisected to isolate the failing streams."""
         count = len(group.ids)
         if count == 0:
             return

@@ -1,4 +1,4 @@
-"""Sends each stream's calls to its replica, and rebuilds the stream when that is lost."""
+"""Sends each stream's calls to its replica, and rebuilds the stream when the replica is lost."""
 
 import concurrent.futures
 import queue
@@ -13,7 +13,7 @@ import numpy as np
 from .._errors import OverloadedError, StreamExistsError, StreamNotFoundError
 from .._nests import Nest
 from ._calls import Call, Kind, Outbox, Record
-from ._links import MOST_LOSSES, Host, Link, owner_of
+from ._links import MAX_LOSSES, Host, Link, owner_of
 from ._replica import Reply
 
 SECONDS_BETWEEN_STARTS = 1.0
@@ -25,7 +25,7 @@ class Router:
     """One thread owns all its state. Others post events, which is safe even in `__del__`."""
 
     def __init__(
-        self, start: Callable[[], Host], capacity: int, checkpoint_every: int, patience: float
+        self, start: Callable[[], Host], capacity: int, checkpoint_every: int, start_timeout: float
     ) -> None:
         self.records: dict[int, Record] = {}
         self.links: dict[int, Link] = {}
@@ -34,7 +34,7 @@ class Router:
         self._start = start
         self._capacity = capacity
         self._checkpoint_every = checkpoint_every
-        self._patience = patience
+        self._start_timeout = start_timeout
         self._max_queue = max(capacity, 4096)
         self._waiting = 0  # chunks
         self._stranded: list[Record] = []  # whose calls have no replica to go to
@@ -53,7 +53,7 @@ class Router:
         self._post(self._enqueue, record, call)
 
     def ask(self, question: Callable[[], Any]) -> Any:
-        """Calls it on the router's thread."""
+        """Calls `question` on the router's thread, and returns its result."""
         future: concurrent.futures.Future[Any] = concurrent.futures.Future()
         self._post(self._reply_to, question, Call(Kind.CLOSE, future=future))
         return future.result()
@@ -88,12 +88,12 @@ class Router:
         except queue.Empty:
             outbox.flush()
         if self._thread.is_alive():
-            self.close()  # whose wake-up may have been among them
+            self.close()  # again, since its wake-up event may have just been discarded
 
     # ---- For `ask` ----
 
     def open(self, checkpoints: dict[int, bytes | None]) -> list[Record] | Record:
-        """Opens all or none. It gives one record instead if that must finish closing first."""
+        """Opens all or none. If a stream must finish closing first, returns its record instead."""
         for id in checkpoints.keys() & self.records.keys():
             if any(call.kind == Kind.CLOSE for call in self.records[id].calls):
                 return self.records[id]
@@ -149,7 +149,7 @@ class Router:
                 link.stop()
 
     def _take_events(self) -> None:
-        """Waits for one, and takes those that have come with it."""
+        """Waits for an event, and handles it and any others that are queued."""
         try:
             action, first, second = self._inbox.get(timeout=0.1 if self._stranded else None)
             action(first, second)
@@ -158,8 +158,8 @@ class Router:
                 action(first, second)
         except queue.Empty:
             pass
-        if self._stranded and time.monotonic() - self._stranded_since > self._patience:
-            cause = f"no replica has started in {self._patience:g} s{self._last_failure}"
+        if self._stranded and time.monotonic() - self._stranded_since > self._start_timeout:
+            cause = f"no replica has started in {self._start_timeout:g} s{self._last_failure}"
             stranded, self._stranded = self._stranded, []
             for record in stranded:
                 self._answer(record, None, ConnectionError(cause))
@@ -188,13 +188,13 @@ class Router:
         return owner_of(record.id, (x for x in self.links.values() if x.name in self.names))
 
     def _advance(self, record: Record) -> None:
-        """Carries out the calls that need no replica, and sets the next one on its way."""
+        """Carries out the calls that need no replica, and queues the next one for its replica."""
         while record.calls:
             call = record.calls[0]
             if not record.is_open and call.kind != Kind.CLOSE:
                 closed = StreamNotFoundError(f"stream {record.id} is not open: it was closed")
                 self._end_call(record, None, closed)
-            elif not record.is_open or (call.kind >= Kind.MOVE and self._try_here(record, call)):
+            elif not record.is_open or (call.kind >= Kind.MOVE and self._try_locally(record, call)):
                 self._end_call(record, None, None)
             elif link := record.link or self._owner_of(record):
                 return link.ready.append(record)
@@ -203,7 +203,7 @@ class Router:
                     self._stranded_since = time.monotonic()
                 return self._stranded.append(record)
 
-    def _try_here(self, record: Record, call: Call) -> bool:
+    def _try_locally(self, record: Record, call: Call) -> bool:
         if call.kind == Kind.MOVE:
             return record.link is None or record.link is self._owner_of(record)
         if call.kind == Kind.CLOSE:
@@ -283,7 +283,7 @@ class Router:
         self._answer(record, checkpoint, None)
 
     def _lose(self, link: Link, sent: list[Record], cause: Exception) -> None:
-        """Its streams go on at the other replicas, and nothing that it sends is read again."""
+        """Drops a lost replica: its streams continue on the others, and its replies are ignored."""
         del self.links[link.name]
         self.counts["lost"] += 1
         for record in self.records.values():
@@ -292,17 +292,17 @@ class Router:
                 self.counts["replayed"] += len(record.log)
         for record in sent:
             record.calls[0].losses += 1
-            if record.calls[0].losses < MOST_LOSSES or len(sent) > 1:
+            if record.calls[0].losses < MAX_LOSSES or len(sent) > 1:
                 self._advance(record)
             else:
-                text = f"{MOST_LOSSES} replicas were lost while they had this call: {cause}"
+                text = f"{MAX_LOSSES} replicas were lost while they had this call: {cause}"
                 self._answer(record, None, ConnectionError(text))
         for record in link.ready:
             self._advance(record)
         threading.Thread(target=self._replace, args=(link,), daemon=True).start()
 
     def _replace(self, link: Link) -> None:
-        """On a thread of its own. The name stays, so that the same streams come back to it."""
+        """Restarts a replica, off the router's thread. It keeps its name, and so its streams."""
         link.stop()
         while not self._is_closed and link.name in self.names:
             try:

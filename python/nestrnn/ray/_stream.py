@@ -28,26 +28,32 @@ class RemoteStream(BatchedStream):
 
     @property
     def id(self) -> int:
+        """The number under which the stream is exported."""
         return self._record.id
 
     def close(self) -> None:
+        """Closes the stream without waiting. Its earlier chunks still run."""
         if self._record.is_open:
             self._replicas._router.submit(self._record, Call(Kind.CLOSE))
 
     __del__ = close
 
     def reset(self) -> None:
+        """Returns the stream to the initial state."""
         self._call(Kind.RESET)
 
     def fork(self, id: int | None = None) -> RemoteStream:
+        """Opens another stream with the present state of this one."""
         new_id = stream_id(id)
-        state = self._replicas._under_id(self.export_state(), new_id)
+        state = self._replicas._with_id(self.export_state(), new_id)
         return self._replicas._open({new_id: state})[0]
 
     def export_state(self) -> bytes:
+        """The state, for `import_state` in any process that has the same model."""
         return bytes(self._call(Kind.EXPORT))
 
     def export_and_close(self) -> bytes:
+        """Exports the stream and closes it, so that no chunk can run in between."""
         return bytes(self._call(Kind.EXPORT_AND_CLOSE))
 
     def _call(self, kind: int, chunk: Chunk = ()) -> Any:

@@ -1,4 +1,4 @@
-// All of nestrnn, but for the opt-in nestrnn/core/eigen.h.
+// All of nestrnn, except for the opt-in nestrnn/core/eigen.h.
 #pragma once
 
 #include "nestrnn/core/error.h"

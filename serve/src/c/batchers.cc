@@ -15,7 +15,8 @@ struct nestrnn_batcher {  // NOLINT(readability-identifier-naming)
 
 namespace {
 
-// It gets its memory at submission, since by the answer the stream has advanced.
+// Calls the C callback. It allocates at submission, because by the time of the answer the stream
+// has advanced, and a failure could not be undone.
 class Reply {
  public:
   Reply(nestrnn_chunk_callback callback, void* user, StreamId stream, size_t outputs)
@@ -51,18 +52,18 @@ nestrnn_status* nestrnn_batcher_create(nestrnn_streams* streams,
                                        const nestrnn_batcher_options* options,
                                        nestrnn_batcher** batcher) {
   return guarded([&] {
-    nestrnn_batcher*& place = given(batcher, "batcher");
-    const Streams& table = given(streams, "streams").value;
+    nestrnn_batcher*& out = deref(batcher, "batcher");
+    const Streams& table = deref(streams, "streams").value;
     const nestrnn_batcher_options from = read_struct(options, "options");
     BatcherOptions settings{.max_wait = std::chrono::microseconds(from.max_wait_us)};
     set_unless_zero(settings.max_batch, from.max_batch);
     set_unless_zero(settings.max_queue, from.max_queue);
-    place = new nestrnn_batcher{table.model(), Batcher(table, settings)};
+    out = new nestrnn_batcher{table.model(), Batcher(table, settings)};
   });
 }
 
 nestrnn_status* nestrnn_batcher_shutdown(nestrnn_batcher* batcher) {
-  return guarded([&] { given(batcher, "batcher").value.shutdown(); });
+  return guarded([&] { deref(batcher, "batcher").value.shutdown(); });
 }
 
 void nestrnn_batcher_free(nestrnn_batcher* batcher) { delete batcher; }
@@ -70,18 +71,18 @@ void nestrnn_batcher_free(nestrnn_batcher* batcher) { delete batcher; }
 nestrnn_status* nestrnn_batcher_submit(nestrnn_batcher* batcher, const nestrnn_chunk* chunk,
                                        nestrnn_chunk_callback callback, void* user) {
   return guarded([&] {
-    nestrnn_batcher& it = given(batcher, "batcher");
-    const nestrnn_chunk from = read_struct(&given(chunk, "chunk"), "chunk");
-    it.value.submit(
-        {from.stream, inputs_from(it.model, from.inputs, from.input_count), from.starts != 0,
+    nestrnn_batcher& self = deref(batcher, "batcher");
+    const nestrnn_chunk from = read_struct(&deref(chunk, "chunk"), "chunk");
+    self.value.submit(
+        {from.stream, inputs_from(self.model, from.inputs, from.input_count), from.starts != 0,
          from.ends != 0},
-        Reply(given(callback, "callback"), user, from.stream, it.model.output_names().size()));
+        Reply(deref(callback, "callback"), user, from.stream, self.model.output_names().size()));
   });
 }
 
 nestrnn_status* nestrnn_batcher_cancel(nestrnn_batcher* batcher, uint64_t stream, size_t* count) {
   return guarded([&] {
-    const int64_t cancelled = given(batcher, "batcher").value.cancel(stream);
+    const int64_t cancelled = deref(batcher, "batcher").value.cancel(stream);
     if (count != nullptr) *count = cancelled;
   });
 }
@@ -89,7 +90,7 @@ nestrnn_status* nestrnn_batcher_cancel(nestrnn_batcher* batcher, uint64_t stream
 nestrnn_status* nestrnn_batcher_describe(const nestrnn_batcher* batcher,
                                          nestrnn_batcher_counters* counters) {
   return guarded([&] {
-    const BatcherCounters ours = given(batcher, "batcher").value.counters();
+    const BatcherCounters ours = deref(batcher, "batcher").value.counters();
     nestrnn_batcher_counters theirs{0,
                                     ours.queue_depth,
                                     ours.refused,

@@ -44,9 +44,9 @@ nestrnn_status* c::status_of(const std::exception_ptr& error) noexcept {
 }
 
 void c::check_struct(const void* data, size_t size, size_t known, std::string_view name) {
-  constexpr size_t kLargest = 4096;
-  require(size >= known && size <= kLargest, "{}: expected its sizeof as struct_size, got {}", name,
-          size);
+  constexpr size_t kMaxStructSize = 4096;
+  require(size >= known && size <= kMaxStructSize, "{}: expected its sizeof as struct_size, got {}",
+          name, size);
   const auto later = std::span(static_cast<const char*>(data), size).subspan(known);
   if (std::ranges::any_of(later, [](char byte) { return byte != 0; }))
     fail(ErrorCode::unsupported, "{}: a field is set that nestrnn {} lacks", name, version());
@@ -77,8 +77,8 @@ nestrnn_status* nestrnn_set_log_callback(nestrnn_log_callback callback, void* us
   return c::guarded([&] {
     require(level >= NESTRNN_LOG_DEBUG && level <= NESTRNN_LOG_WARNING, "there is no log level {}",
             level);
-    const LogSink sink = [=](LogLevel its_level, std::string_view message) {
-      callback(user, static_cast<int32_t>(its_level), std::string(message).c_str());
+    const LogSink sink = [=](LogLevel message_level, std::string_view message) {
+      callback(user, static_cast<int32_t>(message_level), std::string(message).c_str());
     };
     set_log_sink(callback != nullptr ? sink : nullptr, static_cast<LogLevel>(level));
   });

@@ -16,7 +16,7 @@ struct nestrnn_tensor {
 
 struct nestrnn_model {
   nestrnn::Model value;
-  // Of its metadata's properties.
+  // The metadata's properties, as C strings.
   std::vector<const char*> keys{};
   std::vector<const char*> values{};
 };
@@ -41,22 +41,23 @@ nestrnn_status* guarded(const Action& action) noexcept {
   }
 }
 
+/// Throws if the pointer is null.
 template <class T>
-T& given(T* pointer, std::string_view name) {
+T& deref(T* pointer, std::string_view name) {
   require(pointer != nullptr, "{}: expected a pointer, got null", name);
   return *pointer;
 }
 
 template <class T>
 std::span<T> array_of(T* first, size_t count, std::string_view name) {
-  return {count > 0 ? &given(first, name) : first, count};
+  return {count > 0 ? &deref(first, name) : first, count};
 }
 
-/// Throws if a struct is smaller than its first version, or asks for what a later one has.
+/// Throws if a struct is smaller than its first version, or sets a field that this version lacks.
 void check_struct(const void* data, size_t size, size_t known, std::string_view name);
 
-/// A null pointer gives zeros, as do the fields that the caller's header lacks. `first_size` is
-/// that of the first version of a struct that has grown.
+/// A null pointer gives zeros, as do the fields that the caller's header lacks. For a struct that
+/// has grown, `first_size` is the size of its first version.
 template <class Struct>
 Struct read_struct(const Struct* from, std::string_view name, size_t first_size = sizeof(Struct)) {
   Struct value{};
@@ -67,10 +68,10 @@ Struct read_struct(const Struct* from, std::string_view name, size_t first_size 
   return value;
 }
 
-/// Fields that a later header has stay as they are.
+/// Fields that only a newer header has are left unchanged.
 template <class Struct>
 void write_struct(Struct value, Struct* to, std::string_view name) {
-  value.struct_size = given(to, name).struct_size;
+  value.struct_size = deref(to, name).struct_size;
   check_struct(to, std::min(value.struct_size, sizeof(Struct)), sizeof(Struct), name);
   *to = value;
 }

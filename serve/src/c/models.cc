@@ -23,7 +23,7 @@ std::optional<Activation> activation_from(int32_t number) {
 }
 
 std::string name_at(const char* const* names, size_t index, std::string_view what) {
-  return &given((&given(names, what))[index], what);
+  return &deref((&deref(names, what))[index], what);
 }
 
 LoadOptions load_options_from(const nestrnn_load_options* wanted) {
@@ -54,7 +54,7 @@ LoadOptions load_options_from(const nestrnn_load_options* wanted) {
   for (size_t i = 0;
        const nestrnn_tensor* value : array_of(from.bound_values, from.bound_count, "bound_values"))
     options.bound_inputs[name_at(from.bound_names, i++, "bound_names")] =
-        given(value, "bound_values").value;
+        deref(value, "bound_values").value;
   for (size_t i = 0;
        const int32_t axis : array_of(from.time_axes, from.time_axis_count, "time_axes"))
     options.time_axes[name_at(from.time_axis_names, i++, "time_axis_names")] = axis;
@@ -84,8 +84,8 @@ nestrnn_model* new_handle(const Model& model) {
 nestrnn_status* nestrnn_model_load(const char* path, const nestrnn_load_options* options,
                                    nestrnn_model** model) {
   return guarded([&] {
-    nestrnn_model*& place = given(model, "model");
-    place = new_handle(Model::load(&given(path, "path"), load_options_from(options)));
+    nestrnn_model*& out = deref(model, "model");
+    out = new_handle(Model::load(&deref(path, "path"), load_options_from(options)));
   });
 }
 
@@ -93,9 +93,9 @@ nestrnn_status* nestrnn_model_load_bytes(const void* bytes, size_t size,
                                          const nestrnn_load_options* options,
                                          nestrnn_model** model) {
   return guarded([&] {
-    nestrnn_model*& place = given(model, "model");
+    nestrnn_model*& out = deref(model, "model");
     const auto text = array_of(static_cast<const char*>(bytes), size, "bytes");
-    place = new_handle(Model::load_bytes({text.data(), text.size()}, load_options_from(options)));
+    out = new_handle(Model::load_bytes({text.data(), text.size()}, load_options_from(options)));
   });
 }
 
@@ -103,31 +103,34 @@ void nestrnn_model_free(nestrnn_model* model) { delete model; }
 
 nestrnn_status* nestrnn_model_describe(const nestrnn_model* model, nestrnn_model_info* info) {
   return guarded([&] {
-    const Model& it = given(model, "model").value;
-    write_struct({0, it.description().c_str(), it.fingerprint().c_str(), it.input_names().size(),
-                  it.output_names().size(), it.state_names().size()},
-                 info, "info");
+    const Model& source = deref(model, "model").value;
+    write_struct(
+        {0, source.description().c_str(), source.fingerprint().c_str(), source.input_names().size(),
+         source.output_names().size(), source.state_names().size()},
+        info, "info");
   });
 }
 
 nestrnn_status* nestrnn_model_metadata(const nestrnn_model* model, nestrnn_metadata_info* info) {
   return guarded([&] {
-    const ModelMetadata& it = given(model, "model").value.metadata();
-    write_struct({0, it.producer_name.c_str(), it.producer_version.c_str(), it.domain.c_str(),
-                  it.model_version, it.doc_string.c_str(), it.graph_name.c_str(),
-                  model->keys.data(), model->values.data(), model->keys.size()},
-                 info, "info");
+    const ModelMetadata& source = deref(model, "model").value.metadata();
+    write_struct(
+        {0, source.producer_name.c_str(), source.producer_version.c_str(), source.domain.c_str(),
+         source.model_version, source.doc_string.c_str(), source.graph_name.c_str(),
+         model->keys.data(), model->values.data(), model->keys.size()},
+        info, "info");
   });
 }
 
 nestrnn_status* nestrnn_model_leaf(const nestrnn_model* model, int32_t role, size_t index,
                                    nestrnn_leaf_info* info) {
   return guarded([&] {
-    const Model& it = given(model, "model").value;
+    const Model& source = deref(model, "model").value;
     require(role >= NESTRNN_ROLE_INPUT && role <= NESTRNN_ROLE_STATE, "there is no role {}", role);
-    const CellSpec& cell = it.cell().spec();
-    const auto& names = *std::array{&it.input_names(), &it.output_names(), &it.state_names()}[role];
-    const auto& specs = *std::array{&input_specs(it), &cell.output, &cell.state}[role];
+    const CellSpec& cell = source.cell().spec();
+    const auto& names =
+        *std::array{&source.input_names(), &source.output_names(), &source.state_names()}[role];
+    const auto& specs = *std::array{&detail::input_specs(source), &cell.output, &cell.state}[role];
     require(index < names.size(), "expected an index below {}, got {}", names.size(), index);
     const TensorSpec& spec = specs.leaves()[index];
     write_struct({0, names[index].c_str(), static_cast<int32_t>(spec.dtype()), spec.shape().rank(),

@@ -14,12 +14,6 @@ void check_count(std::string_view name, const Structure& structure, size_t count
 
 }  // namespace
 
-const Nest<TensorSpec>& input_specs(const Model& model) {
-  const auto& specs = model.cell().spec().input;
-  if (!specs) fail(ErrorCode::unsupported, "the model does not declare its inputs");
-  return *specs;
-}
-
 Nest<Tensor> nest_from(std::string_view name, const Structure& structure,
                        nestrnn_tensor* const* handles, size_t count) {
   check_count(name, structure, count);
@@ -30,20 +24,20 @@ Nest<Tensor> nest_from(std::string_view name, const Structure& structure,
 }
 
 Nest<Tensor> inputs_from(const Model& model, nestrnn_tensor* const* handles, size_t count) {
-  Nest<Tensor> inputs = nest_from("inputs", input_specs(model).structure(), handles, count);
-  for (const nestrnn_tensor* handle : std::span(handles, count)) given(handle, "each input");
+  Nest<Tensor> inputs = nest_from("inputs", detail::input_specs(model).structure(), handles, count);
+  for (const nestrnn_tensor* handle : std::span(handles, count)) deref(handle, "each input");
   return inputs;
 }
 
-Places::Places(std::string_view name, const Structure& structure, nestrnn_tensor** handles,
-               size_t count, Nest<Tensor>& nest)
+OutputSlots::OutputSlots(std::string_view name, const Structure& structure,
+                         nestrnn_tensor** handles, size_t count, Nest<Tensor>& nest)
     : handles_(array_of(handles, count, name)), nest_(nest) {
   check_count(name, structure, count);
   for (const nestrnn_tensor* handle : handles_) {
     require(
         handle == nullptr || (handle->value.defined() && std::ranges::count(handles_, handle) == 1),
         "{}: one tensor is given for two results", name);
-    fresh_.emplace_back(handle == nullptr ? std::make_unique<nestrnn_tensor>() : nullptr);
+    new_handles_.emplace_back(handle == nullptr ? std::make_unique<nestrnn_tensor>() : nullptr);
   }
   nest = blank_like(structure);
   for (size_t i = 0; i < count; ++i) {
@@ -51,15 +45,15 @@ Places::Places(std::string_view name, const Structure& structure, nestrnn_tensor
   }
 }
 
-Places::~Places() {
+OutputSlots::~OutputSlots() {
   for (size_t i = 0; i < handles_.size(); ++i) {
     if (handles_[i] != nullptr) handles_[i]->value = std::move(nest_.leaves()[i]);
   }
 }
 
-void Places::commit() noexcept {
+void OutputSlots::commit() noexcept {
   for (size_t i = 0; i < handles_.size(); ++i) {
-    if (handles_[i] == nullptr) handles_[i] = fresh_[i].release();
+    if (handles_[i] == nullptr) handles_[i] = new_handles_[i].release();
   }
 }
 

@@ -1,4 +1,4 @@
-// Between nests and C's arrays of handles. Once warm, none of this allocates.
+// Converts between nests and C's arrays of handles. After warm-up, none of this allocates.
 #pragma once
 
 #include <memory>
@@ -6,9 +6,6 @@
 #include "serve/src/c/boundary.h"
 
 namespace nestrnn::internal::c {
-
-/// Every model that C can load declares them.
-const Nest<TensorSpec>& input_specs(const Model& model);
 
 /// A null handle becomes None.
 Nest<Tensor> nest_from(std::string_view name, const Structure& structure,
@@ -20,22 +17,24 @@ inline Tensor optional_tensor(const nestrnn_tensor* handle) {
   return handle != nullptr ? handle->value : Tensor();
 }
 
-/// Moves tensors out of the caller's places into a nest, so that a run finds them with no other
-/// handle, and moves the nest's leaves back at its end. Empty places are filled only on `commit`.
-class Places {
+/// Moves tensors out of the caller's output slots into a nest, so that they have no other handle
+/// and a run can reuse them. The destructor moves the nest's leaves back. Null slots get new
+/// handles only on `commit`.
+class OutputSlots {
  public:
-  Places(std::string_view name, const Structure& structure, nestrnn_tensor** handles, size_t count,
-         Nest<Tensor>& nest);
-  Places(const Places&) = delete;
-  Places& operator=(const Places&) = delete;
-  ~Places();
+  OutputSlots(std::string_view name, const Structure& structure, nestrnn_tensor** handles,
+              size_t count, Nest<Tensor>& nest);
+  OutputSlots(const OutputSlots&) = delete;
+  OutputSlots& operator=(const OutputSlots&) = delete;
+  ~OutputSlots();
 
   void commit() noexcept;
 
  private:
   std::span<nestrnn_tensor*> handles_;
   Nest<Tensor>& nest_;
-  detail::SmallVector<std::unique_ptr<nestrnn_tensor>> fresh_;  // made early, since that can fail
+  // Allocated up front, so that `commit` can't fail.
+  detail::SmallVector<std::unique_ptr<nestrnn_tensor>> new_handles_;
 };
 
 }  // namespace nestrnn::internal::c

@@ -12,12 +12,12 @@ struct nestrnn_session {  // NOLINT(readability-identifier-naming)
   Model model;
   Session value;
   RnnResult result{};
-  Nest<Tensor> spare_state{};  // the state before last, whose memory takes the next
+  Nest<Tensor> spare_state{};  // the previous state, whose memory is reused for the next
 };
 
 namespace {
 
-// From the state in `session.result`.
+// Starts from the state in `session.result`.
 void run_with_state(nestrnn_session& session, const Nest<Tensor>& inputs, const Tensor& lengths) {
   Nest<Tensor>& state = session.result.state;
   RnnOptions options{.lengths = lengths, .initial_state = state};
@@ -53,9 +53,9 @@ nestrnn_status* nestrnn_session_create(const nestrnn_model* model,
                                        const nestrnn_session_options* options,
                                        nestrnn_session** session) {
   return guarded([&] {
-    nestrnn_session*& place = given(session, "session");
-    const Model& it = given(model, "model").value;
-    place = new nestrnn_session{it, Session(it, session_options_from(options))};
+    nestrnn_session*& out = deref(session, "session");
+    const Model& source = deref(model, "model").value;
+    out = new nestrnn_session{source, Session(source, session_options_from(options))};
   });
 }
 
@@ -64,18 +64,19 @@ void nestrnn_session_free(nestrnn_session* session) { delete session; }
 nestrnn_status* nestrnn_session_run(nestrnn_session* session, const nestrnn_call* call,
                                     nestrnn_tensor** state, size_t state_count) {
   return guarded([&] {
-    nestrnn_session& it = given(session, "session");
-    const nestrnn_call request = read_struct(&given(call, "call"), "call");
-    const CellSpec& spec = it.model.cell().spec();
-    const Nest<Tensor> inputs = inputs_from(it.model, request.inputs, request.input_count);
+    nestrnn_session& self = deref(session, "session");
+    const nestrnn_call request = read_struct(&deref(call, "call"), "call");
+    const CellSpec& spec = self.model.cell().spec();
+    const Nest<Tensor> inputs = inputs_from(self.model, request.inputs, request.input_count);
     const Tensor lengths = optional_tensor(request.lengths);
-    Places outputs("outputs", spec.output.structure(), request.outputs, request.output_count,
-                   it.result.outputs);
+    OutputSlots outputs("outputs", spec.output.structure(), request.outputs, request.output_count,
+                        self.result.outputs);
     if (state_count == 0) {
-      it.value.run_into(it.result, inputs, {.lengths = lengths});
+      self.value.run_into(self.result, inputs, {.lengths = lengths});
     } else {
-      Places final_state("state", spec.state.structure(), state, state_count, it.result.state);
-      run_with_state(it, inputs, lengths);
+      OutputSlots final_state("state", spec.state.structure(), state, state_count,
+                              self.result.state);
+      run_with_state(self, inputs, lengths);
       final_state.commit();
     }
     outputs.commit();

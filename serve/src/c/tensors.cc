@@ -15,15 +15,15 @@ Shape shape_from(const int64_t* sizes, int32_t rank) {
   return Shape(array_of(sizes, rank, "shape"));
 }
 
-// It allocates the handle first, since the tensor takes over on success.
+// Allocates the handle first, since nothing may fail once the tensor owns `managed`.
 template <class Managed>
 nestrnn_status* import_tensor(Managed* managed, nestrnn_tensor** tensor) {
   return guarded([&] {
-    nestrnn_tensor*& place = given(tensor, "tensor");
+    nestrnn_tensor*& out = deref(tensor, "tensor");
     auto handle = std::make_unique<nestrnn_tensor>();
-    given(managed, "managed");
+    deref(managed, "managed");
     handle->value = detail::from_dlpack(managed, true);
-    place = handle.release();
+    out = handle.release();
   });
 }
 
@@ -32,23 +32,23 @@ nestrnn_status* import_tensor(Managed* managed, nestrnn_tensor** tensor) {
 nestrnn_status* nestrnn_tensor_borrow(void* data, int32_t dtype, const int64_t* shape, int32_t rank,
                                       int32_t device, nestrnn_tensor** tensor) {
   return guarded([&] {
-    nestrnn_tensor*& place = given(tensor, "tensor");
+    nestrnn_tensor*& out = deref(tensor, "tensor");
     require(dtype >= 0 && dtype <= NESTRNN_DTYPE_INT16, "there is no dtype {}", dtype);
-    place = new nestrnn_tensor{TensorAccess::borrow(data, static_cast<DType>(dtype),
-                                                    shape_from(shape, rank), false,
-                                                    {.device = device_from(device)})};
+    out = new nestrnn_tensor{TensorAccess::borrow(data, static_cast<DType>(dtype),
+                                                  shape_from(shape, rank), false,
+                                                  {.device = device_from(device)})};
   });
 }
 
 nestrnn_status* nestrnn_tensor_copy(const nestrnn_tensor* original, int32_t device,
                                     nestrnn_tensor** copy) {
   return guarded([&] {
-    nestrnn_tensor*& place = given(copy, "copy");
-    const Tensor& x = given(original, "original").value;
+    nestrnn_tensor*& out = deref(copy, "copy");
+    const Tensor& x = deref(original, "original").value;
     const Device to = device_from(device);
     Tensor result = x.device() == to ? x.clone() : x.to(to);
     synchronize(to);
-    place = new nestrnn_tensor{std::move(result)};
+    out = new nestrnn_tensor{std::move(result)};
   });
 }
 
@@ -63,23 +63,23 @@ nestrnn_status* nestrnn_tensor_from_dlpack_versioned(DLManagedTensorVersioned* m
 
 nestrnn_status* nestrnn_tensor_to_dlpack(const nestrnn_tensor* tensor, DLManagedTensor** managed) {
   return guarded([&] {
-    DLManagedTensor*& place = given(managed, "managed");
-    place = detail::to_dlpack(given(tensor, "tensor").value);
+    DLManagedTensor*& out = deref(managed, "managed");
+    out = detail::to_dlpack(deref(tensor, "tensor").value);
   });
 }
 
 nestrnn_status* nestrnn_tensor_to_dlpack_versioned(const nestrnn_tensor* tensor,
                                                    DLManagedTensorVersioned** managed) {
   return guarded([&] {
-    DLManagedTensorVersioned*& place = given(managed, "managed");
-    const Tensor& x = given(tensor, "tensor").value;
-    place = detail::to_dlpack_versioned(x, !is_writable(x));
+    DLManagedTensorVersioned*& out = deref(managed, "managed");
+    const Tensor& x = deref(tensor, "tensor").value;
+    out = detail::to_dlpack_versioned(x, !is_writable(x));
   });
 }
 
 nestrnn_status* nestrnn_tensor_describe(const nestrnn_tensor* tensor, nestrnn_tensor_info* info) {
   return guarded([&] {
-    const Tensor& x = given(tensor, "tensor").value;
+    const Tensor& x = deref(tensor, "tensor").value;
     const int32_t device =
         x.device().is_cpu() ? NESTRNN_DEVICE_CPU : NESTRNN_DEVICE_CUDA + x.device().index();
     write_struct({0, raw(x), static_cast<int32_t>(x.dtype()), device, x.rank(), x.shape().begin(),

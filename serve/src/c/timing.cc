@@ -6,7 +6,7 @@ using namespace nestrnn::internal::c;
 
 nestrnn_status* nestrnn_model_timing(const nestrnn_model* model, nestrnn_timing_info* info) {
   return guarded([&] {
-    const Timing& timing = given(model, "model").value.timing();
+    const Timing& timing = deref(model, "model").value.timing();
     write_struct({0, timing.chunk_multiple, timing.delay}, info, "info");
   });
 }
@@ -14,13 +14,13 @@ nestrnn_status* nestrnn_model_timing(const nestrnn_model* model, nestrnn_timing_
 nestrnn_status* nestrnn_model_leaf_timing(const nestrnn_model* model, int32_t role, size_t index,
                                           nestrnn_leaf_timing_info* info) {
   return guarded([&] {
-    const Model& it = given(model, "model").value;
+    const Model& source = deref(model, "model").value;
     const bool is_input = role == NESTRNN_ROLE_INPUT;
     require(is_input || role == NESTRNN_ROLE_OUTPUT,
             "expected the role of an input or an output, got {}", role);
-    const std::vector<std::string>& names = is_input ? it.input_names() : it.output_names();
+    const std::vector<std::string>& names = is_input ? source.input_names() : source.output_names();
     require(index < names.size(), "expected an index below {}, got {}", names.size(), index);
-    const Timing& timing = it.timing();
+    const Timing& timing = source.timing();
     const std::string& name = names[index];
     OutputTiming leaf{.axis = -1};
     if (is_input && timing.inputs.contains(name)) leaf.axis = timing.inputs.at(name);
@@ -32,7 +32,7 @@ nestrnn_status* nestrnn_model_leaf_timing(const nestrnn_model* model, int32_t ro
 nestrnn_status* nestrnn_model_uncarried(const nestrnn_model* model, size_t index,
                                         const char** sentence) {
   return guarded([&] {
-    const std::vector<std::string>& all = given(model, "model").value.uncarried();
-    given(sentence, "sentence") = index < all.size() ? all[index].c_str() : nullptr;
+    const std::vector<std::string>& all = deref(model, "model").value.uncarried();
+    deref(sentence, "sentence") = index < all.size() ? all[index].c_str() : nullptr;
   });
 }

@@ -1,4 +1,4 @@
-// What the program prints about compiled plans; no part of the supported API.
+// What the command line prints about compiled plans. Not part of the supported API.
 #pragma once
 
 #include <memory>
@@ -10,20 +10,20 @@
 namespace nestrnn::detail {
 
 /// The model's plan, as lines of text. It says which regions run a stream at a time, and why; or
-/// why there is no plan. `inputs` are the leaves of one stream's input for one step. If there are
-/// none, it takes the declared ones, with open sizes as 1.
+/// why there is no plan. `inputs` are the leaves of one stream's input for one step. If empty, the
+/// declared inputs are used, with unknown sizes as 1.
 std::string describe_plan(const Model& model, const std::vector<TensorSpec>& inputs = {});
 
 struct KernelTime {
   std::string kernel;
-  std::vector<std::string> nodes;  ///< Those of the graph that it computes.
-  int64_t streams = 1;             ///< In the tiles that it ran for.
+  std::vector<std::string> nodes;  ///< The graph's nodes that the kernel computes.
+  int64_t streams = 1;             ///< The streams in each tile that it ran on.
   int64_t calls = 0;
   double seconds = 0;
 };
 
-/// While it lives, it times each kernel of the plans that this thread runs, which then use no other
-/// thread.
+/// While it exists, times each kernel of the plans that this thread runs. Those plans then run on
+/// this thread only.
 class Profiler {
  public:
   Profiler();
@@ -31,7 +31,7 @@ class Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  /// In the order in which they first ran. Empty if no plan ran.
+  /// The kernels, in the order in which they first ran. Empty if no plan ran.
   std::vector<KernelTime> times() const;
 
  private:

@@ -1,4 +1,4 @@
-// How the C API, the Python package and the back end for Triton share a host's memory; no part of
+// How the C API, the Python package and the back end for Triton share a host's memory. Not part of
 // the supported API.
 #pragma once
 
@@ -9,9 +9,9 @@ struct DLManagedTensorVersioned;
 
 namespace nestrnn::detail {
 
-/// Borrows the memory. With `takes_over`, success means that the tensor calls the deleter.
-Tensor from_dlpack(DLManagedTensor* managed, bool takes_over);
-Tensor from_dlpack(DLManagedTensorVersioned* managed, bool takes_over);
+/// Borrows the memory. With `takes_ownership`, on success the tensor will call the deleter.
+Tensor from_dlpack(DLManagedTensor* managed, bool takes_ownership);
+Tensor from_dlpack(DLManagedTensorVersioned* managed, bool takes_ownership);
 
 /// Shares the memory until the deleter is called, as `free_dlpack` does.
 DLManagedTensor* to_dlpack(const Tensor& tensor);

@@ -9,10 +9,11 @@
 
 namespace nestrnn {
 
+/// The threads, CUDA stream and time limit for a Session's calls.
 struct SessionOptions {
-  /// The most threads that a call may use, the caller's among them. Built-in cells share out
-  /// directions, rows, units or layers where the work is large enough. The results are the same to
-  /// the bit.
+  /// The most threads that a call may use, including the caller's. Built-in cells split directions,
+  /// rows, units or layers among threads when the work is large enough. Results are bit-identical
+  /// for any count.
   int threads = 1;
 
   /// The host's own `cudaStream_t` for work on a GPU, which must outlive the session; null is the
@@ -20,24 +21,28 @@ struct SessionOptions {
   /// returns when its work has finished.
   std::optional<void*> cuda_stream{};
 
-  /// A call that has taken so long throws limit_exceeded at its next step, or the next node of a
+  /// A call that exceeds this time throws `limit_exceeded` at its next step, or the next node of a
   /// graph. Built-in cells run to their end on a GPU, and inside a compiled plan.
   std::optional<std::chrono::milliseconds> time_limit{};
 };
 
-/// Runs a model for one caller at a time. It keeps scratch memory from call to call, and no state:
-/// that is a value, which the caller passes in and gets back.
+/// Runs a model for one caller at a time. It keeps scratch memory between calls, but no recurrent
+/// state: the caller passes the state in and gets the new one back.
 class Session {
  public:
+  /// Throws if `options.threads` is out of range.
   explicit Session(const Model& model, const SessionOptions& options = {});
+  /// Takes over `other`, whose runs then throw.
   Session(Session&& other) noexcept;
+  /// Takes over `other`, whose runs then throw.
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
-  /// As `dynamic_rnn`. The results are contiguous.
+  /// Runs the model over whole sequences, like `dynamic_rnn`. The results are contiguous.
   RnnResult run(const Nest<Tensor>& inputs, const RnnOptions& options = {});
 
-  /// The same, into `result`. Once warm, built-in float32 cells allocate nothing on the CPU.
+  /// Like `run`, but writes into `result`. After warm-up, built-in float32 cells allocate nothing
+  /// on the CPU.
   ///
   /// - A leaf that is borrowed is written in place, and must have the right dtype and shape. It may
   ///   be the same memory as that leaf of the initial state, and must overlap nothing else.
