@@ -56,7 +56,7 @@ def main() -> None:
             "axes.spines.right": False,
         }
     )
-    draw_speed_ups(measured / "peers-1.txt", charts / "speed-up.svg")
+    draw_speed_ups(measured / "one-thread.txt", charts / "speed-up.svg")
     draw_sweep(measured / "sweep.txt", charts / "sweep.svg")
 
 

@@ -75,7 +75,7 @@ Recording read_recording(const std::string& path, int64_t max_bytes) {
 void write_wav(const std::string& path, const Recording& recording) {
   const fs::path target = fs::weakly_canonical(fs::absolute(path));
   const fs::path temporary = target.parent_path() / fmt::format(".nestrnn-{}.tmp", ::getpid());
-  write_whole([&] {
+  write_uninterrupted([&] {
     const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0) fail_to_write(path, std::generic_category().message(errno));
     try {

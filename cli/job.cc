@@ -1,10 +1,10 @@
 #include "job.h"
 
+#include "concatenator.h"
 #include "data.h"
 #include "graph_job.h"
 #include "nestrnn/core/ops.h"
 #include "nestrnn/serve/streams.h"
-#include "pieces.h"
 #include "text.h"
 
 namespace nestrnn::cli {
@@ -39,7 +39,7 @@ class WeightsJob final : public Job {
     // Only a whole run validates the lengths, or gives the shape of an output with no steps.
     if (steps == 0 || options_.lengths.defined()) run();
     RnnOptions options = options_;
-    Pieces outputs(time);
+    Concatenator outputs(time);
     for (int64_t t = 0; t < steps; ++t) {
       if (options.lengths.defined()) options.lengths = clip(options_.lengths - t, 0, 1);
       result_ = session_.run(slice(input_, time, t, t + 1), options);

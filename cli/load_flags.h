@@ -138,7 +138,7 @@ inline void add_reject_nan_flag(CLI::App& command, bool& reject_nan) {
 
 inline void add_precision_flag(CLI::App& command, Precision& precision) {
   add_choice(command, "--precision", precision, precisions(/*abbreviated=*/true),
-             "Of the weights; smaller is faster, and not exact (default: f32)");
+             "Of the weights; smaller is faster, and not exact; tf32 is for a GPU (default: f32)");
 }
 
 inline void add_load_flags(CLI::App& command, LoadOptions& options) {

@@ -40,10 +40,10 @@ void deliver(const Arrays& arrays, const std::string& path) {
     if (array.dtype() == DType::bfloat16 && file.format != FileFormat::safetensors)
       array = cast(array, DType::float32);
   }
-  write_whole([&] { write_arrays(path, file); });
+  write_uninterrupted([&] { write_arrays(path, file); });
 }
 
-void write_whole(const std::function<void()>& write) {
+void write_uninterrupted(const std::function<void()>& write) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like any other
   const BlockedSignals held;
   write();

@@ -13,6 +13,6 @@ void deliver(const Arrays& arrays, const std::string& path);
 
 /// Calls `write` with SIGINT, SIGTERM and SIGHUP blocked, so that it leaves no temporary file
 /// behind.
-void write_whole(const std::function<void()>& write);
+void write_uninterrupted(const std::function<void()>& write);
 
 }  // namespace nestrnn::cli

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "concatenator.h"
 #include "data.h"
 #include "graph_job.h"
 #include "nestrnn/core/layout.h"
-#include "pieces.h"
 #include "progress.h"
 #include "text.h"
 
@@ -75,7 +75,7 @@ Arrays stream_frames(const Graph& graph, Arrays frames, const JobArguments& argu
   Arrays inputs;
   for (const StatePair& pair : graph.state()) inputs.insert(frames.extract(pair.input));
 
-  std::map<std::string, Pieces> outputs;
+  std::map<std::string, Concatenator> outputs;
   const auto call = [&](const std::string& what) {
     Arrays results = about(fmt::format("{}: {}", arguments.input_path, what),
                            [&] { return graph.run(inputs, graph_run_options(arguments)); });

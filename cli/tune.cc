@@ -136,7 +136,7 @@ void tune_command(const JobArguments& job, const TuneArguments& settings,
     tuner.train(trained, random);
     return tuner.measure(measured, "after training");
   });
-  write_whole([&] { save_initial_state(output_path, tuner.state()); });
+  write_uninterrupted([&] { save_initial_state(output_path, tuner.state()); });
   fmt::print(
       "trained on {} rows for {} epochs\n{} loss on {} {} rows: {:.6g} before, {:.6g} after\n",
       trained.size(), settings.epochs,

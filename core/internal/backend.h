@@ -137,7 +137,7 @@ class Accelerator : public Backend {
   virtual std::shared_ptr<void> guard(std::shared_ptr<void> owner) const = 0;
 
   /// Makes later work wait for what the host has queued so far on the device's legacy stream.
-  virtual void follow_host() const noexcept = 0;
+  virtual void wait_for_host_stream() const noexcept = 0;
 
   /// The queue uses the host application's CUDA stream, if one is given.
   virtual std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const = 0;

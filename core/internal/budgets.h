@@ -50,17 +50,17 @@ class WorkBudget {
 /// Calls `action` once, just before the estimated cost of this thread's allocations and ops reaches
 /// some tens of milliseconds. A check that is too slow for every small call can then run for the
 /// large ones.
-class OnceCostly {
+class CostTrigger {
  public:
-  explicit OnceCostly(std::function<void()> action);
-  ~OnceCostly();
-  OnceCostly(const OnceCostly&) = delete;
-  OnceCostly& operator=(const OnceCostly&) = delete;
+  explicit CostTrigger(std::function<void()> action);
+  ~CostTrigger();
+  CostTrigger(const CostTrigger&) = delete;
+  CostTrigger& operator=(const CostTrigger&) = delete;
 
   static void add(double operations);
 
  private:
-  OnceCostly* outer_;
+  CostTrigger* outer_;
   std::function<void()> action_;
   double spent_ = 0;
 };

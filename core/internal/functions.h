@@ -1,4 +1,6 @@
-// What each elementwise op and reduction means, written once for every back end.
+// What each elementwise op and reduction means, as a function of scalars. The GPU uses these for
+// all dtypes, and the CPU for all but float32, whose vector forms are in
+// core/src/cpu/functions-inl.h.
 #pragma once
 
 #include <cmath>

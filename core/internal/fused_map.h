@@ -25,8 +25,8 @@ struct MapStep {
 /// Immutable. Results are bit-identical to running the ops one at a time.
 class FusedMap {
  public:
-  static constexpr size_t kMostSteps = 16;
-  static constexpr size_t kMostInputs = 2 * kMostSteps + 1;
+  static constexpr size_t kMaxSteps = 16;
+  static constexpr size_t kMostInputs = 2 * kMaxSteps + 1;
 
   /// Every unary op is supported.
   static bool supports(BinaryOp op) { return op != BinaryOp::mod; }

@@ -105,7 +105,7 @@ struct RecurrentCall {
 
   // Counts the calls. Its parity sets the direction of the sweep over the weights, which helps the
   // cache and changes no result.
-  int64_t turn = 0;
+  int64_t run_index = 0;
 
   // On the CPU the call stops after this time, and its results are then invalid.
   const std::chrono::steady_clock::time_point* stop_at = nullptr;

@@ -27,7 +27,7 @@ void swap_leading_axes(std::span<const Tensor> in, std::span<Tensor> out);
 void reverse_steps(const Tensor& lengths, std::span<const Tensor> in, std::span<Tensor> out);
 
 /// A view with axes of size 1 added at the end, so that a mask of rows broadcasts over `like`.
-Tensor widened_for(Tensor mask, const Tensor& like);
+Tensor expand_to_rank_of(Tensor mask, const Tensor& like);
 
 /// A view of `x` with two axes exchanged.
 Tensor swap_axes(const Tensor& x, int a, int b);

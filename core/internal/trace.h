@@ -191,12 +191,12 @@ bool is_being_differentiated(const Tensor& tensor);
 bool is_transforming();
 
 /// Counts towards `is_transforming` while it lives.
-class Transforming {
+class TransformScope {
  public:
-  Transforming();
-  ~Transforming();
-  Transforming(const Transforming&) = delete;
-  Transforming& operator=(const Transforming&) = delete;
+  TransformScope();
+  ~TransformScope();
+  TransformScope(const TransformScope&) = delete;
+  TransformScope& operator=(const TransformScope&) = delete;
 };
 
 /// Runs `function` once, for `size` examples. An input with `size` rows has a row for each example,

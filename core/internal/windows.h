@@ -20,6 +20,11 @@ struct WindowAxis {
   int64_t before = 0;   // the padding, which crops if it is negative
   int64_t outputs = 1;  // the size of the result
 
+  /// Whether each output reads just the input at its own position, on an axis of this size.
+  bool is_pointwise(int64_t size) const {
+    return taps == 1 && stride == 1 && before == 0 && outputs == size;
+  }
+
   int64_t span() const { return (taps - 1) * dilation + 1; }
 
   /// From the first tap of the first window to the last of the last.

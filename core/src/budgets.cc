@@ -19,7 +19,7 @@ constexpr double kOperationsPerByte = 16;  // the cost of faulting in and fillin
 
 constinit thread_local MemoryBudget* memory_budget = nullptr;
 constinit thread_local WorkBudget* work_budget = nullptr;
-constinit thread_local OnceCostly* once_costly = nullptr;
+constinit thread_local CostTrigger* once_costly = nullptr;
 constinit thread_local Clock::time_point deadline = Clock::time_point::max();
 constinit thread_local std::string_view deadline_limit;
 
@@ -38,7 +38,7 @@ void MemoryBudget::spend(size_t bytes) {
       fail(ErrorCode::limit_exceeded, "{} bytes more would pass the limit ({})", bytes,
            budget->limit_);
   }
-  OnceCostly::add(kOperationsPerByte * static_cast<double>(bytes));
+  CostTrigger::add(kOperationsPerByte * static_cast<double>(bytes));
   for (MemoryBudget* budget = memory_budget; budget != nullptr; budget = budget->outer_)
     budget->left_ -= static_cast<int64_t>(bytes);
 }
@@ -58,16 +58,16 @@ void WorkBudget::spend(double operations) {
   if (operations > work_budget->left_)
     fail(ErrorCode::limit_exceeded, "{:.3g} operations more would pass the limit (max_operations)",
          operations);
-  OnceCostly::add(operations);
+  CostTrigger::add(operations);
   work_budget->left_ -= operations;
 }
 
-OnceCostly::OnceCostly(std::function<void()> action)
+CostTrigger::CostTrigger(std::function<void()> action)
     : outer_(std::exchange(once_costly, this)), action_(std::move(action)) {}
 
-OnceCostly::~OnceCostly() { once_costly = outer_; }
+CostTrigger::~CostTrigger() { once_costly = outer_; }
 
-void OnceCostly::add(double operations) {
+void CostTrigger::add(double operations) {
   if (once_costly == nullptr || !once_costly->action_) return;
   once_costly->spent_ += operations;
   if (once_costly->spent_ > kCostlyOperations) std::exchange(once_costly->action_, nullptr)();

@@ -7,7 +7,7 @@
 
 namespace nestrnn::internal::cuda {
 
-/// Runs this thread's Meanwhile outside the session, so any GPU work goes to the default stream.
+/// Runs this thread's WhileWaiting outside the session, so any GPU work goes to the default stream.
 void run_meanwhile() noexcept;
 
 /// One GPU. It is never destroyed. Its methods are defined by family, in the files of this folder.
@@ -27,7 +27,7 @@ class CudaBackend final : public Accelerator {
   void download(const void* device, void* host, size_t bytes) const override;
   void synchronize() const override;
   std::shared_ptr<void> guard(std::shared_ptr<void> owner) const override;
-  void follow_host() const noexcept override;
+  void wait_for_host_stream() const noexcept override;
   std::unique_ptr<DeviceQueue> make_queue(std::optional<void*> hosts_stream) const override;
 
   void map(std::span<const MapStep> steps, std::span<const Tensor> inputs,

@@ -10,7 +10,7 @@
 namespace nestrnn::internal::cuda {
 namespace {
 
-static_assert(kMaxMapSteps == FusedMap::kMostSteps && kMaxMapInputs == FusedMap::kMostInputs);
+static_assert(kMaxMapSteps == FusedMap::kMaxSteps && kMaxMapInputs == FusedMap::kMostInputs);
 
 // Sets the sizes and the inputs, with axes merged wherever all the inputs allow.
 void set_inputs(MapArgs& args, std::span<const Tensor> inputs, const Shape& shape) {

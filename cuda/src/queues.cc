@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/internal/log.h"
-#include "core/internal/meanwhile.h"
+#include "core/internal/while_waiting.h"
 #include "cuda/src/cuda_backend.h"
 
 namespace nestrnn::internal::cuda {
@@ -107,7 +107,7 @@ class SessionQueue final : public DeviceQueue {
 
 void run_meanwhile() noexcept {
   Call* const call = std::exchange(innermost, nullptr);
-  Meanwhile::run();
+  WhileWaiting::run();
   innermost = call;
 }
 
@@ -159,7 +159,7 @@ std::shared_ptr<void> CudaBackend::guard(std::shared_ptr<void> owner) const {
           }};
 }
 
-void CudaBackend::follow_host() const noexcept {
+void CudaBackend::wait_for_host_stream() const noexcept {
   try {
     StreamLock(*default_stream_)->wait_for(cudaStreamLegacy);
   } catch (const std::exception& error) {

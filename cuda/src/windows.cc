@@ -77,11 +77,8 @@ class CudaConvolution final : public PackedConvolution {
 
   // Returns [C * taps, H, W, N], with the H and W of the result.
   Tensor im2col(const Tensor& x, const Windows& windows, const Tensor& out) const {
-    const auto is_pointwise = [&](int i) {
-      return windows[i].taps == 1 && windows[i].stride == 1 && windows[i].before == 0 &&
-             windows[i].outputs == x.shape(2 + i);
-    };
-    if (is_pointwise(0) && is_pointwise(1)) return batch_last(x).contiguous();
+    if (windows[0].is_pointwise(x.shape(2)) && windows[1].is_pointwise(x.shape(3)))
+      return batch_last(x).contiguous();
     Tensor columns = Tensor::empty({groups_ * depth(), out.shape(2), out.shape(3), out.shape(0)},
                                    DType::float32, x.device());
     backend_.stream()->launch(im2col_kernel(), shape_for(columns.size()),

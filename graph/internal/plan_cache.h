@@ -17,7 +17,7 @@ namespace nestrnn::internal::graph {
 /// returns no plan, run the function eagerly.
 class PlanCache {
  public:
-  static constexpr size_t kMostPlans = 32;
+  static constexpr size_t kMaxPlans = 32;
   /// The limit on the total footprint of all plans but the most recently used.
   static constexpr int64_t kMaxBytes = 256 << 20;
 

@@ -48,7 +48,7 @@ bool PlanCache::should_compile(Signature signature, int64_t uses) const {
   if (touch(seen_, signature) == nullptr) seen_.push_front({{signature.begin(), signature.end()}});
   if (seen_.size() > kMaxSeen) seen_.pop_back();
   seen_.front().uses += std::min(uses, kManyUses);
-  if (seen_.front().uses < (plans_.size() < kMostPlans ? kUsesToCompile : kManyUses)) return false;
+  if (seen_.front().uses < (plans_.size() < kMaxPlans ? kUsesToCompile : kManyUses)) return false;
   plans_.splice(plans_.begin(), seen_, seen_.begin());
   return true;
 }
@@ -82,7 +82,7 @@ void PlanCache::store(Signature signature, const std::shared_ptr<const Plan>& pl
   auto end = plans_.begin();
   for (int64_t kept = 0, bytes = 0; end != plans_.end(); ++end, ++kept) {
     bytes += kept > 0 && end->plan != nullptr ? end->plan->footprint() : 0;
-    if (kept == kMostPlans || bytes > kMaxBytes) break;
+    if (kept == kMaxPlans || bytes > kMaxBytes) break;
   }
   dropped.splice(dropped.end(), plans_, end, plans_.end());
 }

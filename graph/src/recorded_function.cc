@@ -72,7 +72,7 @@ RecordedFunction::RecordedFunction(const Function& function, std::span<const Ten
                                    Device device)
     : inputs_(inputs.begin(), inputs.end()) {
   const FlushDenormals flush;
-  const Transforming transforming;  // so that nested compiled functions are recorded too
+  const TransformScope transforming;  // so that nested compiled functions are recorded too
   const NodeScope scope("compiled code");
   program_ = std::make_shared<Program>(record(function, inputs, device));
 }

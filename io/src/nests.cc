@@ -90,7 +90,7 @@ void save_nest(const std::filesystem::path& path, const Nest<Tensor>& nest) {
 }
 
 void save_nest(const std::filesystem::path& path, const Structure& structure) {
-  save_nest(path, blank_like(structure));
+  save_nest(path, none_like(structure));
 }
 
 Nest<Tensor> load_nest(const std::filesystem::path& path, const LoadNestOptions& options) {

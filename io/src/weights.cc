@@ -10,7 +10,7 @@
 #include "io/src/names.h"
 #include "io/src/network.h"
 #include "rnn/internal/originals.h"
-#include "rnn/internal/with_ends.h"
+#include "rnn/internal/with_embedding_and_head.h"
 
 namespace nestrnn::internal {
 namespace {
@@ -157,7 +157,7 @@ LoadedCell assemble(const Network& network, const LoadOptions& options) {
   std::optional<Linear> head;
   if (network.head.defined())
     head.emplace(network.head, network.head_bias, LinearOptions{options.precision});
-  return {.cell = with_ends(embedding, stack_cells(layers), head),
+  return {.cell = with_embedding_and_head(embedding, stack_cells(layers), head),
           .input_names = {"input"},
           .output_names = {"output"},
           .state_names = std::move(names),

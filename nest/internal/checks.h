@@ -64,7 +64,7 @@ void check_rows(std::string_view root, const Nest<Tensor>& nest, int64_t rows, D
 void check_no_nan(std::string_view root, const Nest<Tensor>& nest);
 
 /// A nest of this structure, with None for each leaf.
-inline Nest<Tensor> blank_like(const Structure& structure) {
+inline Nest<Tensor> none_like(const Structure& structure) {
   return {structure, detail::SmallVector<Tensor>(structure.leaf_count())};
 }
 

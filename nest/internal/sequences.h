@@ -28,7 +28,7 @@ const Tensor& leading_leaf(std::string_view root, const Nest<Tensor>& nest);
 int64_t count_rows(std::string_view root, const Nest<Tensor>& nest);
 
 /// `where(flag, yes, no)` on each leaf of two matching nests. `flag` is a bool scalar.
-Nest<Tensor> choose_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no);
+Nest<Tensor> where_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no);
 
 /// Copies each leaf that is a view of a much larger tensor, so that a result which a loop stores
 /// doesn't keep that tensor alive.

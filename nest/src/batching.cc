@@ -91,7 +91,7 @@ PaddedBatch pad_group(Group& group, const PaddedBatchOptions& options) {
     check_structure("padded_shapes", structure, options.padded_shapes->structure());
   if (!options.padding_values.is_leaf())
     check_structure("padding_values", structure, options.padding_values.structure());
-  Nest<Tensor> lengths = blank_like(structure);
+  Nest<Tensor> lengths = none_like(structure);
   for (size_t i = 0; i < structure.leaf_count(); ++i) {
     const Shape shape = padded_shape(
         group, i, options.padded_shapes ? &options.padded_shapes->leaves()[i] : nullptr);

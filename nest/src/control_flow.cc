@@ -30,7 +30,7 @@ Tensor as_scalar(std::string_view op, const Predicate& predicate) {
 Nest<Tensor> where_per_example(const Tensor& flag, const Nest<Tensor>& yes,
                                const Nest<Tensor>& no) {
   check_alike("with a condition that differs between examples, the result", no, yes);
-  return choose_leaves(flag, yes, no);
+  return where_leaves(flag, yes, no);
 }
 
 void check_branches(const Nest<Tensor>& if_true, const Nest<Tensor>& if_false) {

@@ -15,7 +15,7 @@ Nest<Tensor> stack_nests(std::string_view root, std::span<const Nest<Tensor>> pa
       fail(error.code(), "{}[{}]{}, as in the first", root, i, error.what());
     }
   }
-  Nest<Tensor> result = blank_like(parts[0].structure());
+  Nest<Tensor> result = none_like(parts[0].structure());
   std::vector<Tensor> leaves(parts.size());
   for (size_t leaf = 0; leaf < result.leaves().size(); ++leaf) {
     if (!parts[0].leaves()[leaf].defined()) continue;
@@ -32,7 +32,7 @@ Nest<Tensor> empty_stack_like(const Nest<Tensor>& part) {
 }
 
 std::vector<Nest<Tensor>> unstack_nest(const Nest<Tensor>& nest, int64_t count) {
-  std::vector<Nest<Tensor>> result(count, blank_like(nest.structure()));
+  std::vector<Nest<Tensor>> result(count, none_like(nest.structure()));
   for (size_t leaf = 0; leaf < nest.leaves().size(); ++leaf) {
     std::vector<Tensor> rows = unstack(nest.leaves()[leaf]);
     for (int64_t i = 0; i < count; ++i) result[i].leaves()[leaf] = std::move(rows[i]);
@@ -54,7 +54,7 @@ int64_t count_rows(std::string_view root, const Nest<Tensor>& nest) {
   return first.shape(0);
 }
 
-Nest<Tensor> choose_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no) {
+Nest<Tensor> where_leaves(const Tensor& flag, const Nest<Tensor>& yes, const Nest<Tensor>& no) {
   return map_structure(
       [&](const Tensor& a, const Tensor& b) {
         return a.defined() ? where(flag.to(a.device()), a, b) : a;

@@ -21,7 +21,7 @@ Nest<Tensor> batched_where(const Tensor& condition, const Nest<Tensor>& x, const
           "batched_where: condition: expected bool[?], got {}", condition);
   check_alike("batched_where: y", x, y);
   check_rows("batched_where: x", x, condition.size(), condition.device());
-  Nest<Tensor> result = blank_like(x.structure());
+  Nest<Tensor> result = none_like(x.structure());
   select_rows(condition, x.leaves(), y.leaves(), result.leaves());
   return result;
 }
@@ -30,7 +30,7 @@ Nest<Tensor> gather_states(const Nest<Tensor>& states, const Tensor& indices) {
   require(indices.defined() && is_integer(indices.dtype()) && indices.rank() == 1,
           "gather_states: indices: expected int32[?] or int64[?], got {}", indices);
   check_rows("gather_states: states", states, kUnknown, indices.device());
-  Nest<Tensor> result = blank_like(states.structure());
+  Nest<Tensor> result = none_like(states.structure());
   with_context("gather_states",
                [&] { gather_along(indices, 0, states.leaves(), result.leaves()); });
   return result;

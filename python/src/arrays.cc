@@ -77,8 +77,8 @@ Tensor Loans::borrow(nb::handle array, DType dtype, std::string_view name) {
   Tensor on_gpu = PyArray_Check(array.ptr()) != 0 ? Tensor() : borrow_device_array(array, arrays_);
   if (on_gpu.defined()) {
     if (!device_) {
-      fail(ErrorCode::type_mismatch,
-           "{}: only Session.run and Streams.step take an array that is on a GPU", name);
+      fail(ErrorCode::type_mismatch, "{}: only Session and Streams take an array that is on a GPU",
+           name);
     }
     if (on_gpu.dtype() != dtype || on_gpu.device() != *device_) {
       fail(ErrorCode::invalid_argument, "{}: expected {} on {}, got {} on {}", name,

@@ -73,7 +73,7 @@ struct Workspace {
 };
 
 /// Whether the cell, or a part of it, needs the whole of a sequence at once.
-bool reads_backwards(const Cell& cell);
+bool needs_whole_sequence(const Cell& cell);
 
 /// Fills in the cell's initial values wherever `state` is None, as a whole or in a leaf. The values
 /// are zeros, unless a graph has its own. `state` must have been checked.
@@ -81,7 +81,7 @@ Nest<Tensor> complete_state(const Cell& cell, const Nest<Tensor>& state, int64_t
                             Device device);
 
 /// The device that holds a fused cell's weights; the CPU for any other cell.
-Device home_of(const Cell& cell);
+Device weights_device(const Cell& cell);
 
 /// A custom cell for which zeros may be an invalid input, such as a sample rate of 0. A finished
 /// row gets the input of a live row instead of zeros.

@@ -55,14 +55,16 @@ Cell internal::strict_cell(CellSpec spec, Cell::StepFunction step) {
   return CellImpl::make<StrictCell>(std::move(spec), std::move(step));
 }
 
-Device internal::home_of(const Cell& cell) {
+Device internal::weights_device(const Cell& cell) {
   const std::optional<FusedPlan>& plan = CellImpl::of(cell).plan();
   return plan ? plan->device : Device::cpu();
 }
 
 bool internal::is_fused(const Cell& cell) { return CellImpl::of(cell).plan().has_value(); }
 
-bool internal::reads_backwards(const Cell& cell) { return CellImpl::of(cell).reads_backwards(); }
+bool internal::needs_whole_sequence(const Cell& cell) {
+  return CellImpl::of(cell).needs_whole_sequence();
+}
 
 Cell::Cell(CellSpec spec, StepFunction step)
     : impl_(std::make_shared<CustomCell>(std::move(spec), std::move(step))) {}
@@ -81,7 +83,7 @@ Step Cell::operator()(const Nest<Tensor>& input, const Nest<Tensor>& state) cons
   return cell.step(input, state);
 }
 
-Nest<Tensor> CellImpl::initial_row() const { return blank_like(spec_.state.structure()); }
+Nest<Tensor> CellImpl::initial_row() const { return none_like(spec_.state.structure()); }
 
 Step CellImpl::step_live(const Cell& self, const Nest<Tensor>& input, const Nest<Tensor>& state,
                          const LiveRows& live) const {

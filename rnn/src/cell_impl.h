@@ -55,8 +55,8 @@ class CellImpl {
 
   virtual Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const = 0;
 
-  /// See `reads_backwards` and `strict_cell`.
-  virtual bool reads_backwards() const { return false; }
+  /// See `needs_whole_sequence` and `strict_cell`.
+  virtual bool needs_whole_sequence() const { return false; }
   virtual bool is_strict() const { return false; }
 
   virtual const CompiledCell* as_compiled() const { return nullptr; }

@@ -192,7 +192,7 @@ class TracedCell final : public CompiledCell {
 Cell compile(const Cell& cell, const CompileOptions& options) {
   if (options.per_example) return CellImpl::make<TracedCell>(with_batch_axis(cell), true);
   if (is_fused(cell) || is_compiled(cell)) return cell;
-  require(!reads_backwards(cell),
+  require(!needs_whole_sequence(cell),
           "compile: a bidirectional cell takes no single step; compile each of its directions");
   return CellImpl::make<TracedCell>(cell, false);
 }

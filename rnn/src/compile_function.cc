@@ -38,7 +38,7 @@ class CompiledFunction {
 
     detail::SmallVector<Tensor> outputs(traced->leaves.size());
     executors_.take()->call(*traced->plan, arguments.leaves(), outputs, nullptr);
-    Tensors result = blank_like(traced->structure);
+    Tensors result = none_like(traced->structure);
     for (size_t i = 0; i < outputs.size(); ++i)
       result.leaves()[traced->leaves[i]] = std::move(outputs[i]);
     return result;

@@ -30,7 +30,7 @@ bool run_on_device(const CellImpl& cell, const graph::Plan& plan, const Nest<Ten
   const SmallVector<Tensor> leaves = contiguous_leaves(state.leaves);
   const graph::Port* port = plan.ports().outputs.data();
   const auto allocate = [&](const Nest<TensorSpec>& specs, const Shape& leading, bool is_zeros) {
-    Nest<Tensor> nest = blank_like(specs.structure());
+    Nest<Tensor> nest = none_like(specs.structure());
     for (Tensor& leaf : nest.leaves()) {
       Shape shape = leading;
       for (const int64_t size : port->spec.shape()) shape.push_back(size);

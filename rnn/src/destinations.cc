@@ -86,7 +86,7 @@ void check_destinations(const RnnResult& result, const CellSpec& spec, const Nes
 
 void reshape_destination(Nest<Tensor>& nest, const Structure& structure) {
   if (nest.structure() != structure || nest.leaves().size() != structure.leaf_count()) {
-    nest = blank_like(structure);
+    nest = none_like(structure);
   }
 }
 

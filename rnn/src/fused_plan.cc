@@ -134,7 +134,7 @@ class Run {
             .final_h = state_leaf(call_.final_state, h),
             .final_c = state_leaf(call_.final_state, c),
             .scratch = scratch_ + layout_.tasks_start + task * layout_.task_size,
-            .turn = run_count_,
+            .run_index = run_count_,
             .stop_at = call_.stop_at};
   }
 

@@ -72,7 +72,7 @@ void internal::check_initial_state(std::string_view root, const Nest<TensorSpec>
 Nest<Tensor> internal::complete_state(const Cell& cell, const Nest<Tensor>& state, int64_t batch,
                                       Device device) {
   const Nest<TensorSpec>& specs = cell.spec().state;
-  Nest<Tensor> result = is_none(state) ? blank_like(specs.structure()) : state;
+  Nest<Tensor> result = is_none(state) ? none_like(specs.structure()) : state;
   if (std::ranges::all_of(result.leaves(), &Tensor::defined)) return result;
   const Nest<Tensor> first = CellImpl::of(cell).initial_row();
   for (size_t i = 0; Tensor & leaf : result.leaves()) {
@@ -88,7 +88,7 @@ Nest<Tensor> zero_state(const Nest<TensorSpec>& state, int64_t batch_size, Devic
   return with_context("zero_state", [&] {
     require(batch_size >= 0, "expected a batch size of 0 or more, got {}", batch_size);
     check_batch_axis("state", state, true);
-    return fill_with_zeros(state, blank_like(state.structure()), batch_size, device);
+    return fill_with_zeros(state, none_like(state.structure()), batch_size, device);
   });
 }
 

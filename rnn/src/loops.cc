@@ -64,7 +64,7 @@ StaticBidirectionalResult static_bidirectional_rnn(const Cell& forward, const Ce
                                                    const StaticBidirectionalOptions& options) {
   return with_context("static_bidirectional_rnn", [&] {
     const auto start = [](const Cell& cell, const Nest<Tensor>& state) {
-      return is_none(state) ? blank_like(cell.spec().state.structure()) : state;
+      return is_none(state) ? none_like(cell.spec().state.structure()) : state;
     };
     const Nest<Tensor> state = bidirectional_state(start(forward, options.initial_state_fw),
                                                    start(backward, options.initial_state_bw));

@@ -15,7 +15,7 @@ Tensor counted_steps(const Tensor& like, const LossOptions& options) {
   const int time = options.time_major ? 0 : 1;
   Lengths lengths;
   lengths.assign(options.lengths, like.shape(time), like.shape(1 - time));
-  return widened_for(swap_axes(lengths.live(like.device()), 0, time), like);
+  return expand_to_rank_of(swap_axes(lengths.live(like.device()), 0, time), like);
 }
 
 // The mean of `terms` where `live` is true. `terms` must be zero elsewhere.

@@ -55,7 +55,7 @@ Optimizer::Optimizer(const std::variant<Sgd, Adam>& method) : method_(method) {
 Nest<Tensor> Optimizer::step(const Nest<Tensor>& parameters, const Nest<Tensor>& gradients) {
   // Work on copies, so that a failure leaves the optimizer unchanged.
   Nest<Tensor> next = parameters;
-  Nest<Tensor> means = steps_ > 0 ? means_ : blank_like(parameters.structure());
+  Nest<Tensor> means = steps_ > 0 ? means_ : none_like(parameters.structure());
   Nest<Tensor> squares = steps_ > 0 ? squares_ : means;
   check_structure("Optimizer: parameters", means.structure(), parameters.structure());
   check_structure("Optimizer: gradients", parameters.structure(), gradients.structure());

@@ -63,7 +63,7 @@ RawRnnResult run(const Cell& cell, const LoopFunction& loop_fn, const RawRnnOpti
     if (is_batched(live) && !is_none(next.loop_state) && !is_none(now.loop_state)) {
       // Under vectorized_map, an example whose rows have all finished would have left the loop.
       check_alike("the next loop state", now.loop_state, next.loop_state);
-      next.loop_state = choose_leaves(reduce_any(live), next.loop_state, now.loop_state);
+      next.loop_state = where_leaves(reduce_any(live), next.loop_state, now.loop_state);
     }
     live = where(next.finished, false, live);
     emits.push_back(compact(std::move(step.output)));

@@ -162,7 +162,7 @@ RnnResult record_fused(const Cell& cell, const FusedPlan& plan, const Tensor& in
   };
   const Nest<Tensor> start =
       map_structure(for_each_row, complete_state(cell, options.initial_state, 1, x.device()));
-  RnnResult result{{}, blank_like(start.structure())};
+  RnnResult result{{}, none_like(start.structure())};
   const Tensor y = plan.record(x, lengths, options.reverse, start.leaves(), result.state.leaves());
   result.outputs = options.time_major ? y : swap_axes(y, 0, 1);
   return result;

@@ -10,8 +10,8 @@
 
 #include "core/internal/check.h"
 #include "core/internal/log.h"
-#include "core/internal/meanwhile.h"
 #include "core/internal/tensor_access.h"
+#include "core/internal/while_waiting.h"
 #include "serve/src/run_requests.h"
 
 namespace nestrnn {
@@ -189,7 +189,7 @@ class Batcher::Impl {
       int64_t batches = 0;
       {
         // While a GPU runs this batch, the next one's inputs are copied to it.
-        const Meanwhile meanwhile([this, &next] { next = stage(); });
+        const WhileWaiting meanwhile([this, &next] { next = stage(); });
         batches = run_requests(table_, requests, staged.inputs);
       }
       count(requests, batches);

@@ -111,7 +111,7 @@ Managed* export_tensor(const Tensor& x) {
     const std::unique_ptr<Export> ours(static_cast<Export*>(self->manager_ctx));
     // A framework lets go of a tensor while its kernels that read it are still queued.
     if (const Device on = ours->tensor.device(); !on.is_cpu())
-      cuda_backend(on.index()).follow_host();
+      cuda_backend(on.index()).wait_for_host_stream();
   };
   return &held->managed;
 }

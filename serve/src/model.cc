@@ -36,7 +36,7 @@ internal::LoadedCell describe_cell(const Cell& cell, const ModelOptions& options
       .state_names = names_from_paths("state", spec.state.structure()),
       .description = options.name.empty() ? "a custom cell" : options.name,
       .fingerprint = options.name.empty() ? "" : digest.text(),
-      .device = options.device.value_or(internal::home_of(cell))};
+      .device = options.device.value_or(internal::weights_device(cell))};
 }
 
 internal::LoadedCell load_cell(const internal::FileOrBytes& source, const LoadOptions& options) {

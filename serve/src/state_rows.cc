@@ -98,7 +98,7 @@ Tensor StateRows::indices_of(std::span<const int64_t> rows) const {
 }
 
 void StateRows::read(std::span<const int64_t> rows, Nest<Tensor>& state) const {
-  if (state.structure() != rows_.structure()) state = blank_like(rows_.structure());
+  if (state.structure() != rows_.structure()) state = none_like(rows_.structure());
   for (size_t i = 0; Tensor & leaf : state.leaves()) {
     const Tensor& all = rows_.leaves()[i++];
     if (leaf.defined() && leaf.shape(0) == std::ssize(rows) && is_writable(leaf)) continue;

@@ -83,7 +83,7 @@ StreamStates from_file(const Model& model, const ArrayFile& file) {
   };
   const std::vector<int64_t> ids = take(kIds, per_row({}, DType::int64)).to_vector<int64_t>();
   const Nest<TensorSpec>& specs = model.cell().spec().state;
-  Nest<Tensor> state = blank_like(specs.structure());
+  Nest<Tensor> state = none_like(specs.structure());
   const std::vector<std::string> names = array_names(model);
   const std::vector<std::string>& carried = ModelAccess::loaded(model).carried_names;
   for (size_t i = 0; i < names.size(); ++i) {

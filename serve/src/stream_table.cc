@@ -15,7 +15,7 @@ Model checked(Model model, const StreamsOptions& options) {
           "expected a capacity of 1 to {}, got {}", kMaxCapacity, options.capacity);
   require(!options.idle_timeout || options.idle_timeout->count() > 0,
           "expected an idle_timeout above zero");
-  if (reads_backwards(model.cell())) {
+  if (needs_whole_sequence(model.cell())) {
     fail(ErrorCode::unsupported,
          "a bidirectional model can't be streamed: each step needs those that come after it");
   }
@@ -64,7 +64,7 @@ class StreamTable::PendingOpens {
   Clock::time_point now_;
 };
 
-// Unlocks the index while a batch runs. Meanwhile other calls don't change the streams in
+// Unlocks the index while a batch runs. WhileWaiting other calls don't change the streams in
 // `sorted_ids_`.
 class StreamTable::RunningBatch {
  public:

@@ -1,6 +1,7 @@
 """from_torch, from_keras and `nestrnn convert`, beside the frameworks' own answers."""
 
 import argparse
+import re
 import subprocess
 import sys
 import zipfile
@@ -148,3 +149,12 @@ def test_converts_a_keras_file(tmp_path, suffix):
     assert done.returncode == 0, done.stderr
     got = streamed(nestrnn.Model(path.with_suffix(".onnx"), auto_state=True), (1, 1, 5))
     np.testing.assert_allclose(got, model(X[None])[0], atol=1e-5)
+
+
+def test_the_tutorial_exports_a_model_and_serves_it(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text()
+    for code in re.findall("```python\n(.*?)```", page, re.DOTALL):
+        done = subprocess.run(
+            [sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True, text=True
+        )
+    assert f"```text\n{done.stdout}```" in page

@@ -169,7 +169,7 @@ TEST(FusedMap, GivesTheBitsOfEagerOps) { check_random_programs(400, 3, 1, 4); }
 
 TEST(FusedMap, GivesTheBitsOfLongProgramsWithDenormalsFlushed) {
   const internal::FlushDenormals flush;
-  check_random_programs(60, 8, 1, FusedMap::kMostSteps);
+  check_random_programs(60, 8, 1, FusedMap::kMaxSteps);
 }
 
 TEST(FusedMap, HoldsManyValuesAtOnce) {
@@ -179,7 +179,7 @@ TEST(FusedMap, HoldsManyValuesAtOnce) {
   for (Input& input : inputs) input = draw.input(sizes);
   // Eight selects of three inputs each, then eight that read their results and conditions.
   std::vector<MapStep> steps;
-  steps.reserve(FusedMap::kMostSteps);
+  steps.reserve(FusedMap::kMaxSteps);
   for (int i = 0; i < 8; ++i) steps.push_back({MapStep::Select{}, {3 * i, 3 * i + 1, 3 * i + 2}});
   for (int i = 0; i < 8; ++i) steps.push_back({MapStep::Select{}, {3 * i, 33 + i, 40 + i}});
   EXPECT_TRUE(agrees(sizes, inputs, steps));

@@ -20,27 +20,34 @@ import onnxruntime as ort
 GRAPHS_AT_ONCE = 100
 
 
-def name_graphs(graph):
-    """ONNX Runtime needs a name for each."""
-    graph.name = "graph"
+def subgraphs_of(graph):
     for attribute in (a for node in graph.node for a in node.attribute if a.HasField("g")):
-        name_graphs(attribute.g)
+        yield attribute.g
+        yield from subgraphs_of(attribute.g)
+
+
+def lengths_in(graph):
+    """The names of the `sequence_lens` of its recurrent nodes."""
+    recurrent = [node for node in graph.node if node.op_type in ("LSTM", "GRU", "RNN")]
+    return [name for node in recurrent for name in node.input[4:5] if name]
 
 
 def run_peer(case, inputs):
-    """ONNX Runtime's outputs, and the `sequence_lens` of the recurrent nodes."""
+    """ONNX Runtime's outputs, and whether a recurrent node may have had a length of 0."""
     model = onnx.load(case / "model.onnx")
-    name_graphs(model.graph)
+    for graph in (model.graph, *subgraphs_of(model.graph)):
+        graph.name = "graph"  # which ONNX Runtime needs
     names = [output.name for output in model.graph.output]
-    recurrent = [node for node in model.graph.node if node.op_type in ("LSTM", "GRU", "RNN")]
-    lengths = [name for node in recurrent for name in node.input[4:5] if name]
+    lengths = lengths_in(model.graph)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(lengths) - set(names))
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     values = ort.InferenceSession(model.SerializeToString(), options).run(names + lengths, inputs)
-    return dict(zip(names, values, strict=False)), values[len(names) :]
+    may_be_empty = any(0 in x for x in values[len(names) :])
+    may_be_empty |= any(map(lengths_in, subgraphs_of(model.graph)))
+    return dict(zip(names, values, strict=False)), may_be_empty
 
 
 def differing(got, expected):
@@ -60,11 +67,11 @@ def differing(got, expected):
 def verdict_on(case):
     inputs, ours = (dict(np.load(case / name)) for name in ("input.npz", "output.npz"))
     try:
-        theirs, lengths = run_peer(case, inputs)
+        theirs, may_be_empty = run_peer(case, inputs)
     except Exception:  # its errors have no common class
         return "ONNX Runtime can't run"
-    if any(0 in x for x in lengths):  # see docs/operators.md
-        return "have a sequence of length 0"
+    if may_be_empty:  # a known difference: see docs/operators.md
+        return "may have a sequence of length 0"
     if names := differing(ours, theirs):
         print(f"NESTRNN_GRAPH_SEED={case.name}: {', '.join(names)} differ", flush=True)
         return "differ"

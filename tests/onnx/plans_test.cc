@@ -221,12 +221,12 @@ TEST(PlanCache, StaysWithinItsLimitForEverNewShapes) {
     ASSERT_FALSE(plans.back().expired());
   }
   EXPECT_EQ(std::ranges::count_if(plans, [](const auto& plan) { return !plan.expired(); }),
-            PlanCache::kMostPlans);
+            PlanCache::kMaxPlans);
 
   // Shapes that come once push no plan out.
   for (int64_t size = 201; size <= 400; ++size)
     ASSERT_EQ(cache.prepare(std::array{TensorSpec({size})}, 1), nullptr);
-  EXPECT_FALSE(plans[200 - PlanCache::kMostPlans].expired());
+  EXPECT_FALSE(plans[200 - PlanCache::kMaxPlans].expired());
 }
 
 }  // namespace

@@ -123,6 +123,17 @@ TEST_F(OnnxPorts, PutsContextBeforeChunksOfAnyLength) {
             model_of(echo({1, 5}), {.context = {{"x", 3}}}).fingerprint());
 }
 
+TEST_F(OnnxPorts, LeavesContextOutOfASubgraphThatShadowsTheInput) {
+  GraphWriter body;
+  body.input("i", {}, DType::int64).input("on", {}, DType::boolean).input("x", {2});
+  body.node("Add", {"x", "x"}, {"doubled"}).output("on", {}, DType::boolean).output("doubled", {2});
+  GraphWriter graph;
+  graph.input("x", {2}).constant("three", full({}, 3, DType::int64)).output("y", {2});
+  graph.node("Loop", {"three", "", "x"}, {"y"}, {{"body", &body}});
+  EXPECT_TRUE(
+      same(load(graph, {.context = {{"x", 1}}}).run({{"x", floats({1})}})["y"], floats({0, 8})));
+}
+
 TEST_F(OnnxPorts, RefusesContextThatCannotBeKept) {
   EXPECT_TRUE(refuses(echo({5}), {.context = {{"x", 5}}}, "no room"));
   EXPECT_TRUE(refuses(echo({5}), {.context = {{"x", 0}}}, "positive"));

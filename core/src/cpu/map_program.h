@@ -11,7 +11,7 @@
 
 namespace nestrnn::internal {
 
-inline constexpr size_t kMaxMapValues = FusedMap::kMostInputs + FusedMap::kMostSteps;
+inline constexpr size_t kMaxMapValues = FusedMap::kMostInputs + FusedMap::kMaxSteps;
 
 /// The operands and the result are slot indices: the inputs, and then the temporaries.
 struct MapInstruction {

@@ -133,9 +133,7 @@ void pool_planes(const Tensor& x, const Windows& windows, const Tensor& out) {
 }  // namespace
 
 void CpuBackend::max_pool(const Tensor& x, const Windows& windows, const Tensor& out) const {
-  const WindowAxis& across = windows[1];
-  if (across.taps == 1 && across.stride == 1 && across.before == 0 &&
-      across.outputs == x.shape(3)) {
+  if (windows[1].is_pointwise(x.shape(3))) {
     const Tensor in = x.contiguous();
     return visit_float(x.dtype(), [&]<class T>(T) { pool_lines<T>(in, windows[0], out); });
   }

@@ -119,7 +119,7 @@ class CpuRecurrent final : public PackedRecurrent {
         // Weights too large for the cache are swept in alternating directions, so that each sweep
         // starts on weights that are still cached.
         step_.advance(std::ssize(active), sums.from(used), memory,
-                      {(n + call.turn) % 2 == 0, call.pool});
+                      {(n + call.run_index) % 2 == 0, call.pool});
         for (int64_t i = 0; const RowLength row : active) {
           std::copy_n(memory.h[i++], outputs_, call.y.at(time_of(call, row, n), row.row));
         }
@@ -141,7 +141,7 @@ class CpuRecurrent final : public PackedRecurrent {
       const int64_t steps = std::min(capacity, active[0].length - first);
       const Rows<const float> x{call.x.at(time_of(call, active[0], first), active[0].row),
                                 call.reverse ? -call.x.step_stride : call.x.step_stride};
-      step_.input_product().multiply(steps, x, sums, {call.turn % 2 == 0, call.pool});
+      step_.input_product().multiply(steps, x, sums, {call.run_index % 2 == 0, call.pool});
       return first + steps;
     }
     // The rows of one step need no gathering either, unless they would all fall into one cache set.

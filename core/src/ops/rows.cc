@@ -136,7 +136,7 @@ Tensor traced_reverse(const Tensor& x, const Tensor& lengths) {
 void internal::select_rows(const Tensor& condition, std::span<const Tensor> in,
                            std::span<const Tensor> other, std::span<Tensor> out) {
   const auto select = [&](const Tensor& x, size_t i) {
-    const Tensor rows = widened_for(condition, x);
+    const Tensor rows = expand_to_rank_of(condition, x);
     return other[i].defined() ? where(rows, x, other[i]) : where(rows, x, 0);
   };
   if (trace_each(condition, in, other, out, select)) return;

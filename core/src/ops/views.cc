@@ -151,7 +151,7 @@ Tensor internal::swap_axes(const Tensor& x, int a, int b) {
   return transpose(x, order);
 }
 
-Tensor internal::widened_for(Tensor mask, const Tensor& like) {
+Tensor internal::expand_to_rank_of(Tensor mask, const Tensor& like) {
   while (mask.rank() < like.rank()) mask = expand_dims(mask, -1);
   return mask;
 }

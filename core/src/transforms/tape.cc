@@ -184,7 +184,7 @@ bool is_being_differentiated(const Tensor& tensor) { return DifferentiateScope::
 Results differentiate(const std::function<Tensor(Inputs)>& function, Inputs parameters) {
   const auto tape = std::make_shared<Tape>();
   const Ending ending(*tape);
-  const Transforming transforming;
+  const TransformScope transforming;
   const DifferentiateScope call(parameters);
   std::vector<Tensor> watched;
   for (const Tensor& parameter : parameters) watched.push_back(tape->watch(parameter));

@@ -34,8 +34,8 @@ const Tensor& innermost(const Tensor& tensor) {
 
 }  // namespace
 
-Transforming::Transforming() { ++open_transforms; }
-Transforming::~Transforming() { --open_transforms; }
+TransformScope::TransformScope() { ++open_transforms; }
+TransformScope::~TransformScope() { --open_transforms; }
 bool is_transforming() { return open_transforms > 0; }
 
 Transform::Transform() : level_(next_level++) {}

@@ -114,7 +114,7 @@ std::vector<Tensor> Batch::aligned(int rank) const {
 
 Results vectorize(const std::function<Results(Inputs)>& function, Inputs in, int64_t size,
                   bool may_loop, bool is_part) {
-  const Transforming transforming;
+  const TransformScope transforming;
   const auto map = std::make_shared<BatchingTransform>(size, may_loop, is_part);
   const Ending ending(*map);
   std::vector<Tensor> example;

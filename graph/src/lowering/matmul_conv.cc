@@ -37,11 +37,8 @@ void merge_positions(ContractionShape& shape) {
 
 ContractionShape shape_for(const View& x, const View& out, const Windows& windows, int64_t lanes) {
   ContractionShape shape{windows, image_of(x), image_of(out), lanes};
-  const auto is_pointwise = [&](int i) {
-    return windows[i].taps == 1 && windows[i].stride == 1 && windows[i].before == 0 &&
-           windows[i].outputs == x.shape[2 + i];
-  };
-  if (is_pointwise(0) && is_pointwise(1)) merge_positions(shape);
+  if (windows[0].is_pointwise(x.shape[2]) && windows[1].is_pointwise(x.shape[3]))
+    merge_positions(shape);
   return shape;
 }
 

@@ -158,7 +158,7 @@ Views by_rows(const Recurrent& layer, const Site& site, double cycles) {
         call.final_h = pointer(context, states.final_h);
         call.final_c = pointer(context, states.final_c);
         call.scratch = context.at(work);
-        call.turn = context.run_index;
+        call.run_index = context.run_index;
         if (!may_parallelize || context.pool == nullptr) return kernel->run(call);
         run_in_parallel(*kernel, call, scratch_size, *context.pool);
       });

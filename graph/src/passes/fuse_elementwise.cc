@@ -74,7 +74,7 @@ void fuse_elementwise(Program& program) {
     int64_t group = kMixed;
     if (function_of(program, all[i])) {
       group = read_by[all[i].outputs[0]];
-      if (group < 0 || groups[group].size() == FusedMap::kMostSteps ||
+      if (group < 0 || groups[group].size() == FusedMap::kMaxSteps ||
           program.values[all[i].outputs[0]].size() != program.values[all[group].outputs[0]].size())
         group = i;
       groups[group].push_back(&all[i]);

@@ -4,6 +4,7 @@
 
 #include "core/internal/budgets.h"
 #include "io/src/names.h"
+#include "io/src/onnx/schedule.h"
 #include "io/src/onnx/time/time_axes.h"
 
 namespace nestrnn::internal::onnx {
@@ -101,7 +102,7 @@ void add_state_ports(TimeQuery query, const TimeAnalysis& analysis, GraphProto& 
 void check_chunks_at_run_time(GraphProto& graph, const std::string& input, int axis,
                               int64_t multiple) {
   const std::string name = input + "/in whole strides";
-  for (NodeProto& node : graph.nodes) Rewriter::replace_reads(node, input, name);
+  for (NodeProto& node : graph.nodes) replace_reads(node, input, name);
   graph.nodes.push_back({"nestrnn.CheckChunk",
                          input,
                          {input},

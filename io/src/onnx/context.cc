@@ -17,11 +17,7 @@ void redirect_reads(GraphProto& graph, const std::string& from, const std::strin
   for (ValueProto& output : graph.outputs) {
     if (output.name == from) output.name = to;
   }
-  for (NodeProto& node : graph.nodes) {
-    if (!names_read(node).contains(from)) continue;  // a subgraph may shadow the name
-    std::ranges::replace(node.inputs, from, to);
-    edit_subgraphs(node, [&](GraphProto& inner) { redirect_reads(inner, from, to); });
-  }
+  for (NodeProto& node : graph.nodes) replace_reads(node, from, to);
 }
 
 // A Slice for the last `size` values along the axis. Its settings are inputs from opset 10 on.

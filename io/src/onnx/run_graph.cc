@@ -69,7 +69,7 @@ Tensors LoadedGraph::evaluate(Inputs values) const {
     std::exception_ptr refusal;  // kept apart, since the node that is running is not its cause
   } call{values, nullptr};
   const RunBudget budget(translation.limits);
-  const OnceCostly look_ahead([this, &call] {
+  const CostTrigger look_ahead([this, &call] {
     try {
       graph::check_cost(as_function(), signature_of(call.values), translation.device,
                         translation.limits);

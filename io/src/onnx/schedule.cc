@@ -90,4 +90,20 @@ std::vector<const NodeProto*> schedule(const GraphProto& graph) {
   return order;
 }
 
+void replace_reads(NodeProto& node, const std::string& from, const std::string& to) {
+  if (!names_read(node).contains(from)) return;
+  std::ranges::replace(node.inputs, from, to);
+  for (auto& [name, attribute] : node.attributes) {
+    auto* subgraph = std::get_if<Subgraph>(&attribute);
+    if (subgraph == nullptr || !names_read({"", "", {}, {}, {{name, attribute}}}).contains(from))
+      continue;
+    auto copy = std::make_shared<GraphProto>(**subgraph);
+    for (NodeProto& inner : copy->nodes) replace_reads(inner, from, to);
+    for (ValueProto& output : copy->outputs) {
+      if (output.name == from) output.name = to;
+    }
+    *subgraph = std::move(copy);
+  }
+}
+
 }  // namespace nestrnn::internal::onnx

@@ -17,4 +17,7 @@ Names names_read(const NodeProto& node);
 /// that is defined twice.
 std::vector<const NodeProto*> schedule(const GraphProto& graph);
 
+/// Makes the node read `to` wherever it reads `from`, except in a subgraph that shadows the name.
+void replace_reads(NodeProto& node, const std::string& from, const std::string& to);
+
 }  // namespace nestrnn::internal::onnx

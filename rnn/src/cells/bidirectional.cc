@@ -50,7 +50,7 @@ class BidirectionalCell final : public CellImpl {
     return bidirectional_state(of(forward_).initial_row(), of(backward_).initial_row());
   }
 
-  bool reads_backwards() const override { return true; }
+  bool needs_whole_sequence() const override { return true; }
 
   Step step(const Nest<Tensor>& /*input*/, const Nest<Tensor>& /*state*/) const override {
     fail(ErrorCode::unsupported,

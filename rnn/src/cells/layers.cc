@@ -103,7 +103,15 @@ Tensor Linear::operator()(const Tensor& x) const {
   }
   WorkBudget::spend(static_cast<double>(x.size()) * static_cast<double>(shape[-1]));
   Tensor y = Tensor::empty(shape, DType::float32, x.device());
-  if (y.size() > 0) packed_->run(x.contiguous(), y);
+  if (y.size() == 0) return y;
+  const Tensor rows = x.contiguous();
+  const int64_t count = rows.size() / inputs();
+  for_row_blocks(count, weight_.size(), [&](int64_t first, int64_t size) {
+    const auto block = [&](const Tensor& all) {
+      return size == count ? all : slice(reshape(all, {count, -1}), 0, first, first + size);
+    };
+    packed_->run(block(rows), block(y));
+  });
   return y;
 }
 

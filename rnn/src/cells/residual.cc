@@ -41,7 +41,7 @@ class ResidualCell final : public CellImpl {
   }
 
   Nest<Tensor> initial_row() const override { return of(inner_).initial_row(); }
-  bool reads_backwards() const override { return of(inner_).reads_backwards(); }
+  bool needs_whole_sequence() const override { return of(inner_).needs_whole_sequence(); }
   bool is_strict() const override { return of(inner_).is_strict(); }
 
   RnnResult run(const Nest<Tensor>& inputs, const Nest<Tensor>& state,

@@ -59,8 +59,8 @@ class StackCell final : public CellImpl {
     return {spec().state.structure(), std::move(leaves)};
   }
 
-  bool reads_backwards() const override {
-    return std::ranges::any_of(cells_, internal::reads_backwards);
+  bool needs_whole_sequence() const override {
+    return std::ranges::any_of(cells_, internal::needs_whole_sequence);
   }
   bool is_strict() const override {
     return std::ranges::any_of(cells_, [](const Cell& cell) { return of(cell).is_strict(); });

@@ -39,7 +39,7 @@ OutputSlots::OutputSlots(std::string_view name, const Structure& structure,
         "{}: one tensor is given for two results", name);
     new_handles_.emplace_back(handle == nullptr ? std::make_unique<nestrnn_tensor>() : nullptr);
   }
-  nest = blank_like(structure);
+  nest = none_like(structure);
   for (size_t i = 0; i < count; ++i) {
     if (handles_[i] != nullptr) nest.leaves()[i] = std::move(handles_[i]->value);
   }

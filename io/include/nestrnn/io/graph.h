@@ -103,7 +103,7 @@ struct GraphSummary {
   ModelMetadata metadata{};                    ///< The producer, version and properties.
 };
 
-/// Describes an ONNX file without compiling it. Of the options, only the device and the limits
+/// Describes an ONNX file without compiling it. Of the options, only the limits
 /// matter.
 GraphSummary inspect_graph(const std::filesystem::path& path, const LoadOptions& options = {});
 

@@ -61,7 +61,7 @@ struct LoadOptions {
   // For both.
 
   /// The precision of the weights. In a graph, it applies to the constant weights of fused
-  /// recurrent nodes, MatMul and Gemm.
+  /// recurrent nodes, MatMul and Gemm, and in int8 and tf32 also of Conv.
   Precision precision = Precision::float32;
 
   Device device{};  ///< Where the model runs.

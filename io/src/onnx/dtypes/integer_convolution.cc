@@ -37,9 +37,9 @@ std::string write_integer_convolution(const std::array<std::string_view, 4>& x_z
   const Tensor weight = graph.origins.at(w).constant;
   const std::optional<double> norm =
       max_l1_norm(weight, w_zero.empty() ? zeros({}) : graph.origins.at(w_zero).constant);
-  const bool splits_weights = !norm || *norm > kLargestExactWeights;
+  const bool splits_weights = !norm || *norm > kMaxExactL1Norm;
   const bool splits_input =
-      !norm || (splits_weights && weight.size() / weight.shape(0) * kBase > kLargestExactWeights);
+      !norm || (splits_weights && weight.size() / weight.shape(0) * kBase > kMaxExactL1Norm);
 
   const std::string one = out.scalar(1);
   const auto inputs = digits_of(out.add("DequantizeLinear", {x, one, x_zero}), splits_input, out);

@@ -101,7 +101,7 @@ class Iterations {
 // For a Loop whose trip count depends on the data. The shapes of its results are known only if it
 // has no stacked outputs, and its body keeps the shapes of the loop-carried values.
 Tensor record_dynamic_loop(const Body& body, const Call& in, size_t carried) {
-  constexpr const char* kReason = "its number of turns depends on the data";
+  constexpr const char* kReason = "its number of iterations depends on the data";
   if (!in.frame().device.is_cpu()) throw Unrecordable(kReason);
   for (size_t i = carried; i < body.outputs.size(); ++i) {
     if (in.wants(i)) throw Unrecordable("it stacks a number of steps that depends on the data");
@@ -120,7 +120,7 @@ Tensor record_dynamic_loop(const Body& body, const Call& in, size_t carried) {
   const std::vector<TensorSpec> next = graph::result_specs(iteration, specs);
   if (!std::ranges::equal(std::span(next).first(1 + carried),
                           std::span(specs).subspan(1, 1 + carried)))
-    throw Unrecordable("its values change shape from turn to turn");
+    throw Unrecordable("its values change shape between iterations");
   record_as_region(in, kReason, std::span(specs).subspan(2));
   return {};
 }

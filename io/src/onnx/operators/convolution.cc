@@ -78,7 +78,7 @@ NodeFunction conv_or_conv_transpose(Node& node) {
     const Tensor& x = in[0];
     require(in[1].rank() == x.rank(), "the weights {} don't fit {}", in[1], x);
     const Weights weights = known != nullptr ? known : prepare(in[1], in[2]);
-    const Geometry::Axes axes = geometry.place(x.shape(), in[1].shape());
+    const Geometry::Axes axes = geometry.windows_for(x.shape(), in[1].shape());
     if (x.rank() == 5 && !weights->is_transposed()) return conv_3d(x, weights, axes);
     if (x.rank() == 5) {
       const Tensor y = conv_transpose_3d(x, weights, axes);

@@ -44,10 +44,10 @@ class Geometry {
   int64_t streamed_axis() const { return streamed_.empty() ? -1 : 2 + streamed_[0]; }
 
   /// The windows of a pool, whose sizes are kernel_shape.
-  Axes place(const Shape& x) const { return place(x, Shape(taps_)); }
+  Axes windows_for(const Shape& x) const { return windows_for(x, Shape(taps_)); }
 
   /// The windows along each spatial axis of x. `taps` ends with a kernel size for each axis.
-  Axes place(const Shape& x, const Shape& taps) const {
+  Axes windows_for(const Shape& x, const Shape& taps) const {
     const int count = x.rank() - 2;
     require(count > 0 && count <= taps.rank(), "the windows {} don't fit an input of shape {}",
             taps, x);

@@ -58,7 +58,7 @@ NodeFunction average_pool(Node& node) {
   return [=, counts_padding = node.flag("count_include_pad")](Call& in) {
     Tensor y = in[0];
     Tensor count = full({}, 1, y.dtype(), y.device());
-    for (int axis = 2; const Geometry::Axis& window : geometry.place(y.shape())) {
+    for (int axis = 2; const Geometry::Axis& window : geometry.windows_for(y.shape())) {
       const int64_t size = y.shape(axis);
       Tensor taps;
       if (in[1].defined() && axis == geometry.streamed_axis()) {
@@ -88,7 +88,7 @@ Tensor root(const Tensor& x, int64_t p) {
 NodeFunction lp_pool(Node& node) {
   return [geometry = pool_geometry(node), p = norm_order(node)](Call& in) {
     Tensor y = abs_power(in[0], p);
-    for (int axis = 2; const WindowAxis& window : geometry.place(y.shape()))
+    for (int axis = 2; const WindowAxis& window : geometry.windows_for(y.shape()))
       y = sum_pool(y, axis++, window);
     return root(y, p);
   };
@@ -133,7 +133,7 @@ Tensor max_pool_indices(Tensor x, const Geometry::Axes& windows, bool is_column_
 
 NodeFunction max_pool_node(Node& node) {
   return [geometry = pool_geometry(node), is_column_major = node.flag("storage_order")](Call& in) {
-    const Geometry::Axes windows = geometry.place(in[0].shape());
+    const Geometry::Axes windows = geometry.windows_for(in[0].shape());
     // MaxPool's integer types have 8 bits, which float32 holds exactly.
     const Tensor x = is_integer(in[0].dtype()) ? cast(in[0], DType::float32) : in[0];
     if (in.wants(1)) in.set(1, {max_pool_indices(x, windows, is_column_major)});

@@ -10,7 +10,7 @@ namespace nestrnn::internal::onnx {
 namespace {
 
 // The longest dot product of quantised values that is always exact in float32.
-constexpr int64_t kExactDepth = kLargestExactWeights / kLargestLevel;
+constexpr int64_t kExactDepth = kMaxExactL1Norm / kMaxQuantizedMagnitude;
 
 Tensor centered(const Tensor& levels, const Tensor& zero_point) {
   if (!zero_point.defined()) return levels;
@@ -74,7 +74,7 @@ class IntegerMatmul {
       return parts;
     };
     const auto is_exact = [](const Tensor& part) {
-      return reduce_max(reduce_sum(abs(part), {{1}})).item<float>() <= kLargestExactWeights;
+      return reduce_max(reduce_sum(abs(part), {{1}})).item<float>() <= kMaxExactL1Norm;
     };
     int64_t block_depth = depth;
     while (block_depth > kExactDepth && !std::ranges::all_of(parts_of(block_depth), is_exact))

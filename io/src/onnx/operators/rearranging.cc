@@ -56,7 +56,7 @@ NodeFunction col2im(Node& node) {
   return [geometry = Geometry(node)](Call& in) {
     const Shape taps(integers_in(in[2]));
     Shape shape = Shape(integers_in(in[1])).with_axis(0, 1).with_axis(0, 1);
-    Geometry::Axes windows = geometry.place(shape, taps);
+    Geometry::Axes windows = geometry.windows_for(shape, taps);
     Shape counts;
     for (const WindowAxis& window : windows) counts.push_back(window.outputs);
     int64_t later_taps = taps.elements();

@@ -51,7 +51,7 @@ class Recurrent {
   }
 
   Nest<Tensor> initial_state(const Cell& cell, const Call& in) const {
-    Nest<Tensor> state = blank_like(cell.spec().state.structure());
+    Nest<Tensor> state = none_like(cell.spec().state.structure());
     for (size_t part = 0; part < leaves_per_direction(); ++part) {
       const Tensor& given = in[initial_h + part];
       if (!given.defined()) continue;

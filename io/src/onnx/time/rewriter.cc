@@ -75,22 +75,6 @@ std::string Rewriter::add_state(const std::string& part, const TensorSpec& spec,
   return states_.back().input;
 }
 
-void Rewriter::replace_reads(NodeProto& node, const std::string& from, const std::string& to) {
-  if (!names_read(node).contains(from)) return;
-  std::ranges::replace(node.inputs, from, to);
-  for (auto& [name, attribute] : node.attributes) {
-    auto* subgraph = std::get_if<Subgraph>(&attribute);
-    if (subgraph == nullptr || !names_read({"", "", {}, {}, {{name, attribute}}}).contains(from))
-      continue;
-    auto copy = std::make_shared<GraphProto>(**subgraph);
-    for (NodeProto& inner : copy->nodes) replace_reads(inner, from, to);
-    for (ValueProto& output : copy->outputs) {
-      if (output.name == from) output.name = to;
-    }
-    *subgraph = std::move(copy);
-  }
-}
-
 std::string Rewriter::detach(size_t node, size_t output) {
   NodeProto& it = graph_.nodes[node];
   if (it.name.empty()) it.name = it.outputs[0];  // which its label shows

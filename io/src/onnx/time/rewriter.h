@@ -76,8 +76,6 @@ class Rewriter {
   /// Adds numbers to the edit log.
   void log_numbers(const std::vector<int64_t>& numbers);
 
-  /// Makes a node, and its subgraphs, read another value.
-  static void replace_reads(NodeProto& node, const std::string& from, const std::string& to);
   /// Gives a node's output a fresh name, and returns it, so that new nodes can go between the node
   /// and its readers.
   std::string detach(size_t node, size_t output);

@@ -178,7 +178,7 @@ Lag Walk::align(const std::vector<int>& slots) {
   for (const auto& [slot, lag] : own) {
     if (lag == common) continue;
     const std::string delayed = rewriter.with_lag(sequence_at(slot), common).name;
-    Rewriter::replace_reads(node(), names_[slot], delayed);
+    replace_reads(node(), names_[slot], delayed);
   }
   return common;
 }
@@ -305,7 +305,7 @@ void Walk::finish_output(size_t index) {
     for (NodeProto& node : rewriter.graph().nodes) {
       if (node.name.empty() && !node.outputs.empty() && node.outputs[0] == name) node.name = name;
       std::ranges::replace(node.outputs, name, whole);
-      Rewriter::replace_reads(node, name, whole);
+      replace_reads(node, name, whole);
     }
     y = rewriter.masked(rewriter.cropped(y, 0, y.overlap()), zeros({}, tensor.dtype()), true);
     rewriter.define(name, y.name);

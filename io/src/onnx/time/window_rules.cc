@@ -215,7 +215,7 @@ bool rewrite_window(Walk& walk) {
   const Geometry geometry(attributes);
   const Shape& shape = walk.input(0).shape();
   const Geometry::Axes windows =
-      is_pool ? geometry.place(shape) : geometry.place(shape, walk.input(1).shape());
+      is_pool ? geometry.windows_for(shape) : geometry.windows_for(shape, walk.input(1).shape());
   if (walk.fact(0).axis == 1 && !is_pool) throw NotStreamable("takes the steps as channels");
 
   for (int axis = 2; axis < shape.rank(); ++axis) {

@@ -74,8 +74,8 @@ class Batcher {
   ~Batcher();
 
   /// Queues a chunk, and returns a future of its output. An accepted chunk is answered exactly
-  /// once. Otherwise this throws: `overloaded` if the queue is full, or `cancelled` after
-  /// `shutdown`.
+  /// once. Otherwise this throws: `invalid_argument` if the model can't take its shape,
+  /// `overloaded` if the queue is full, or `cancelled` after `shutdown`.
   std::future<Nest<Tensor>> submit(Chunk chunk);
   /// Queues a chunk by the same rules, and answers through `callback`.
   void submit(Chunk chunk, Callback callback);

@@ -7,19 +7,19 @@ namespace nestrnn::internal {
 /// Work for the host to do while a GPU is busy. While this object lives, the first call on this
 /// thread that is about to wait for a session's work runs `work` first, outside that session.
 /// `work` must not throw.
-class Meanwhile {
+class WhileWaiting {
  public:
-  explicit Meanwhile(std::function<void()> work);
-  ~Meanwhile();
-  Meanwhile(const Meanwhile&) = delete;
-  Meanwhile& operator=(const Meanwhile&) = delete;
+  explicit WhileWaiting(std::function<void()> work);
+  ~WhileWaiting();
+  WhileWaiting(const WhileWaiting&) = delete;
+  WhileWaiting& operator=(const WhileWaiting&) = delete;
 
   /// A back end calls this before it waits. It does nothing if no work is pending.
   static void run() noexcept;
 
  private:
   std::function<void()> work_;
-  Meanwhile* outer_;
+  WhileWaiting* outer_;
 };
 
 }  // namespace nestrnn::internal

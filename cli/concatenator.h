@@ -9,9 +9,9 @@ namespace nestrnn::cli {
 
 /// Concatenates many small tensors along an axis. It merges them in blocks as they come, since a
 /// tensor takes far more memory than a frame's few values.
-class Pieces {
+class Concatenator {
  public:
-  explicit Pieces(int axis = 0) : axis_(axis) {}
+  explicit Concatenator(int axis = 0) : axis_(axis) {}
 
   void add(const Tensor& piece) {
     constexpr size_t kBlock = 256;

@@ -1,4 +1,4 @@
-#include "rnn/internal/with_ends.h"
+#include "rnn/internal/with_embedding_and_head.h"
 
 #include "nestrnn/nest/specs.h"
 #include "rnn/src/cell_impl.h"
@@ -6,10 +6,10 @@
 namespace nestrnn::internal {
 namespace {
 
-class CellWithEnds final : public CellImpl {
+class EmbeddingAndHeadCell final : public CellImpl {
  public:
-  CellWithEnds(const std::optional<Cell>& embedding, const Cell& body,
-               const std::optional<Cell>& head)
+  EmbeddingAndHeadCell(const std::optional<Cell>& embedding, const Cell& body,
+                       const std::optional<Cell>& head)
       : CellImpl({embedding ? Nest<TensorSpec>(per_row({}, DType::int64)) : body.spec().input,
                   head.value_or(body).spec().output, body.spec().state}),
         embedding_(embedding),
@@ -17,7 +17,7 @@ class CellWithEnds final : public CellImpl {
         head_(head) {}
 
   Nest<Tensor> initial_row() const override { return of(body_).initial_row(); }
-  bool reads_backwards() const override { return of(body_).reads_backwards(); }
+  bool needs_whole_sequence() const override { return of(body_).needs_whole_sequence(); }
 
   Step step(const Nest<Tensor>& input, const Nest<Tensor>& state) const override {
     const auto apply_optional = [](const std::optional<Cell>& layer, const Nest<Tensor>& x) {
@@ -49,10 +49,10 @@ std::optional<Cell> as_cell(const std::optional<Layer>& layer) {
 
 }  // namespace
 
-Cell with_ends(const std::optional<Embedding>& embedding, const Cell& body,
-               const std::optional<Linear>& head) {
+Cell with_embedding_and_head(const std::optional<Embedding>& embedding, const Cell& body,
+                             const std::optional<Linear>& head) {
   if (!embedding && !head) return body;
-  return CellImpl::make<CellWithEnds>(as_cell(embedding), body, as_cell(head));
+  return CellImpl::make<EmbeddingAndHeadCell>(as_cell(embedding), body, as_cell(head));
 }
 
 }  // namespace nestrnn::internal
