@@ -7,6 +7,7 @@
 
 #include "core/internal/budgets.h"
 #include "core/internal/flush_denormals.h"
+#include "io/src/onnx/schedule.h"
 #include "nestrnn/core/ops.h"
 
 namespace nestrnn::internal::onnx {
