@@ -15,7 +15,7 @@ if(NESTRNN_WARNINGS_AS_ERRORS)
   list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  list(APPEND flags "--compiler-bindir=${CMAKE_CXX_COMPILER}")
+  list(APPEND flags -ccbin "${CMAKE_CXX_COMPILER}")
 endif()
 # Code for one architecture runs on the later ones of its generation: 80 serves A100, A10 and L4.
 set(architectures ${NESTRNN_CUDA_ARCHITECTURES})
@@ -39,8 +39,8 @@ foreach(kernel IN LISTS kernels)
   set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
   add_custom_command(
     OUTPUT "${object}"
-    COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} -MD -MF "${object}.d" -c "${kernel}" -o
-            "${object}"
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} -MD -MF
+            "${object}.d" -c "${kernel}" -o "${object}"
     DEPENDS "${kernel}"
     DEPFILE "${object}.d"
     COMMENT "Building CUDA object ${name}.o"

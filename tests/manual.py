@@ -42,5 +42,9 @@ def check(name, expected):
 
 
 shutil.rmtree(ROOT / "build" / "tutorial", ignore_errors=True)
+# The pages must build these themselves, as on a fresh clone.
+for pattern in ("bin/nestrnn", "bin/nestrnn-server", "**/libtriton_nestrnn.so"):
+    for path in (ROOT / "build").glob(pattern):
+        path.unlink()
 check("README.md", {"zeitgeist": 1, "float32[176,1,1]": 1, "1000 callers": 1})
 check("docs/tutorial.md", {"1000 callers; the last one's score is 0.482": 2, "frames a second": 1})

@@ -96,8 +96,11 @@ class Reader {
     if (items.is_none()) {
       // A plain tuple is refused: (h, c) for (c, h) would be silently wrong.
       if (structure.size() == 1 && !nb::isinstance<nb::tuple>(value)) return read_child(0, value);
-      fail(ErrorCode::type_mismatch, "{}: expected a dict or namedtuple with {}, got {}",
-           name(first, depth), keys_of(structure), type_of(value));
+      const bool may_have_state = depth == 0 && rules_.root == "inputs" && structure.size() > 1;
+      fail(ErrorCode::type_mismatch, "{}: expected a dict or namedtuple with {}, got {}{}",
+           name(first, depth), keys_of(structure), type_of(value),
+           may_have_state ? "; if some of these are state, load with auto_state=True or state="
+                          : "");
     }
     for (size_t i = 0; i < structure.size(); ++i) {
       PyObject* child = PyDict_GetItem(items.ptr(), to_str(structure.key(i)).ptr());

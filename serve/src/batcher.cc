@@ -35,7 +35,7 @@ void answer(StreamTable& table, Requests& requests) {
 
 }  // namespace
 
-class Batcher::Impl {
+class [[gnu::visibility("hidden")]] Batcher::Impl {
  public:
   Impl(Streams streams, const BatcherOptions& options)
       : streams_(std::move(streams)), table_(StreamTable::of(streams_)), options_(options) {

@@ -87,7 +87,8 @@ TEST(SupportTable, IsWhatTheCodeSays) {
 TEST(SupportTable, LeavesOutNothingThatItLists) {
   for (const onnx::LeftOut& group : onnx::left_out_operators()) {
     for (const std::string& name : words_in(group.names))
-      EXPECT_EQ(onnx::find_operator(name), nullptr) << name;
+      EXPECT_EQ(onnx::find_operator(name), nullptr)
+          << name << " is supported: remove it from kLeftOut in io/src/onnx/support.cc";
   }
 }
 

@@ -64,5 +64,5 @@ def test_what_would_need_a_copy_is_refused():
     model = nestrnn.Model(LSTM)
     with pytest.raises(ValueError, match="expected float32 on cpu, got float64"):
         nestrnn.Session(model).run(OnGpu(frames(2, 1).astype(np.float64)))
-    with nestrnn.Batcher(model) as batcher, pytest.raises(TypeError, match="only Session.run"):
-        batcher.open().run_blocking(OnGpu(frames(2)))
+    with pytest.raises(TypeError, match="only Session and Streams"):
+        nestrnn.Batcher(model).open().run_blocking(OnGpu(frames(2)))

@@ -108,3 +108,8 @@ def test_everything_public_has_a_docstring():
         assert value.__doc__, name
         for member, function in inspect.getmembers(value, inspect.isfunction):
             assert member.startswith("_") or function.__doc__, f"{name}.{member}"
+
+
+def test_state_that_is_taken_for_an_input_gets_a_hint():
+    with pytest.raises(TypeError, match="load with auto_state=True"):
+        nestrnn.Session(nestrnn.Model(CELL)).run(np.ones((1, 1, 1, 7), np.float32))

@@ -105,8 +105,9 @@ def test_a_loaded_model_holds_its_weights_once(tmp_path, precision, size):
     weight = np.random.default_rng(0).standard_normal((4096, 1024)).astype(np.float32)
     np.savez(tmp_path / "wide.npz", weight_ih_l0=weight, weight_hh_l0=-weight)
     code = """
-        page = os.sysconf("SC_PAGESIZE")
-        resident = lambda: int(open("/proc/self/statm").read().split()[1]) * page
+        # Without the pages of files, since the first load reads in the library's code.
+        status = lambda: open("/proc/self/status").read()
+        resident = lambda: 1024 * int(status().split("RssAnon:")[1].split()[0])
         before, wide = resident(), nestrnn.Model(sys.argv[1], precision=sys.argv[2])
         print(resident() - before)
     """

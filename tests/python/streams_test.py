@@ -121,5 +121,7 @@ def test_nan_is_counted_or_rejected():
 
 @pytest.mark.parametrize("limit", ["max_load_ms", "max_run_bytes", "max_operations"])
 def test_a_graph_is_held_to_its_limits(limit):
+    sizes = {"x": 7, "h": 13, "c": 13}
+    inputs = {name: np.ones((1, 1, 50_000, size), np.float32) for name, size in sizes.items()}
     with pytest.raises(nestrnn.LimitExceededError, match=limit):
-        nestrnn.Model(CELL, **{limit: 0})
+        nestrnn.Session(nestrnn.Model(CELL, **{limit: 0})).run(inputs)

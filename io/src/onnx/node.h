@@ -163,7 +163,7 @@ struct Operator {
   size_t inputs = 1;           // that it must have
   size_t optional_inputs = 0;  // that may follow
   size_t outputs = 1;          // at most
-  size_t data_inputs = kMany;  // see BoundNode
+  size_t data_inputs = kMany;  // the rest are settings, such as a shape, and stay on the host
   bool folds = true;           // constant folding; off if it may run long, or gives a sequence
 };
 
