@@ -179,10 +179,11 @@ Blas& Stream::blas() {
 
 void Stream::multiply(const Gemm& gemm) {
   if (recording_ != nullptr) {
-    return recording_->launches.push_back(
+    recording_->launches.emplace_back(
         [gemm, workspace = recording_->workspace.get()](Stream& stream) {
           stream.blas().multiply(gemm, stream.busy(), workspace, Recording::kWorkspaceBytes);
         });
+    return;
   }
   if (workspace_ == nullptr) workspace_ = allocate(Blas::kWorkspaceBytes);
   blas().multiply(gemm, busy(), workspace_);

@@ -103,6 +103,7 @@ Managed* export_tensor(const Tensor& x) {
   };
   const DLDevice device{x.device().is_cpu() ? kDLCPU : kDLCUDA, x.device().index()};
   void* data = raw(x);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set next.
   auto* held = new Export{{}, x, x.shape(), x.strides()};
   held->managed.dl_tensor = {
       data, device, x.rank(), dl_type_of(x.dtype()), held->shape.begin(), held->strides.begin(), 0};

@@ -174,8 +174,9 @@ TEST(Traffic, AChunkCanBeCancelledWhileItsInputIsCopied) {
   const Tensors x = dict({{"x", sample(graph.input.with_axis(0, 1))}});
   Batcher batcher(Streams(stream_model(graph), {.capacity = 3}), {.max_batch = 1});
   std::promise<void> all_are_queued;
-  batcher.submit({9, x, true, true}, [&](auto, auto) { all_are_queued.get_future().wait(); });
-  batcher.submit({1, x, true}, [&](auto, auto) { batcher.cancel(2); });
+  batcher.submit({9, x, true, true},
+                 [&](const auto&, const auto&) { all_are_queued.get_future().wait(); });
+  batcher.submit({1, x, true}, [&](const auto&, const auto&) { batcher.cancel(2); });
   auto cancelled = batcher.submit({2, dict({{"x", x["x"] + 1}}), true});
   auto kept = batcher.submit({3, x, true});
   all_are_queued.set_value();

@@ -144,8 +144,8 @@ void multiply(const Product& product) {
 }
 
 GemmKernel kernel() {
-  return {kLanes, kPanelWidth,
-          has_dot_products() ? multiply<DotProductSums> : multiply<ShortSums<>>, Precision::int8};
+  if (has_dot_products()) return {kLanes, kPanelWidth, multiply<DotProductSums>, Precision::int8};
+  return {kLanes, kPanelWidth, multiply<ShortSums<>>, Precision::int8};
 }
 
 }  // namespace

@@ -215,8 +215,8 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribu
 
 void __syncthreads() { emulator::running->pause(); }  // NOLINT(bugprone-reserved-identifier)
 
-void cooperative_groups::grid_group::sync()
-    const {  // NOLINT(readability-convert-member-functions-to-static)
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
+void cooperative_groups::grid_group::sync() const {
   emulator::running->waits_for_grid = true;
   emulator::running->pause();
 }
