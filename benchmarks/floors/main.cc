@@ -120,7 +120,7 @@ double scratch_kilobytes(const Workload& w) {
   one.run();
   const int64_t outputs =
       std::min<int64_t>(w.layers, 3) * w.steps * w.batch * w.directions * w.hidden;
-  return (allocated() - before - 4 * static_cast<double>(outputs)) / 1024;
+  return std::max(0.0, allocated() - before - 4 * static_cast<double>(outputs)) / 1024;
 }
 
 void scaling() {

@@ -1,6 +1,7 @@
 #include <dlpack/dlpack.h>
 
 #include "serve/c_handles.h"
+#include "serve/src/dlpack_versioned.h"
 #include "serve/streaming.h"
 #include "support/graphs.h"
 
@@ -349,23 +350,19 @@ TEST(DLPack, SharesStridedMemoryAndCallsTheDeleterOnce) {
 }
 
 TEST_F(CApi, KeepsDlpacksReadOnlyFlag) {
-  struct Versioned {  // as in DLPack 1.0
-    uint32_t major, minor;
-    void* context;
-    void (*deleter)(Versioned*);
-    uint64_t flags;
-    DLTensor tensor;
-  };
   std::array<float, 2> values{1, 2};
   int64_t size = 2;
-  Versioned theirs{2,       0,
-                   nullptr, nullptr,
-                   1,       {values.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}};
-  auto* managed = reinterpret_cast<DLManagedTensorVersioned*>(&theirs);
+  DLManagedTensorVersioned theirs{
+      {2, 0},
+      nullptr,
+      nullptr,
+      1,
+      {values.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}};
+  DLManagedTensorVersioned* managed = &theirs;
   CTensor tensor;
   EXPECT_TRUE(gives(nestrnn_tensor_from_dlpack_versioned(managed, &tensor.get),
                     NESTRNN_ERROR_UNSUPPORTED, "DLPack 2"));
-  theirs.major = 1;
+  theirs.version.major = 1;
   ASSERT_TRUE(ok(nestrnn_tensor_from_dlpack_versioned(managed, &tensor.get)));
   CTensor copy;
   ASSERT_TRUE(ok(nestrnn_tensor_copy(tensor.get, NESTRNN_DEVICE_CPU, &copy.get)));
@@ -374,10 +371,9 @@ TEST_F(CApi, KeepsDlpacksReadOnlyFlag) {
                     "read-only"));
   for (const auto& [handle, flags] : {std::pair(tensor.get, 1), std::pair(copy.get, 0)}) {
     ASSERT_TRUE(ok(nestrnn_tensor_to_dlpack_versioned(handle, &managed)));
-    auto* ours = reinterpret_cast<Versioned*>(managed);
-    EXPECT_EQ(ours->flags, flags);
-    EXPECT_EQ(static_cast<float*>(ours->tensor.data)[1], 2);
-    ours->deleter(ours);
+    EXPECT_EQ(managed->flags, flags);
+    EXPECT_EQ(static_cast<float*>(managed->dl_tensor.data)[1], 2);
+    managed->deleter(managed);
   }
 }
 

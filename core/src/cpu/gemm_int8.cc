@@ -1,7 +1,9 @@
 // The product with int8 weights. Each row of `a` is rounded to int16 with a scale of its own, and
 // the sums are exact integers, so a row's bits depend neither on its tile nor on the other rows.
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "core/internal/packed.h"
@@ -20,6 +22,8 @@ namespace nestrnn::internal::HWY_NAMESPACE {
 namespace {
 
 [[maybe_unused]] constexpr int kDepthsUnrolled = kRegisters == 32 ? 1 : 2;
+
+constexpr int64_t kSlack = 32;  // a quantised row has room for a multiple of this
 
 struct QuantizedRow {
   float scale;  // NaN if a value was not finite
@@ -98,6 +102,10 @@ QuantizedRow quantize_row(const float* a, int64_t depth, float levels, int16_t* 
   for (int64_t k = 0; k < whole; k += kLanes)
     largest = hn::Max(largest, hn::BitCast(Words(), hn::Abs(load(a + k))));
   const auto top = std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(Words(), largest)));
+  if (!std::isfinite(top)) {
+    std::fill_n(to, round_up(depth, kSlack), 0);
+    return {std::numeric_limits<float>::quiet_NaN(), 0};
+  }
   // Quantised values stay as they are, so that their sums are exact.
   if (top >= 1 && top <= 255 && are_integers(a, depth)) levels = top;
   const Vec factor = splat(top > 1e-30F ? levels / top : 0);
@@ -109,12 +117,11 @@ QuantizedRow quantize_row(const float* a, int64_t depth, float levels, int16_t* 
     sum = hn::Add(sum, nearest);
   }
   if (depth % 2 != 0) to[depth] = 0;  // for the last pair, where a vector has one lane
-  return {top / levels + top * 0, hn::GetLane(hn::SumOfLanes(Words(), sum))};
+  return {top / levels, hn::GetLane(hn::SumOfLanes(Words(), sum))};
 }
 
 template <class Sums>
 void multiply(const Product& product) {
-  constexpr int64_t kSlack = 32;
   alignas(64) std::array<int16_t, kMaxInt8Depth + kSlack> rounded;
   std::array<QuantizedRow, kRowBlock> rows;
   const int64_t stride = product.b.depth / kSlack * kSlack + kSlack;
