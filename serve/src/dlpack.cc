@@ -8,7 +8,20 @@
 #include "core/internal/backend.h"
 #include "core/internal/check.h"
 #include "core/internal/tensor_access.h"
-#include "serve/src/dlpack_versioned.h"
+
+#ifndef DLPACK_MAJOR_VERSION
+// The layout of DLPack 1.0, which Debian 12's header predates.
+struct DLManagedTensorVersioned {
+  struct {
+    uint32_t major;
+    uint32_t minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
 
 namespace nestrnn::detail {
 

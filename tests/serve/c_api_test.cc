@@ -1,9 +1,22 @@
 #include <dlpack/dlpack.h>
 
 #include "serve/c_handles.h"
-#include "serve/src/dlpack_versioned.h"
 #include "serve/streaming.h"
 #include "support/graphs.h"
+
+#ifndef DLPACK_MAJOR_VERSION
+// The layout of DLPack 1.0, which Debian 12's header predates.
+struct DLManagedTensorVersioned {
+  struct {
+    uint32_t major;
+    uint32_t minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
 
 namespace nestrnn::test {
 namespace {
