@@ -61,10 +61,15 @@ int batchers_for(const Settings& settings) {
   return std::max(1, CPU_COUNT(&cores) / std::max(1, settings.streams.session.threads));
 }
 
-void run(Settings& settings) {
+void check_save_path(const Settings& settings) try {
   cli::check_output(settings.save_path, settings.model_path, settings.load,
                     {settings.initial_state_path});
   cli::check_safetensors_name(settings.save_path);
+} catch (const Error& error) {
+  throw CLI::ValidationError("--save", error.what());
+}
+
+void run(Settings& settings) {
   block_stop_signals();
   const Limits& limits = settings.load.limits;
   if (settings.idle_seconds != 0)
@@ -92,6 +97,7 @@ int main(int argc, char** argv) try {
   nestrnn::server::add_flags(app, settings);
   try {
     app.parse(argc, argv);
+    nestrnn::server::check_save_path(settings);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

@@ -18,6 +18,14 @@ import onnx
 import onnxruntime as ort
 
 GRAPHS_AT_ONCE = 100
+# The last bit of an input can change their result by any amount, as in Ceil(Tanh(-9)). So a few
+# graphs differ after them, while a fault in one of them would show in many.
+DISCONTINUOUS = {
+    *("ArgMax", "ArgMin", "TopK", "Hardmax", "Cast", "Ceil", "Floor", "Round", "Mod", "Sign"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+AFTER_A_JUMP = "differ after a discontinuous operator"
+MAX_SHARE_AFTER_A_JUMP = 0.002
 
 
 def subgraphs_of(graph):
@@ -64,6 +72,14 @@ def differing(got, expected):
     return [name for name in expected if not agree(got[name], expected[name])]
 
 
+def values_after_a_jump(graph):
+    names = set()
+    for node in graph.node:
+        if node.op_type in DISCONTINUOUS or names.intersection(node.input):
+            names.update(node.output)
+    return names
+
+
 def verdict_on(case):
     inputs, ours = (dict(np.load(case / name)) for name in ("input.npz", "output.npz"))
     try:
@@ -74,7 +90,8 @@ def verdict_on(case):
         return "may have a sequence of length 0"
     if names := differing(ours, theirs):
         print(f"NESTRNN_GRAPH_SEED={case.name}: {', '.join(names)} differ", flush=True)
-        return "differ"
+        may_jump = values_after_a_jump(onnx.load(case / "model.onnx").graph)
+        return AFTER_A_JUMP if may_jump.issuperset(names) else "differ"
     return "agree"
 
 
@@ -98,9 +115,9 @@ def main():
             verdicts.update(verdict_on(case) for case in Path(folder).iterdir())
         seed += GRAPHS_AT_ONCE
     print("graphs:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
-    return int(
-        verdicts["differ"] + verdicts["failed against eager ops"] > 0 or not verdicts["agree"]
-    )
+    faults = verdicts["differ"] + verdicts["failed against eager ops"]
+    too_many_jumps = verdicts[AFTER_A_JUMP] > 1 + MAX_SHARE_AFTER_A_JUMP * verdicts["agree"]
+    return int(faults > 0 or too_many_jumps or not verdicts["agree"])
 
 
 if __name__ == "__main__":

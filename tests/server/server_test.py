@@ -362,4 +362,4 @@ def test_refuses_at_the_start_a_save_that_would_fail_or_destroy_its_model(tmp_pa
     ]:
         command = [PROGRAM, "model.onnx", "--port", "0", "--save", name]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=30)
-        assert (done.returncode, text in done.stderr) == (1, True), done.stderr
+        assert (done.returncode, text in done.stderr) == (2, True), done.stderr
