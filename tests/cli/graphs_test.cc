@@ -42,6 +42,16 @@ TEST_F(ProgramWithGraphs, TakesABareNpyForItsOneInput) {
   EXPECT_TRUE(says("err", "the graph takes x, n: use npz"));
 }
 
+TEST_F(ProgramWithGraphs, TakesWholeFloatsForAnIntegerInput) {
+  const std::string command = "run sum.onnx in.npz --state sum=sum_out -o y.npz";
+  put_arrays("in.npz", {{"x", floats({2}, {1, 1})}, {"n", full({}, 3, DType::float64)}});
+  ASSERT_EQ(run(command), 0) << bytes_of("err");
+  EXPECT_TRUE(same(arrays_in("y.npz")["sum_out"], floats({6}, {1, 1})));
+  put_arrays("in.npz", {{"x", floats({2}, {1, 1})}, {"n", full({}, 3.5, DType::float64)}});
+  EXPECT_EQ(run(command), 1);
+  EXPECT_TRUE(says("err", "n: expected whole numbers for int32"));
+}
+
 TEST_F(ProgramWithGraphs, RefusesAValueThatDoesNotFit) {
   for (const auto& [x, n] : {std::pair(1e300, int64_t{1}), std::pair(1.0, int64_t{1} << 40)}) {
     put_arrays("in.npz",

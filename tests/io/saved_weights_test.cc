@@ -184,6 +184,11 @@ TEST_F(WholeModel, RunsByTheOptionsThatItsRefusalNames) {
   EXPECT_TRUE(throws([&] { outputs(model, ids_ - 1); }, "-1"));
 }
 
+TEST_F(WholeModel, TakesOneStepAsACell) {
+  const Cell cell = load(arrays_, options_).cell();
+  EXPECT_TRUE(near(cell(unstack(ids_)[0], zero_state(cell, 2)).output, unstack(by_hand(ids_))[0]));
+}
+
 TEST_F(WholeModel, WarnsOfTheLayersThatAPrefixLeavesOut) {
   std::string warnings;
   set_log_sink([&](LogLevel, std::string_view text) { warnings += text; }, LogLevel::warning);

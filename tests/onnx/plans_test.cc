@@ -212,6 +212,35 @@ TEST_F(Plans, CompileAHundredThousandNodes) {
   EXPECT_FALSE(profiler.times().empty()) << "no plan ran";
 }
 
+// Past a size, these are plain copies instead of a table of each element's source.
+TEST_F(Plans, ConcatenateAndGatherLargeValues) {
+  constexpr int64_t kSize = 40'000;
+  const Tensor order = integers({2, 0, 0});
+  GraphWriter graph;
+  graph.input("x", {2, kSize}).constant("order", order).node("Neg", {"x"}, {"minus"});
+  graph.node("Concat", {"x", "minus"}, {"both"}, {{"axis", 0}});
+  graph.node("Gather", {"both", "order"}, {"y"}).output("y", {3, kSize});
+  const std::string text = plan(graph);
+  EXPECT_TRUE(text.find("concat") != std::string::npos && text.find("gather") != std::string::npos)
+      << text;
+  const Tensor x = counting({1, 5, 2, kSize});
+  EXPECT_TRUE(same(Session(model(graph)).run(dict({{"x", x}})).outputs["y"],
+                   gather(concat({x, -x}, 2), order, 2)));
+}
+
+TEST_F(Plans, ShareALargeLstmBetweenThreads) {
+  Weights draw;
+  GraphWriter graph;
+  graph.input("x", {8, 1, 64}).constant("w", draw({1, 1024, 64}, 0.1));
+  graph.constant("r", draw({1, 1024, 256}, 0.1));
+  graph.node("LSTM", {"x", "w", "r"}, {"y"}, {{"hidden_size", 256}}).output("y", {8, 1, 1, 256});
+  const Model lstm = model(graph);
+  for (const int64_t streams : {1, 2, 16}) {
+    const Tensors x = dict({{"x", draw({2, streams, 8, 1, 64})}});
+    EXPECT_TRUE(same(Session(lstm, {.threads = 2}).run(x).outputs, Session(lstm).run(x).outputs));
+  }
+}
+
 TEST(PlanCache, StaysWithinItsLimitForEverNewShapes) {
   const PlanCache cache([](internal::Inputs in) { return internal::Results(tanh(in[0])); }, {},
                         "tanh", {.has_streams = true});

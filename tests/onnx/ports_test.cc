@@ -134,6 +134,18 @@ TEST_F(OnnxPorts, LeavesContextOutOfASubgraphThatShadowsTheInput) {
       same(load(graph, {.context = {{"x", 1}}}).run({{"x", floats({1})}})["y"], floats({0, 8})));
 }
 
+TEST_F(OnnxPorts, GivesContextToASubgraphThatReadsTheInput) {
+  GraphWriter body;
+  body.input("i", {}, DType::int64).input("on", {}, DType::boolean).input("sum", {2});
+  body.node("Add", {"sum", "x"}, {"more"}).output("on", {}, DType::boolean).output("more", {2});
+  GraphWriter graph;
+  graph.input("x", {2}).constant("three", full({}, 3, DType::int64)).output("y", {2});
+  graph.constant("start", floats({10, 20}));
+  graph.node("Loop", {"three", "", "start"}, {"y"}, {{"body", &body}});
+  EXPECT_TRUE(
+      same(load(graph, {.context = {{"x", 1}}}).run({{"x", floats({1})}})["y"], floats({10, 23})));
+}
+
 TEST_F(OnnxPorts, RefusesContextThatCannotBeKept) {
   EXPECT_TRUE(refuses(echo({5}), {.context = {{"x", 5}}}, "no room"));
   EXPECT_TRUE(refuses(echo({5}), {.context = {{"x", 0}}}, "positive"));

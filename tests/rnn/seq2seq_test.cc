@@ -194,6 +194,25 @@ TEST_F(Decoders, ARowDecodesAsItDoesAlone) {
   }
 }
 
+TEST(Decoding, DropsFinishedRowsThroughAResidualCell) {
+  Weights draw;
+  const Cell decoder =
+      stack_cells({Embedding(draw({4, 6})), residual_cell(lstm_cell(draw.recurrent(4, 6, 6))),
+                   Linear(draw({4, 6}, 3))});
+  const Tensors state = map_structure([&](const Tensor& zero) { return draw(zero.shape(), 3); },
+                                      zero_state(decoder, 24));
+  for (const int64_t end : {0, 1, 2, 3}) {
+    const BeamSearchOptions options{
+        .start_token = 0, .end_token = end, .max_length = 9, .beam_width = 3};
+    const Decoded all = beam_search(decoder, state, options);
+    for (int64_t row = 0; row < 24; ++row) {
+      const Decoded alone = beam_search(decoder, row_of(state, 0, row), options);
+      EXPECT_TRUE(near(row_of(tuple(slice(all.ids, 2, 0, alone.ids.shape(2)), all.scores), 0, row),
+                       tuple(alone.ids, alone.scores)));
+    }
+  }
+}
+
 TEST_F(Decoders, TakeNoStepsAndRefuseBadOptions) {
   EXPECT_TRUE(
       throws([&] { greedy_decode(decoder_, state_, {.end_token = 1}); }, "expected a start_token"));

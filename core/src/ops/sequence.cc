@@ -57,11 +57,6 @@ Tensor cumsum(const Tensor& x, int axis) {
         },
         {x});
   }
-  if (!x.device().is_cpu()) {
-    return scan_along(x, axis, {}, [](const Tensor& sum, const Tensor& term, size_t) {
-      return add_defined(sum, term);
-    });
-  }
   Tensor out = Tensor::empty(x.shape(), x.dtype(), x.device());
   backend_of(out).cumsum(x.contiguous(), split_at(x.shape(), axis), out);
   return out;

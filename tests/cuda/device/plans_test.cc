@@ -26,6 +26,22 @@ Tensors eagerly(const std::function<Tensors(const Tensors&)>& function, const Te
                        vectorized_map(one, map_structure(with_batch, x)));
 }
 
+TEST(CudaPlans, TransformAndAccumulateLargeSignals) {
+  GraphWriter graph;
+  graph.input("x", {1500, 12, 2}).constant("axis", full({}, 1, DType::int64));
+  graph.node("DFT", {"x"}, {"spectrum"}, {{"axis", 1}});
+  graph.node("DFT", {"x"}, {"signal"}, {{"axis", 1}, {"inverse", 1}});
+  graph.node("Concat", {"spectrum", "signal"}, {"both"}, {{"axis", 1}});
+  graph.node("CumSum", {"both", "axis"}, {"y"}).output("y", {1500, 24, 2});
+  const auto run = [&](Device device) {
+    Session session(Model::load_bytes(graph.model(), {.device = device}));
+    const auto outputs = [&](const Tensors& x) { return session.run(x).outputs; };
+    const Tensors x = dict({{"x", sample({1, 2, 1500, 12, 2}).to(device)}});
+    return tuple(outputs(x), eagerly(outputs, x));
+  };
+  EXPECT_TRUE(agrees(run, 1e-4));
+}
+
 // NESTRNN_GRAPH_COUNT sets their number.
 TEST(CudaPlans, OfRandomGraphsAgreeWithTheCpu) {
   const char* given = std::getenv("NESTRNN_GRAPH_COUNT");
